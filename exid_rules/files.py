@@ -1,0 +1,46 @@
+"""Reading users' text files, and writing ours so that a failure loses nothing."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from exid_rules.errors import ExidError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Turn the system's refusals into errors that name `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise ExidError(f"{path}: {error.strerror or error}") from error
+
+
+def read_text(path: PathLike, most_bytes: int | None = None) -> str:
+    """The text of a UTF-8, UTF-16 or Windows-1252 file."""
+    from bs4.dammit import UnicodeDammit
+
+    with naming(path), open(path, "rb") as file:
+        data = file.read(-1 if most_bytes is None else most_bytes + 1)
+    if most_bytes is not None and len(data) > most_bytes:
+        raise ExidError(f"{path}: the file is larger than the limit of {most_bytes:,} bytes")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
+    if text is None or "\0" in text:
+        raise ExidError(f"{path}: this is not a text file. Save it as plain text, in UTF-8")
+    return text
+
+
+def scratch_beside(path: Path) -> Path:
+    """An unused name on the same file system, from which a rename is atomic."""
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    with open(path, "xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
