@@ -1,0 +1,104 @@
+"""The resolved declarations: what a state and an action are made of. Runs store them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["real", "integer", "flag", "category"]
+
+
+def fold(text: str) -> str:
+    """A column or label as it is matched: whatever its case, spaces or underscores."""
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", text).strip().casefold())
+
+
+@dataclass(frozen=True)
+class Label:
+    """A category or a discrete action. `text` is how a log spells it."""
+
+    name: str
+    code: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One entry of the observation. `range` is None for categories, or until a log supplies it."""
+
+    name: str
+    kind: Kind
+    index: int
+    column: str
+    range: tuple[float, float] | None = None
+    categories: tuple[Label, ...] = ()
+
+    @property
+    def lacks_range(self) -> bool:
+        return self.range is None and self.kind != "category"
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The lowest and highest value in range, as float32 holds them."""
+        if self.range is not None:
+            return float(np.float32(self.range[0])), float(np.float32(self.range[1]))
+        codes = [label.code for label in self.categories]
+        return min(codes), max(codes)
+
+
+@dataclass(frozen=True)
+class Component:
+    """One number of a numeric action."""
+
+    name: str
+    whole: bool
+    range: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    size: int
+    unnamed_kind: Kind | None = None
+    actions: tuple[Label, ...] = ()
+    components: tuple[Component, ...] = ()
+    environment: str | None = None
+    discount: float | None = None
+
+    @cached_property
+    def entries(self) -> tuple[Feature, ...]:
+        """The whole observation in order, unnamed entries included."""
+        named = {feature.index: feature for feature in self.features}
+        kind = self.unnamed_kind or "real"
+        return tuple(
+            named.get(index) or Feature(f"obs_{index}", kind, index, f"obs_{index}")
+            for index in range(self.size)
+        )
+
+    @property
+    def is_partly_named(self) -> bool:
+        return len(self.features) < self.size
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Schema":
+        """The inverse of `dataclasses.asdict`."""
+
+        def labels(items: list[dict[str, Any]]) -> tuple[Label, ...]:
+            return tuple(Label(**item) for item in items)
+
+        def feature(item: dict[str, Any]) -> Feature:
+            extent = item["range"] and tuple(item["range"])
+            return replace(Feature(**item), range=extent, categories=labels(item["categories"]))
+
+        return replace(
+            cls(**record),
+            features=tuple(map(feature, record["features"])),
+            actions=labels(record["actions"]),
+            components=tuple(
+                replace(Component(**item), range=tuple(item["range"]))
+                for item in record["components"]
+            ),
+        )

@@ -1,0 +1,1 @@
+"""The syntax of rule files, shipped as `exid_rules.grammars`."""

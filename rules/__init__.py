@@ -1,0 +1,1 @@
+"""Example rule files, shipped as `exid_rules.examples`."""
