@@ -1,0 +1,39 @@
+"""Proves that the limits leave some action in every state in range."""
+
+from exid_rules.analysis.encoding import Encoding
+from exid_rules.analysis.prover import NoState, Prover
+from exid_rules.answers import binding_limits
+from exid_rules.evaluator import Evaluator, Floats, Mask
+from exid_rules.language.diagnostics import Related, Report
+from exid_rules.language.program import Ban, Bound
+from exid_rules.states import show_state
+
+
+def check_some_action_is_left(evaluator: Evaluator, report: Report) -> None:
+    program = evaluator.program
+
+    def is_stuck(states: Floats) -> Mask:
+        trace = evaluator.trace(states, limits_only=True)
+        return trace.stuck & (trace.fault_line == 0)
+
+    encoding = Encoding(program)
+    prover = Prover(program.schema, encoding.space)
+    found = prover.find(encoding.stuck, is_stuck)
+    if found is NoState.UNDECIDED:
+        limits: list[Ban | Bound] = [*program.bans, *program.bounds]
+        message = "could not decide whether the limits always leave some action"
+        help = (
+            "A state with no action left is refused when it is met. Simpler limits can be proved."
+        )
+        report.add("undecided", limits[-1].span, message, help)
+    elif not isinstance(found, NoState):
+        state = prover.simplified(found, is_stuck)
+        *others, last = binding_limits(program, state)
+        example = show_state(program.limit_features, state)
+        report.add(
+            "nothing-allowed",
+            last.span,
+            f"the limits leave no action at all{f' when {example}' if example else ''}",
+            "Narrow a limit's condition, so that some action is allowed in every state.",
+            Related(others[-1].span, "this limit applies too") if others else None,
+        )

@@ -1,0 +1,58 @@
+"""Compares what the rules decide with what an `expect` or `prove` line claims, and words both."""
+
+import numpy as np
+
+from exid_rules.errors import listing
+from exid_rules.evaluator import Decision, Evaluator, Floats, Frame, Mask
+from exid_rules.language import program as p
+from exid_rules.language.numbers import shortest
+from exid_rules.language.schema import Schema
+
+# How close a numeric claim must come, relative to the larger of 1 and its value.
+TOLERANCE = 1e-5
+
+
+def gives(decision: Decision, states: Floats, answer: p.Answer, exactly: bool) -> Mask:
+    """Where the rules give this answer. Unless `exactly`, part of its actions will do."""
+    if isinstance(answer, bool):
+        return decision.covered if answer else ~decision.covered
+    agrees = decision.covered.copy()
+    if answer.actions:
+        named = np.isin(np.arange(decision.actions.shape[1]), answer.actions)
+        wrong = decision.actions != named if exactly else decision.actions & ~named
+        agrees &= ~wrong.any(axis=1)
+    with np.errstate(all="ignore"):
+        for component, node in answer.settings:
+            wanted = Frame(states).number(node)
+            room = TOLERANCE * np.maximum(1, np.abs(wanted))
+            agrees &= np.abs(decision.actions[:, component] - wanted) <= room
+    return agrees
+
+
+def meets(evaluator: Evaluator, example: p.Expectation, states: Floats) -> Mask:
+    trace = evaluator.trace(states)
+    return gives(trace.decision, states, example.answer, exactly=True) & trace.sound
+
+
+def show_advice(schema: Schema, decision: Decision, row: int = 0) -> str:
+    """One row's advice, as it would stand after `->`."""
+    if not decision.covered[row]:
+        return "uncovered"
+    advice = decision.actions[row]
+    if schema.components:
+        pairs = zip(schema.components, advice, strict=True)
+        return ", ".join(f"{part.name} = {shortest(v)}" for part, v in pairs if not np.isnan(v))
+    return " or ".join(schema.actions[action].name for action in np.flatnonzero(advice))
+
+
+def binding_limits(program: p.Program, state: Floats) -> list[p.Ban | p.Bound]:
+    """The limits whose condition holds in one state."""
+    frame = Frame(state[None])
+    limits: list[p.Ban | p.Bound] = [*program.bans, *program.bounds]
+    with np.errstate(all="ignore"):
+        return [limit for limit in limits if frame.truth(limit.condition)[0][0]]
+
+
+def show_lines(program: p.Program, limits: list[p.Ban | p.Bound]) -> str:
+    lines = [program.line(limit.span) for limit in limits]
+    return f"line{'s' * (len(lines) > 1)} {listing(lines)}"

@@ -1,0 +1,80 @@
+"""The checks of every compile that need states: `expect` lines, and limits that leave no action.
+
+z3 is loaded only for a file that needs it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from exid_rules.answers import meets, show_advice
+from exid_rules.errors import listing
+from exid_rules.evaluator import Evaluator, Floats
+from exid_rules.language.diagnostics import Diagnostic, Related, Report
+from exid_rules.language.program import Expectation
+from exid_rules.states import show_state
+
+
+def verify(evaluator: Evaluator) -> tuple[Diagnostic, ...]:
+    """The program's warnings and hints. Raises `RulesError` if a check fails."""
+    program = evaluator.program
+    report = Report(program.source, program.diagnostics)
+    banned = {action for ban in program.bans for action in ban.actions}
+    at_risk = program.bounds or (banned and len(banned) == len(program.schema.actions))
+    if at_risk and not any(feature.lacks_range for feature in program.limit_features):
+        from exid_rules.analysis.deadlock import check_some_action_is_left
+
+        check_some_action_is_left(evaluator, report)
+    needed = set(program.deciding_features)
+    complete = [example for example in program.expectations if needed <= example.state.keys()]
+    for example in complete:
+        state = np.zeros(program.schema.size, np.float32)
+        state[[feature.index for feature in example.state]] = list(example.state.values())
+        if not meets(evaluator, example, state[None])[0]:
+            _report_failure(evaluator, example, state, report)
+    if partial := [e for e in program.expectations if not needed <= e.state.keys()]:
+        _check_partial(evaluator, partial, report)
+    report.raise_errors()
+    return report.diagnostics
+
+
+def _check_partial(evaluator: Evaluator, examples: Sequence[Expectation], report: Report) -> None:
+    from exid_rules.analysis.partial_examples import Completer
+    from exid_rules.analysis.prover import NoState
+
+    completer = Completer(evaluator)
+    for example in examples:
+        bad = completer.complete(example, agreeing=False)
+        if bad is NoState.UNDECIDED:
+            left_out = [f for f in evaluator.program.deciding_features if f not in example.state]
+            message = "could not decide whether the features left out change the answer"
+            help = f"Give {listing(feature.name for feature in left_out)} too."
+            report.add("undecided", example.span, message, help)
+        if isinstance(bad, NoState):
+            continue
+        good = completer.complete(example, agreeing=True)
+        if isinstance(good, NoState):
+            _report_failure(evaluator, example, bad, report)
+            continue
+        feature = completer.deciding(example, good, bad)
+        message = f"the answer depends on `{feature.name}`, which this example leaves out"
+        help = f"Give it a value, such as `{show_state([feature], good)}`."
+        report.add("expect-incomplete", example.span, message, help)
+
+
+def _report_failure(
+    evaluator: Evaluator, example: Expectation, state: Floats, report: Report
+) -> None:
+    program, trace = evaluator.program, evaluator.trace(state[None])
+    related = None
+    if trace.fault_line[0]:
+        outcome = f"line {trace.fault_line[0]} divides by zero"
+    else:
+        outcome = f"the answer is `{show_advice(program.schema, trace.decision)}`"
+        if number := trace.matched[0]:
+            covered = trace.decision.covered[0]
+            label = "this rule decides" if covered else "this rule matches, but a limit forbids it"
+            related = Related(program.rules[number - 1].span, label)
+    where = show_state(program.deciding_features or example.state, state)
+    help = "Correct the rules, or the example if it is out of date."
+    report.add("expect-failed", example.span, f"when {where}, {outcome}", help, related)
