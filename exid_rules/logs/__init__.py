@@ -1,0 +1,1 @@
+"""From a file of past decisions to a `Log` of transitions, with every row accounted for."""

@@ -1,0 +1,115 @@
+"""From a table's text to numbers. A cell is read as it was meant, or refused with its row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from exid_rules.language.schema import Feature
+from exid_rules.logs.log import Doubles
+from exid_rules.logs.table import Table
+from exid_rules.states import MISSING_WORDS, complaint, read_word
+
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _grouped(thousands: str, decimal: str) -> str:
+    return rf"^[-+]?[1-9][0-9]{{0,2}}([{thousands}][0-9]{{3}})+([{decimal}][0-9]*)?$"
+
+
+def read_columns(
+    table: Table, columns: Sequence[tuple[int, Feature]], decimal: str | None
+) -> list[Doubles]:
+    """Each column as its feature's values, NaN where a cell is missing."""
+    texts = {
+        place: table.column(place).str.replace_all("−", "-", literal=True)
+        for place, feature in columns
+        if feature.kind != "flag" and not feature.categories
+    }
+    decimal = decimal or _decimal_mark(table, list(texts.values()))
+    return [
+        _numbers(table, texts[place], feature, decimal)
+        if feature.kind != "flag" and not feature.categories
+        else _words(table, table.column(place), feature, decimal)
+        for place, feature in columns
+    ]
+
+
+def _decimal_mark(table: Table, columns: Sequence[pl.Series]) -> str:
+    """The mark that the file's numbers show. `1,234` alone shows nothing."""
+    commas = [column for column in columns if column.str.contains(",", literal=True).any()]
+    if not commas and table.separator != ";":
+        return "."
+    shown: dict[str, tuple[int, pl.Series]] = {}
+    doubtful = None
+    for column in columns:
+        for mark, other in _OTHER_MARK.items():
+            plain = column.str.contains(rf"^[-+]?[0-9]*[{mark}][0-9]+([eE][-+]?[0-9]+)?$")
+            grouped = column.str.contains(_grouped(mark, other))
+            certain = (plain & ~grouped) | (
+                column.str.contains(_grouped(other, mark))
+                & (column.str.contains(mark, literal=True))
+            )
+            if certain.any():
+                shown.setdefault(mark, (int(certain.arg_true()[0]), column))
+            elif (plain & grouped).any() and (mark == "," or table.separator == ";"):
+                doubtful = doubtful or (int((plain & grouped).arg_true()[0]), column)
+    if len(shown) == 2:
+        (first, one), (second, two) = sorted(shown.values(), key=lambda found: found[0])
+        raise table.origin.error(
+            second,
+            f"`{two.name}` is {two[second]}, but `{one.name}` is {one[first]} on row "
+            f"{table.origin.rows[first]}. Use one decimal mark throughout the file",
+        )
+    if doubtful and not shown:
+        row, column = doubtful
+        raise table.origin.error(
+            row,
+            f"`{column.name}` is {column[row]}, whose mark could be decimal or for thousands. "
+            "Say which mark is decimal with `--decimal .` or `--decimal ,`",
+        )
+    return next(iter(shown), ".")
+
+
+def _numbers(table: Table, texts: pl.Series, feature: Feature, decimal: str) -> Doubles:
+    values = texts.cast(pl.Float64, strict=False)
+    if decimal == "," or values.has_nulls():
+        thousands = _OTHER_MARK[decimal] + " \u00a0\u202f'’"
+        cell = pl.first()
+        ungrouped = (
+            pl.when(cell.str.contains(_grouped(thousands, decimal)))
+            .then(cell.str.replace_all(f"[{thousands}]", ""))
+            .when(~cell.str.contains(_OTHER_MARK[decimal], literal=True))
+            .then(cell)
+        )
+        number = ungrouped.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        values = texts.to_frame().select(number).to_series()
+        unread = values.is_null() & ~texts.str.to_lowercase().is_in(list(MISSING_WORDS))
+        if unread.any():
+            row = int(unread.arg_true()[0])
+            raise table.origin.error(row, complaint(feature, texts[row]))
+    return np.asarray(values.fill_null(np.nan).to_numpy(), np.float64)
+
+
+def _words(table: Table, texts: pl.Series, feature: Feature, decimal: str) -> Doubles:
+    words = texts.unique(maintain_order=True).to_list()
+    values = []
+    for word in words:
+        value = read_word(feature, word)
+        if value is None and decimal == ",":
+            value = read_word(feature, word.replace(",", "."))
+        if value is None:
+            raise table.origin.error(int((texts == word).arg_true()[0]), complaint(feature, word))
+        values.append(float(value))
+    return np.asarray(texts.replace_strict(words, values, return_dtype=pl.Float64), np.float64)
+
+
+def read_identifiers(texts: pl.Series) -> Doubles:
+    """Each cell's rank among the column's values, whatever the order of the rows."""
+    cell = pl.first()
+    # `7` and `7.0` are one identifier, but long ones stay text, where no digit is rounded away.
+    text = cell.str.replace(r"^([0-9]+)[.,]0+$", "${1}")
+    rank = pl.struct(length=text.str.len_chars(), text=text).rank("dense")
+    missing = cell.str.to_lowercase().is_in(["", "na", "n/a", "#n/a", "nan", "null"])
+    ranks = texts.to_frame().select(pl.when(~missing).then(rank).cast(pl.Float64))
+    return np.asarray(ranks.to_series().fill_null(np.nan), np.float64)

@@ -1,0 +1,127 @@
+"""Reads a log, or bare states, from a CSV or other delimited table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from exid_rules.errors import ExidError, listing
+from exid_rules.language.schema import Feature, Schema, fold
+from exid_rules.logs.cells import read_columns, read_identifiers
+from exid_rules.logs.log import Doubles, LogOptions, Origin, Rows
+from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
+from exid_rules.logs.table import Table, read_table
+from exid_rules.states import spellings_of
+
+_STATE_REMEDY = 'If it has another name, add `from "that name"` to its `state` line.'
+# Names that others use for the optional columns. To read them would be a guess, so we only warn.
+_LOOKALIKES = {
+    "terminated": ("done", "dones", "terminal", "terminals", "is_terminal"),
+    "truncated": ("timeout", "timeouts", "truncation", "truncations"),
+    "step": ("timestep", "time_step", "step_index", "steps"),
+    "episode": ("episode_id", "episodes", "trajectory"),
+}
+
+
+def _placed(
+    table: Table, places: Sequence[int], features: Sequence[Feature]
+) -> list[tuple[int, Feature]]:
+    """Features under the table's own spelling of their columns, for messages."""
+    pairs = zip(places, features, strict=True)
+    return [(place, replace(feature, column=table.header[place])) for place, feature in pairs]
+
+
+def read_states(
+    path: Path, schema: Schema, decimal: str | None, keep: Sequence[str]
+) -> tuple[Origin, Doubles, dict[str, list[str]]]:
+    """The states, and the text of the columns to keep."""
+    spellings = [[*spellings_of(feature, schema), feature.name] for feature in schema.entries]
+    table = read_table(path, [name for names in spellings for name in names])
+    places = table.require([(names, "") for names in [*spellings, *([name] for name in keep)]])
+    states = read_columns(table, _placed(table, places[: schema.size], schema.entries), decimal)
+    kept = {table.header[place]: table.column(place).to_list() for place in places[schema.size :]}
+    return table.origin, np.stack(states, axis=1), kept
+
+
+def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
+    actions = action_features(schema, options.action)
+    reward = options.cost or options.reward or "reward"
+    wanted: list[tuple[Sequence[str], str]] = [
+        *((spellings_of(feature, schema), _STATE_REMEDY) for feature in schema.entries),
+        *(([feature.column], "Name the action's column with `--action`.") for feature in actions),
+        ([reward], "Name it with `--reward`, or with `--cost` if less is better."),
+        *([([options.episode], "")] if options.episode else []),
+    ]
+    table = read_table(path, [name for names, _ in wanted for name in names])
+    places = table.require(wanted)
+    size, decided = schema.size, schema.size + len(actions)
+    _refuse_double_use(table, places[: decided + 1], size)
+
+    singles = {field: table.find(name) for field, (_, name) in SINGLE_COLUMNS.items()}
+    present = {
+        f: at for f, at in (singles | {"rewards": places[decided]}).items() if at is not None
+    }
+    following, warnings = _next_columns(table, schema)
+    columns = _placed(table, places[:decided], [*schema.entries, *actions])
+    columns += [(at, single_feature(field, table.header[at])) for field, at in present.items()]
+    columns += _placed(table, following, schema.entries[: len(following)])
+    values = read_columns(table, columns, options.decimal)
+
+    names = {field: table.header[place] for field, place in present.items()}
+    episodes = None
+    if (place := table.find(options.episode or "episode")) is not None:
+        episodes, names["episodes"] = read_identifiers(table.column(place)), table.header[place]
+    return Rows(
+        table.origin,
+        states=np.stack(values[:size], axis=1),
+        actions=np.stack(values[size:decided], axis=1),
+        next_states=np.stack(values[-size:], axis=1) if following else None,
+        episodes=episodes,
+        names=names,
+        skipped=table.skipped,
+        warnings=(
+            *warnings,
+            *_unread_lookalikes(table, [*places, *following], episodes is not None),
+        ),
+        **dict(zip(present, values[decided:], strict=False)),
+    )
+
+
+def _refuse_double_use(table: Table, places: Sequence[int], states: int) -> None:
+    for position, place in enumerate(places[states:], states):
+        if (first := places.index(place)) < position:
+            role = "a state" if first < states else "the action"
+            later = "the reward" if position == len(places) - 1 else "the action"
+            raise ExidError(
+                f"{table.origin.name}: the column `{table.header[place]}` cannot be both "
+                f"{role} and {later}"
+            )
+
+
+def _next_columns(table: Table, schema: Schema) -> tuple[list[int], list[str]]:
+    """The `next_` columns if every state has one, and a warning if most but not all do."""
+    places = [
+        table.find(*(f"next_{name}" for name in [*spellings_of(feature, schema), feature.name]))
+        for feature in schema.entries
+    ]
+    absent = [
+        f"`next_{f.column}`" for f, at in zip(schema.entries, places, strict=True) if at is None
+    ]
+    if not absent:
+        return [place for place in places if place is not None], []
+    warning = (
+        f"the `next_` columns are not used, for want of {listing(absent)}: "
+        "each next state is taken from the episode's next row"
+    )
+    return [], [warning] if 2 * len(absent) <= len(places) else []
+
+
+def _unread_lookalikes(table: Table, used: Sequence[int], has_episodes: bool) -> list[str]:
+    return [
+        f"the column `{name}` is not read. If it means `{role}`, rename it to that"
+        for role, lookalikes in _LOOKALIKES.items()
+        if table.find(role) is None and not (role == "episode" and has_episodes)
+        for place, name in enumerate(table.header)
+        if fold(name) in lookalikes and place not in used
+    ]

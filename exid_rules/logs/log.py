@@ -1,0 +1,98 @@
+"""A log's rows as they were read, and the transitions that they make."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.errors import ExidError, StateError
+from exid_rules.evaluator import Floats, Ints, Mask
+from exid_rules.language.schema import Schema
+
+Doubles = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """How to read a log. A run remembers them."""
+
+    action: str | None = None
+    reward: str | None = None
+    cost: str | None = None
+    episode: str | None = None
+    last_row: Literal["cut-off", "terminal"] = "cut-off"
+    drop_missing: bool = False
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.reward and self.cost:
+            raise ExidError("give a reward column or a cost column, not both")
+        if self.last_row not in {"cut-off", "terminal"}:
+            raise ExidError(f"the last row is `cut-off` or `terminal`, not {self.last_row!r}")
+        if self.decimal not in {None, ".", ","}:
+            raise ExidError(f"the decimal mark is `.` or `,`, not {self.decimal!r}")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows came from: a table's count from 1 as in a spreadsheet, an archive's from 0."""
+
+    name: str
+    rows: Ints
+
+    def error(self, index: int, cause: str) -> ExidError:
+        return ExidError(f"{self.name}, row {self.rows[index]}: {cause}")
+
+    def located(self, error: StateError) -> ExidError:
+        return self.error(error.row, error.cause)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a reader found, in the file's order. A missing value is NaN, an absent column None."""
+
+    origin: Origin
+    states: Doubles
+    actions: Doubles
+    rewards: Doubles
+    next_states: Doubles | None = None
+    terminated: Doubles | None = None
+    truncated: Doubles | None = None
+    episodes: Doubles | None = None
+    steps: Doubles | None = None
+    propensities: Doubles | None = None
+    # What the file calls each of the fields above, for messages.
+    names: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Log:
+    """Transitions, in order of episode and step."""
+
+    schema: Schema
+    origin: Origin
+    states: Floats
+    actions: NDArray[np.int64] | Floats
+    """Positions among the declared actions; for numeric actions, (n, components) values."""
+    rewards: Floats
+    next_states: Floats
+    """A copy of the state where the transition is terminal and the file gives none."""
+    terminated: Mask
+    episodes: Ints
+    propensities: Floats | None
+    rows_read: int
+    left_out: Mapping[str, int]
+    """How many rows made no transition, by reason. With the transitions, they make `rows_read`."""
+    warnings: tuple[str, ...]
+    options: LogOptions
+    sha256: str
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        return f"<Log {self.origin.name}: {len(self)} transitions from {self.rows_read} rows>"

@@ -1,0 +1,112 @@
+"""`read_log`, and the table of log formats."""
+
+import hashlib
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, Protocol, cast
+
+import numpy as np
+
+from exid_rules.errors import ExidError, StateError, counted, listing
+from exid_rules.evaluator import Floats
+from exid_rules.files import PathLike, naming
+from exid_rules.language.schema import Schema
+from exid_rules.logs.linking import link
+from exid_rules.logs.log import Doubles, Log, LogOptions, Origin, Rows
+from exid_rules.ruleset import RuleSet
+from exid_rules.states import as_states
+
+# Modules by file ending, imported when used. Anything else is taken for a delimited table.
+FORMATS = {".npz": "exid_rules.logs.npz"}
+
+
+class LogFormat(Protocol):
+    def read_rows(self, path: Path, schema: Schema, options: LogOptions) -> Rows: ...
+
+    def read_states(
+        self, path: Path, schema: Schema, decimal: str | None, keep: Sequence[str]
+    ) -> tuple[Origin, Doubles, dict[str, list[str]]]: ...
+
+
+def _format_of(path: Path) -> LogFormat:
+    return cast(
+        LogFormat, import_module(FORMATS.get(path.suffix.lower(), "exid_rules.logs.delimited"))
+    )
+
+
+def read_states(
+    path: PathLike, schema: Schema, decimal: str | None = None, keep: Sequence[str] = ()
+) -> tuple[Origin, Floats, dict[str, list[str]]]:
+    """A file's states in its own order, with the text of the columns to `keep`."""
+    origin, values, kept = _format_of(Path(path)).read_states(Path(path), schema, decimal, keep)
+    try:
+        return origin, as_states(schema, values), kept
+    except StateError as error:
+        raise origin.located(error) from None
+
+
+def read_log(
+    path: PathLike,
+    rules: RuleSet,
+    *,
+    action: str | None = None,
+    reward: str | None = None,
+    cost: str | None = None,
+    episode: str | None = None,
+    last_row: Literal["cut-off", "terminal"] = "cut-off",
+    drop_missing: bool = False,
+    decimal: str | None = None,
+) -> Log:
+    """Read a table or an `.npz` archive by the declarations of `rules`. See docs/logs.md."""
+    options = LogOptions(action, reward, cost, episode, last_row, drop_missing, decimal)
+    schema = rules.schema
+    rows = _format_of(Path(path)).read_rows(Path(path), schema, options)
+    if not len(rows.rewards):
+        raise ExidError(f"{path}: the log has no rows")
+    links = link(rows, schema, options)
+    left_out = {why: count for why, count in {**rows.skipped, **links.left_out}.items() if count}
+    if not len(links.rows):
+        reasons = listing(f"{counted(count, 'row')} {why}" for why, count in left_out.items())
+        raise ExidError(
+            f"{path}: no row makes a transition: {reasons}. Steps count up by 1 within an "
+            "episode; if each row is a whole episode, use `--last-row terminal`"
+        )
+    actions = rows.actions[links.rows]
+    is_taken = actions == [label.code for label in schema.actions] if schema.actions else None
+    with naming(path), open(path, "rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return Log(
+        schema=schema,
+        origin=Origin(rows.origin.name, rows.origin.rows[links.rows]),
+        states=rows.states[links.rows].astype(np.float32),
+        actions=actions.astype(np.float32) if is_taken is None else is_taken.argmax(axis=1),
+        rewards=(rows.rewards[links.rows] * (-1 if cost else 1)).astype(np.float32),
+        next_states=links.next_states.astype(np.float32),
+        terminated=links.terminated,
+        episodes=links.episodes,
+        propensities=None
+        if rows.propensities is None
+        else rows.propensities[links.rows].astype(np.float32),
+        rows_read=len(rows.rewards) + sum(rows.skipped.values()),
+        left_out=left_out,
+        warnings=(*rows.warnings, *_warnings(rows, schema, actions)),
+        options=options,
+        sha256=digest,
+    )
+
+
+def _warnings(rows: Rows, schema: Schema, actions: Doubles) -> list[str]:
+    warnings = []
+    if rows.episodes is None and rows.terminated is None and rows.truncated is None:
+        restarts = rows.steps is not None and len(np.unique(rows.steps)) < len(rows.steps)
+        reading = "an episode ends wherever `step` falls" if restarts else "it is one episode"
+        warnings.append(
+            f"the log has no `episode`, `terminated` or `truncated` column, so {reading}. "
+            "`--episode` names a column that tells episodes apart"
+        )
+    if unseen := [f"`{label.name}`" for label in schema.actions if label.code not in actions]:
+        warnings.append(
+            f"the log never shows {listing(unseen, 'or')}, so only the rules speak for it"
+        )
+    return warnings
