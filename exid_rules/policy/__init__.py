@@ -1,0 +1,1 @@
+"""The one description of a policy, its NumPy runtime, and its folder on disk."""

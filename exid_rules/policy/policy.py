@@ -1,0 +1,68 @@
+"""What every learner emits. Loading and acting know nothing else about learners."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.errors import ExidError
+from exid_rules.evaluator import Decision, Floats
+from exid_rules.policy.network import Network
+from exid_rules.ruleset import RuleSet
+from exid_rules.states import as_states
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Policy:
+    """Chooses among the actions that the limits of `rules` allow.
+
+    The chances are a softmax of the network's scores over `temperature`; at 0, the best share
+    them. With no network, the policy is the rules: their advice, or any action where there is none.
+    """
+
+    rules: RuleSet
+    network: Network | None = None
+    temperature: float = 1.0
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self.rules.program.source.name}>"
+
+    def probabilities(self, states: Any) -> NDArray[np.float64]:
+        """(n, actions): each action's chance, in declared order. A forbidden one has exactly 0."""
+        if self.rules.schema.components:
+            raise ExidError("numeric actions have no table of probabilities. Use `act`")
+        states = as_states(self.rules.schema, states)
+        decision = self.rules.decide_checked(states, limits_only=self.network is not None)
+        if self.network is None:
+            weights = (
+                np.where(decision.covered[:, None], decision.actions, ~decision.forbidden) * 1.0
+            )
+        else:
+            scores = np.where(decision.forbidden, -np.inf, self.network(states).astype(np.float64))
+            behind = scores - scores.max(axis=1, keepdims=True)
+            weights = np.exp(behind / self.temperature) if self.temperature else (behind == 0) * 1.0
+        chances: NDArray[np.float64] = weights / weights.sum(axis=1, keepdims=True)
+        return chances
+
+    def act(self, states: Any, rng: np.random.Generator | None = None) -> NDArray[Any]:
+        """(n,) action codes, or (n, components) values.
+
+        Without `rng`, the likeliest action, the first on a tie. With it, a draw.
+        """
+        if self.rules.schema.components:
+            return _numeric_actions(self.rules.decide(states), self.rules, rng)
+        chances = self.probabilities(states)
+        if rng is not None:
+            chances = np.where(chances > 0, chances / rng.exponential(size=chances.shape), -1)
+        codes = np.array([label.code for label in self.rules.schema.actions])
+        return codes.take(chances.argmax(axis=1))
+
+
+def _numeric_actions(decision: Decision, rules: RuleSet, rng: np.random.Generator | None) -> Floats:
+    """The advice. What it leaves unset is the middle of what is allowed, or a uniform draw."""
+    whole = np.array([component.whole for component in rules.schema.components])
+    share = 0.5 if rng is None else rng.random(decision.low.shape)
+    free = decision.low + share * (decision.high.astype(float) - decision.low + whole)
+    free = np.where(whole, np.floor(free), free).clip(decision.low, decision.high)
+    return np.where(np.isnan(decision.actions), free, decision.actions).astype(np.float32)

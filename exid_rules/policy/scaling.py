@@ -1,0 +1,33 @@
+"""From a policy's raw inputs to what its network sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exid_rules.evaluator import Floats, Ints
+
+# Far past anything that a network was trained on, and small enough that none overflows.
+_LARGEST_INPUT = np.float32(1e6)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Some entries shifted and scaled, then one indicator for each of some (entry, code) pairs."""
+
+    scaled: Ints
+    shift: Floats
+    scale: Floats
+    indicated: Ints
+    codes: Floats
+
+    @property
+    def width(self) -> int:
+        return len(self.scaled) + len(self.indicated)
+
+    def __call__(self, states: Floats) -> Floats:
+        inputs = np.empty((len(states), self.width), np.float32)
+        with np.errstate(over="ignore"):
+            numbers = (states[:, self.scaled] - self.shift) / self.scale
+        inputs[:, : len(self.scaled)] = numbers.clip(-_LARGEST_INPUT, _LARGEST_INPUT)
+        inputs[:, len(self.scaled) :] = states[:, self.indicated] == self.codes
+        return inputs
