@@ -1,0 +1,91 @@
+import gymnasium
+import numpy as np
+import pytest
+from minigrid.wrappers import ImgObsWrapper
+
+import exid_rules
+from exid_rules import ExidError, Policy, load_policy
+from exid_trainer import evaluate
+from exid_trainer.environments.making import make_environment
+from tests.support.paths import EXAMPLES
+from tests.support.simulators import GUESS_RULES, Guess
+
+GUESSER = Policy(exid_rules.parse(GUESS_RULES))
+
+
+def test_dictionaries_are_matched_by_key_and_actions_are_codes():
+    result = evaluate(GUESSER, Guess(pay=10), episodes=2)
+    assert (result.returns, result.standard_error) == ((30, 30), 0)
+
+
+def test_an_endless_episode_is_stopped_and_counted():
+    result = evaluate(GUESSER, Guess(length=-1), episodes=1, max_steps=5)
+    assert (result.returns, result.stopped_early, result.standard_error) == ((7,), 1, None)
+
+
+def test_returns_equal_those_of_a_plain_loop():
+    policy, env = load_policy(EXAMPLES / "mountaincar.rules"), gymnasium.make("MountainCar-v0")
+    rng, returns = np.random.default_rng(7), []
+    for episode in range(4):
+        (state, _), done = env.reset(seed=7 + episode), False
+        returns.append(0)
+        while not done:
+            state, reward, ended, cut, _ = env.step(policy.act([state], rng=rng)[0])
+            returns[-1], done = returns[-1] + reward, ended or cut
+    result = evaluate(policy, env, 4, seed=7)
+    assert list(result.returns) == returns
+    assert result.standard_error == pytest.approx(np.std(returns, ddof=1) / 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [("obstacles", 0.6, 1), ("lavagap", 0.05, 0.7), ("lunarlander", -60, 120)],
+)
+def test_the_benchmark_rules_score_in_their_simulators(name, low, high):
+    if name == "lunarlander":
+        pytest.importorskip("Box2D")
+    policy = load_policy(EXAMPLES / f"{name}.rules")
+    assert (
+        low
+        < evaluate(policy, make_environment(policy.rules.schema.environment), 20).mean_return
+        < high
+    )
+
+
+def test_a_wrapped_grid_gives_the_same_returns():
+    policy = load_policy(EXAMPLES / "obstacles.rules")
+    env = make_environment(policy.rules.schema.environment)
+    assert evaluate(policy, ImgObsWrapper(env), 3) == evaluate(policy, env, 3)
+
+
+@pytest.mark.parametrize(
+    ("env", "text"),
+    [
+        (
+            "Blackjack-v1",
+            "state own\nstate dealer\nstate ace: flag\nactions stick, hit\nif own < 17 -> hit",
+        ),
+        ("FrozenLake-v1", "state place: integer\nactions west, south"),
+        (
+            "Pendulum-v1",
+            "state c\nstate s\nstate spin\naction torque in [-2, 2]\notherwise -> torque = spin",
+        ),
+    ],
+)
+def test_other_kinds_of_space(env, text):
+    assert len(evaluate(Policy(exid_rules.parse(text)), gymnasium.make(env), 2).returns) == 2
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ("CartPole-v1", "has the actions 0 to 1, but the rules declare right = 2"),
+        ("Acrobot-v1", r"does not fit the rules: the states have shape \(1, 6\)"),
+        ("Pendulum-v1", "do not fit left, coast and right"),
+        ("MountainCart-v0", "cannot make the environment"),
+        ("no_such_module:Thing-v0", "cannot make the environment"),
+    ],
+)
+def test_a_simulator_that_does_not_fit_is_refused(env, message):
+    with pytest.raises(ExidError, match=message):
+        evaluate(load_policy(EXAMPLES / "mountaincar.rules"), make_environment(env))

@@ -1,0 +1,27 @@
+"""Learn a policy from rules and a log, and try one in a simulator.
+
+The names in `__all__` are the public interface; docs/python.md describes them. Each is imported
+when it is first used, so that torch and Gymnasium load only for the work that needs them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from exid_trainer.compiling import compile_rules
+    from exid_trainer.evaluation.simulator import Evaluation, evaluate
+    from exid_trainer.training import train
+
+__all__ = ["Evaluation", "compile_rules", "evaluate", "train"]
+_HOMES = {
+    "Evaluation": "evaluation.simulator",
+    "compile_rules": "compiling",
+    "evaluate": "evaluation.simulator",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,39 @@
+"""`compile_rules`: from rules alone to a teacher, and an account of it."""
+
+from typing import Any
+
+from exid_rules.policy.folder import Run
+from exid_rules.ruleset import RuleSet
+from exid_rules.states import as_states
+from exid_trainer.context import Progress, running
+from exid_trainer.settings import resolve_settings
+from exid_trainer.teacher import distil, survey
+
+
+def compile_rules(
+    rules: RuleSet,
+    *,
+    background: Any = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Run:
+    """Distil the teacher. Rules with numeric actions get none, and the policy is the rules.
+
+    `background` holds real states. They supply ranges that are left open and unnamed entries.
+    """
+    seen = None if background is None else as_states(rules.schema, background)
+    if seen is not None:
+        rules = rules.with_ranges_from(seen)
+    resolved = resolve_settings("default", rules.schema.discount, settings)
+    with running(resolved, seed, progress) as context:
+        teacher = distil(rules, seen, context) if rules.schema.actions else None
+        summary = survey(rules, teacher, seen, context)
+    if not teacher:
+        summary["warnings"].append("numeric actions get no teacher: the policy is the rules alone")
+    elif seen is None and rules.schema.is_partly_named:
+        summary["warnings"].append(
+            "the teacher sees only the named states. `--env` or `--log` supplies the other entries"
+        )
+    record = context.record("teacher" if teacher else "rules", "default")
+    return Run(rules, teacher, record=record | {"summary": summary})

@@ -1,0 +1,67 @@
+"""What one piece of training runs under: its settings, device, random streams and progress."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from exid_rules import __version__
+from exid_rules.errors import ExidError
+from exid_trainer.settings import Settings
+
+# Called with a stage's name, the steps done and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    seed: int
+    device: torch.device
+    progress: Progress
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream of its own for each purpose, so that drawing from one moves no other."""
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
+
+    def tensor(self, array: NDArray[Any]) -> torch.Tensor:
+        """On the device, with real numbers as float32."""
+        array = np.asarray(array, np.float32 if array.dtype.kind == "f" else None, order="C")
+        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
+
+    def record(self, method: str, preset: str) -> dict[str, Any]:
+        """The part of a manifest that says how a run was made."""
+        versions = {name: version(name) for name in ("numpy", "torch")}
+        return {
+            "method": method,
+            "preset": preset,
+            "seed": self.seed,
+            "settings": asdict(self.settings),
+            "versions": {"exid-rules": __version__, **versions},
+        }
+
+
+@contextmanager
+def running(settings: Settings, seed: int, progress: Progress | None) -> Iterator[Context]:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ExidError(f"the seed must be a whole number of at least 0, not {seed!r}")
+    try:
+        device = torch.device(settings.device)
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:200]
+        raise ExidError(f"the device {settings.device!r} cannot be used: {cause}") from error
+    threads = torch.get_num_threads()
+    torch.set_num_threads(settings.threads)
+    try:
+        with torch.enable_grad():
+            yield Context(settings, int(seed), device, progress or (lambda *_: None))
+    finally:
+        torch.set_num_threads(threads)

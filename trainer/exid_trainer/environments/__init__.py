@@ -1,0 +1,1 @@
+"""Gymnasium simulators, for evaluation and for drawing states. Training never imports this."""

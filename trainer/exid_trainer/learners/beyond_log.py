@@ -1,0 +1,93 @@
+"""Synthetic covered states where the log has no data, and how far the rules are trusted there."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.sampler import Sampler
+from exid_trainer.problem import Problem
+
+_STATES = 10_000
+_MOST_VALUES = 2_000_000
+_MOST_LOGGED_ROWS = 10_000
+_CHUNK = 1000
+
+
+def _nearest(points: Floats, others: Floats) -> NDArray[np.float32]:
+    """Each point's distance to the nearest of `others`."""
+    parts = torch.from_numpy(points).split(_CHUNK)
+    return torch.cat(
+        [torch.cdist(part, torch.from_numpy(others)).amin(1) for part in parts]
+    ).numpy()
+
+
+def adherence(best: NDArray[np.int64], decision: Decision) -> float:
+    """How often these actions follow the advice: 0 is as often as chance would, 1 is always."""
+    advice, allowed = decision.actions[decision.covered], ~decision.forbidden[decision.covered]
+    followed = advice[np.arange(len(advice)), best[decision.covered]].sum()
+    by_chance = (advice.sum(axis=1) / allowed.sum(axis=1)).sum()
+    return (
+        float((followed - by_chance) / (len(advice) - by_chance)) if by_chance < len(advice) else 0
+    )
+
+
+class BeyondLog:
+    """A state with a category that the log never shows is *novel*: only the rules know of it, so
+    they always count. One that is merely far is where the critic extrapolates, often well, so the
+    rules count only as far as the critic has come to follow them on the log.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.rng = problem.context.rng("synthetic states")
+        log, rules = problem.log, problem.rules
+        self.logged = log.states[:: -(-len(log) // _MOST_LOGGED_ROWS)]
+        self.logged_decision = rules.decide_checked(self.logged)
+        self.logged_inputs = problem.context.tensor(problem.scaling(self.logged))
+
+        count = min(_STATES, _MOST_VALUES // rules.schema.size)
+        sampler = Sampler(rules.evaluator, self.rng, log.states)
+        aimed, _ = sampler.per_rule(max(1, count // 4 // len(rules.program.rules)))
+        states = np.vstack([sampler.uniform(count), aimed])
+        trace = rules.evaluator.trace(states)
+        states = states[trace.decision.covered & trace.sound]
+        novel = self._is_novel(states)
+        kept = novel | self._is_far(states)
+        self.states, self.novel = states[kept], problem.context.tensor(novel[kept, None] * 1.0)
+        self.decision = rules.decide_checked(self.states)
+        self.inputs = problem.context.tensor(problem.scaling(self.states))
+        self.trust = 0.0
+        self.weights = self.novel
+        self.counts = bool(novel.any())
+
+    def _is_novel(self, states: Floats) -> Mask:
+        novel = np.zeros(len(states), bool)
+        for feature in self.problem.rules.schema.features:
+            if feature.kind in {"category", "flag"}:
+                novel |= ~np.isin(
+                    states[:, feature.index], self.problem.log.states[:, feature.index]
+                )
+        return novel
+
+    def _is_far(self, states: Floats) -> Mask:
+        logged = self.problem.scaling(self.logged)
+        # Neighbouring rows are nearly copies, so spacing is measured between the log's halves.
+        first, second = np.array_split(logged, 2)
+        spacing = np.quantile(_nearest(second, first), 0.9) if len(second) else 0
+        reach = self.problem.context.settings.synthetic_distance * spacing
+        return _nearest(self.problem.scaling(states), logged) > reach
+
+    def review(self, logged_q: Tensor) -> None:
+        """Set the trust from the critic's scores for `logged_inputs`."""
+        scores = np.where(self.logged_decision.forbidden, -np.inf, logged_q.cpu().numpy())
+        threshold = self.problem.context.settings.synthetic_threshold
+        surplus = adherence(scores.argmax(axis=1), self.logged_decision) - threshold
+        self.trust = max(0.0, surplus / (1 - threshold))
+        self.weights = self.novel.clamp(min=self.trust)
+        self.counts = bool(self.weights.any())
+
+    def draw(self) -> Tensor:
+        size = self.problem.context.settings.synthetic_batch_size
+        return self.problem.context.tensor(self.rng.integers(len(self.states), size=size))

@@ -1,0 +1,17 @@
+"""The two policies that learn nothing from the log's decisions."""
+
+from exid_rules.policy.policy import Policy
+from exid_trainer.learners.base import Learner
+
+
+class RulesAlone(Learner):
+    takes_numeric_actions = True
+
+    def learn(self) -> Policy:
+        return Policy(self.problem.rules)
+
+
+class TeacherAlone(Learner):
+    def learn(self) -> Policy:
+        self.first_teacher = self.problem.teacher
+        return Policy(self.problem.rules, self.first_teacher)

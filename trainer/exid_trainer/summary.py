@@ -1,0 +1,87 @@
+"""What a run says of itself: what was read, what the rules cover, and what the policy does."""
+
+from typing import Any
+
+import numpy as np
+
+from exid_rules.errors import counted
+from exid_rules.evaluator import Floats, Mask
+from exid_rules.language.schema import Feature
+from exid_rules.policy.policy import Policy
+from exid_trainer.problem import Problem
+
+_BINS = 10
+
+
+def _share(among: Mask) -> float | None:
+    return float(among.mean()) if len(among) else None
+
+
+def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
+    log, decision = problem.log, problem.decision
+    rows = np.flatnonzero(decision.covered)
+    log_follows = policy_follows = None
+    if problem.rules.schema.actions:
+        likeliest = policy.probabilities(log.states[rows]).argmax(axis=1)
+        log_follows = _share(decision.actions[rows, log.actions[rows].astype(int)])
+        policy_follows = _share(decision.actions[rows, likeliest])
+    gamma = problem.context.settings.gamma
+    return {
+        "rows": log.rows_read,
+        "transitions": len(log),
+        "left_out": dict(log.left_out),
+        "episodes": int(log.episodes.max()) + 1,
+        "terminated": int(problem.terminated.sum()),
+        "ended_by_rules": int(problem.ended_by_rules.sum()),
+        "broke_limits": int(problem.breaks_limit.sum()),
+        "covered": len(rows),
+        "log_follows_rules": log_follows,
+        "policy_follows_rules": policy_follows,
+        "gamma": gamma,
+        "horizon": round(1 / (1 - gamma)),
+        "warnings": [*log.warnings, *_warnings(problem)],
+    }
+
+
+def _warnings(problem: Problem) -> list[str]:
+    warnings, log = [], problem.log
+    if not problem.decision.covered.any():
+        warnings.append(
+            "no rule covers any row of the log, so ExID is plain CQL here. "
+            "Check that the rules and the log use the same units"
+        )
+    for feature in problem.rules.schema.features:
+        values, (low, high) = log.states[:, feature.index], feature.extent
+        if 2 * (outside := int(((values < low) | (values > high)).sum())) > len(log):
+            warnings.append(
+                f"`{feature.name}` is outside its range in {counted(outside, 'transition')}: the "
+                f"log runs from {values.min():g} to {values.max():g}. Check the units"
+            )
+    return warnings
+
+
+def where_data_was(problem: Problem) -> dict[str, Any]:
+    """Counts of transitions, by rule and by each feature's value. It holds no row of the log."""
+    program = problem.rules.program
+    by_rule = np.bincount(problem.decision.rule, minlength=len(program.rules) + 1)
+    return {
+        "uncovered": int(by_rule[0]),
+        "by_rule": by_rule[1:].tolist(),
+        "by_feature": {
+            feature.name: _counts(feature, problem.log.states[:, feature.index])
+            for feature in program.schema.features
+        },
+    }
+
+
+def _counts(feature: Feature, values: Floats) -> dict[str, Any]:
+    if feature.categories:
+        return {"counts": {c.name: int((values == c.code).sum()) for c in feature.categories}}
+    low, high = feature.extent
+    edges = np.linspace(low, high, 3 if feature.kind == "flag" else _BINS + 1)
+    return {
+        "edges": edges.tolist(),
+        "counts": np.histogram(values, edges)[0].tolist(),
+        "below": int((values < low).sum()),
+        "above": int((values > high).sum()),
+    }

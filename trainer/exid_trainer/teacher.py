@@ -1,0 +1,134 @@
+"""Distils the rules into a network by behaviour cloning, and measures how well that went."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.policy.network import Network
+from exid_rules.ruleset import RuleSet
+from exid_rules.sampler import Sampler
+from exid_trainer.context import Context
+from exid_trainer.inputs import fit_scaling
+from exid_trainer.loop import Figures, fit
+from exid_trainer.perceptron import Perceptron
+
+_MOST_STATES = 200_000
+_MOST_VALUES = 10_000_000
+_FRESH_STATES = 50_000
+_FRESH_STATES_PER_RULE = 1000
+# A rule on which the teacher agrees less often than this is reported as not learned.
+_LEARNED = 0.9
+# Far enough below any score to leave no chance, and finite, so that 0 times it is 0.
+FORBIDDEN_SCORE = -1e9
+
+
+def _affordable(count: int, rules: RuleSet) -> int:
+    return min(count, _MOST_VALUES // rules.schema.size)
+
+
+def _per_rule(count: int, rules: RuleSet) -> int:
+    return max(2, count // max(1, len(rules.program.rules)))
+
+
+def labels_of(decision: Decision) -> Floats:
+    """Uniform over the advised actions, or where the rules are silent, over the allowed ones."""
+    wanted = np.where(decision.covered[:, None], decision.actions, ~decision.forbidden)
+    return (wanted / wanted.sum(axis=1, keepdims=True).clip(1)).astype(np.float32)
+
+
+def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
+    return -(labels * scores.log_softmax(dim=1)).sum() / len(scores)
+
+
+def distil(rules: RuleSet, seen: Floats | None, context: Context) -> Network:
+    """`seen` are real states, a log's or a walk's: some are learned from, and they fill in entries
+    that the rules do not name."""
+    settings, rng = context.settings, context.rng("teacher")
+    sampler, count = Sampler(rules.evaluator, rng, seen), _affordable(_MOST_STATES, rules)
+    aimed = round(count * settings.teacher_aimed_share)
+    logged = 0 if seen is None else round(count * settings.teacher_logged_share)
+    parts = [sampler.uniform(max(count - aimed - logged, count // 10))]
+    if aimed:
+        parts.append(sampler.per_rule(_per_rule(aimed, rules))[0])
+    if seen is not None:
+        parts.append(seen[rng.integers(len(seen), size=logged)])
+    states, scaling = np.vstack(parts), fit_scaling(rules.schema, parts[0])
+    trace = rules.evaluator.trace(states)
+    # A drawn state may divide by zero or have no action left. Its label of zeros teaches nothing.
+    labels = labels_of(trace.decision) * trace.sound[:, None]
+    barred = trace.decision.forbidden * np.float32(FORBIDDEN_SCORE)
+    sizes = scaling.width, *settings.teacher_hidden, len(rules.schema.actions)
+    teacher = Perceptron.new(sizes, "relu", rng, context.device)
+
+    def batches() -> Iterator[list[Tensor]]:
+        while True:
+            rows = rng.integers(len(states), size=settings.teacher_batch_size)
+            inputs = scaling(states.take(rows, axis=0))
+            yield [context.tensor(part) for part in (inputs, barred[rows], labels[rows])]
+
+    def figures(batch: list[Tensor], _: int) -> Figures:
+        inputs, barred, labels = batch
+        return {"loss": cross_entropy(teacher.track(inputs) + barred, labels)}
+
+    steps, rate = settings.teacher_steps, settings.teacher_learning_rate
+    fit("distilling", [teacher], figures, batches(), context, steps=steps, rate=rate, decay=True)
+    return teacher.to_network(scaling)
+
+
+def _agrees(teacher: Network, states: Floats, decision: Decision) -> Mask:
+    best = np.where(decision.forbidden, -np.inf, teacher(states)).argmax(axis=1)
+    agrees: Mask = decision.actions[np.arange(len(states)), best]
+    return agrees
+
+
+def survey(
+    rules: RuleSet, teacher: Network | None, seen: Floats | None, context: Context
+) -> dict[str, Any]:
+    """The rules' coverage and the teacher's agreement, on states that it was not trained on."""
+    program, count = rules.program, _affordable(_FRESH_STATES, rules)
+    sampler = Sampler(rules.evaluator, context.rng("fresh states"), seen)
+    uniform = sampler.uniform(count)
+    trace = rules.evaluator.trace(uniform)
+    covered = trace.decision.covered & trace.sound
+    aimed, owners = sampler.per_rule(min(_FRESH_STATES_PER_RULE, _per_rule(count, rules)))
+    size = len(program.rules) + 1
+    shares = np.bincount(trace.decision.rule[covered], minlength=size) / count
+    found, agreed, overall = np.bincount(owners, minlength=size), None, None
+    if teacher:
+        agreed = np.bincount(owners, _agrees(teacher, aimed, rules.decide_checked(aimed)), size)
+        if covered.any():
+            overall = float(_agrees(teacher, uniform, trace.decision)[covered].mean())
+    rows = [
+        {
+            "line": program.line(rule.span),
+            "text": program.source.excerpt(rule.span),
+            "share": float(shares[n]),
+            "states": int(found[n]),
+            "agreement": float(agreed[n] / found[n]) if agreed is not None and found[n] else None,
+        }
+        for n, rule in enumerate(program.rules, 1)
+    ]
+    warnings = [
+        f"line {line} divides by zero in some states in range, which will be refused"
+        for line in np.unique(trace.fault_line[trace.fault_line > 0])
+    ]
+    return {
+        "coverage": float(covered.mean()),
+        "agreement": overall,
+        "rules": rows,
+        "warnings": [*warnings, *filter(None, map(_shortfall, rows))],
+    }
+
+
+def _shortfall(row: dict[str, Any]) -> str | None:
+    if not row["states"]:
+        return f"no state in range was found that the rule on line {row['line']} decides"
+    if row["agreement"] is not None and row["agreement"] < _LEARNED:
+        return (
+            f"the teacher did not learn the rule on line {row['line']}: it agrees on "
+            f"{row['agreement']:.0%} of its states. More `--teacher-steps` may help"
+        )
+    return None
