@@ -1,0 +1,67 @@
+"""`exid-rules act`"""
+
+import csv
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.cli import options, output
+from exid_rules.errors import ExidError, StateError
+from exid_rules.language.schema import fold
+from exid_rules.logs.reading import read_states
+from exid_rules.policy.folder import load_policy
+from exid_rules.policy.reasons import actions_with_reasons
+
+_FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]+([eE][-+]?[0-9]+)?$).")
+
+
+@click.command("act")
+@click.argument("policy_path", metavar="POLICY", type=options.PATH)
+@click.argument("states_path", metavar="STATES", type=options.PATH)
+@click.option(
+    "--keep", metavar="COLUMNS", multiple=True, help="Columns to copy, separated by commas."
+)
+@options.known_environment
+@options.decimal
+@options.as_json
+def command(
+    policy_path: Path,
+    states_path: Path,
+    keep: tuple[str, ...],
+    env: str | None,
+    decimal: str | None,
+    as_json: bool,
+) -> None:
+    """Print the policy's action for each state, and why, as CSV.
+
+    POLICY is a run folder, a compiled folder or a rule file. STATES is a table with a column for
+    each state, or an .npz archive.
+    """
+    policy = load_policy(policy_path, env=env)
+    names = [name.strip() for group in keep for name in group.split(",") if name.strip()]
+    origin, states, kept = read_states(states_path, policy.rules.schema, decimal, names)
+    try:
+        answers = actions_with_reasons(policy, states)
+    except StateError as error:
+        raise origin.located(error) from None
+    taken = set(map(fold, answers))
+    columns = {
+        f"input_{n}" if fold(n) in taken else n: cells for n, cells in kept.items()
+    } | answers
+    if len(columns) < len(kept) + len(answers):
+        raise ExidError(f"{states_path}: two of the kept columns would have the same name")
+    rows = zip(*columns.values(), strict=True)
+    if as_json:
+        output.print_json([dict(zip(columns, row, strict=True)) for row in rows])
+    else:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(map(_as_text, columns))
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula; a leading quote keeps it text."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,106 @@
+"""`exid-rules compile`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.cli import options, output
+from exid_rules.errors import ExidError
+from exid_rules.evaluator import Floats
+from exid_rules.logs.reading import read_states
+from exid_rules.policy.folder import check_destination
+from exid_rules.ruleset import RuleSet, load
+from exid_rules.sampler import require_ranges
+
+
+@click.command("compile")
+@click.argument("path", metavar="RULES", type=options.PATH)
+@click.option(
+    "-o", "--output", "folder", metavar="DIR", type=options.PATH, help="Save the teacher here."
+)
+@options.overwrite
+@options.simulator
+@click.option(
+    "--log", type=options.PATH, help="Take open ranges and unnamed entries from this log."
+)
+@options.decimal
+@options.seed
+@options.as_json
+@options.settings(
+    "teacher_steps",
+    "teacher_batch_size",
+    "teacher_hidden",
+    "teacher_learning_rate",
+    "teacher_aimed_share",
+    "teacher_logged_share",
+    "device",
+    "threads",
+)
+def command(
+    path: Path,
+    folder: Path | None,
+    overwrite: bool,
+    env: str | None,
+    env_arguments: dict[str, Any],
+    log: Path | None,
+    decimal: str | None,
+    seed: int,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Check a rule file and distil its teacher network.
+
+    Prints the share of the range that each rule decides, and how often the teacher agrees with it
+    on fresh states.
+    """
+    rules = load(path, env=env)
+    output.print_diagnostics(rules.diagnostics)
+    if folder:
+        check_destination(folder, overwrite)
+    if log:
+        background: Floats | None = read_states(log, rules.schema, decimal)[1]
+        if background is None or not len(background):
+            raise ExidError(f"{log}: the log has no rows")
+    else:
+        require_ranges(rules.program)
+        background = _walk(rules, env, env_arguments, seed) if env else None
+    with output.progress_bar() as progress:
+        from exid_trainer.compiling import compile_rules
+
+        given = options.take_settings(settings)
+        run = compile_rules(rules, background=background, seed=seed, progress=progress, **given)
+    if folder:
+        run.save(folder, overwrite=overwrite)
+    output.print_warnings(run.summary["warnings"])
+    if as_json:
+        output.print_json({**run.summary, "diagnostics": [d.as_json() for d in rules.diagnostics]})
+    else:
+        _print_survey(dict(run.summary), folder)
+
+
+def _walk(rules: RuleSet, env: str, arguments: dict[str, Any], seed: int) -> Floats | None:
+    if not rules.schema.is_partly_named:
+        return None
+    from exid_trainer.environments.making import make_environment
+    from exid_trainer.environments.walk import random_walk
+
+    with make_environment(env, arguments) as simulator:
+        states = random_walk(simulator, rules.schema, seed)
+    return states
+
+
+def _print_survey(summary: dict[str, Any], folder: Path | None) -> None:
+    def share(rule: dict[str, Any]) -> str:
+        return output.percent(rule["share"] or 1e-9 * bool(rule["states"]))
+
+    rows = [
+        (r["line"], share(r), output.percent(r["agreement"]), r["text"]) for r in summary["rules"]
+    ]
+    output.print_table([("line", "of range", "teacher agrees", "rule"), *rows], ">>><")
+    click.echo(f"\nThe rules cover {output.percent(summary['coverage'])} of the range.")
+    if summary["agreement"] is not None:
+        agreement = output.percent(summary["agreement"])
+        click.echo(f"The teacher agrees with them on {agreement} of fresh covered states.")
+    if folder:
+        click.echo(f"Saved in {folder}")

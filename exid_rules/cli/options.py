@@ -1,0 +1,140 @@
+"""Flags that several commands share."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from exid_rules.errors import ExidError
+from exid_trainer.settings import Settings
+
+CommandT = TypeVar("CommandT", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path, readable=False)
+_OTHER_NAMES = {"rule_weight": ["--lambda"], "gamma": ["--discount"], "learning_rate": ["--lr"]}
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[CommandT], CommandT]:
+    def decorate(command: CommandT) -> CommandT:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> bool:
+    context.meta["json"] = value
+    return value
+
+
+def _keyword_arguments(
+    _: click.Context, __: click.Parameter, pairs: Sequence[str]
+) -> dict[str, Any]:
+    arguments = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not (key and equals):
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
+        try:
+            arguments[key] = json.loads(
+                {"True": "true", "False": "false", "None": "null"}.get(text, text)
+            )
+        except ValueError:
+            arguments[key] = text
+    return arguments
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    return tuple(int(width) for width in text.split(",") if width.strip())
+
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print the result as JSON."
+)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    show_default=True,
+    help="Seeds all that is drawn.",
+)
+overwrite = click.option(
+    "--overwrite", "--force", is_flag=True, help="Replace a run that is already in the folder."
+)
+decimal = click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, if the table cannot show it.",
+)
+known_environment = click.option(
+    "--env",
+    metavar="ID",
+    help="A benchmark environment, whose declarations the rules may leave out.",
+)
+simulator = _together(
+    click.option("--env", metavar="ID", help="A Gymnasium id, or package.module:Name-v0."),
+    click.option(
+        "--env-arg",
+        "env_arguments",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_keyword_arguments,
+        help="An argument for the environment. VALUE is JSON, or else text.",
+    ),
+)
+log_columns = _together(
+    click.option("--action", metavar="COLUMN", help="The action's column.  [default: action]"),
+    click.option("--reward", metavar="COLUMN", help="The reward's column.  [default: reward]"),
+    click.option("--cost", metavar="COLUMN", help="A column to minimise, in place of a reward."),
+    click.option("--episode", metavar="COLUMN", help="The episode's column.  [default: episode]"),
+    click.option(
+        "--last-row",
+        type=click.Choice(["cut-off", "terminal"]),
+        default="cut-off",
+        show_default=True,
+        help="What it means when an episode stops with no flag.",
+    ),
+    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    decimal,
+)
+
+
+def _check_setting(_: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    try:
+        if value is not None:
+            Settings(**{str(parameter.name): value})
+    except ExidError as error:
+        raise click.BadParameter(str(error)) from error
+    return value
+
+
+def _setting_option(setting: "Field[Any]") -> Callable[[Any], Any]:
+    flag, default = setting.name.replace("_", "-"), setting.default
+    names, allowed = [f"--{flag}", *_OTHER_NAMES.get(setting.name, [])], setting.metadata["allowed"]
+    shape: dict[str, Any] = {"type": int if default is None else type(default)}
+    if isinstance(default, bool):
+        names, default = [f"--{flag}/--no-{flag}"], "on" if default else "off"
+    elif isinstance(default, tuple):
+        shape, default = {"type": _widths, "metavar": "N,N"}, ",".join(map(str, default))
+    elif isinstance(default, str) and allowed:
+        shape = {"type": click.Choice(allowed)}
+    help = setting.metadata["help"] + f"  [default: {default}]" * (default is not None)
+    return click.option(
+        *names, setting.name, default=None, callback=_check_setting, help=help, **shape
+    )
+
+
+def settings(*names: str) -> Callable[[CommandT], CommandT]:
+    """A flag for each of these settings, or for all. One that is not given arrives as None."""
+    chosen = [setting for setting in fields(Settings) if not names or setting.name in names]
+    return _together(*map(_setting_option, chosen))
+
+
+def take_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Remove the settings from a command's arguments, and return those that were given."""
+    taken = {setting.name: arguments.pop(setting.name, None) for setting in fields(Settings)}
+    return {name: value for name, value in taken.items() if value is not None}

@@ -1,0 +1,123 @@
+"""`exid-rules train`"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.cli import options, output
+from exid_rules.errors import counted
+from exid_rules.logs.reading import read_log
+from exid_rules.policy.folder import Run, check_destination, load_policy
+from exid_trainer.methods import DEFAULT_METHOD, METHODS
+from exid_trainer.settings import PRESETS
+
+_METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m in METHODS.items())
+
+
+@click.command("train", epilog=_METHOD_LIST)
+@click.argument("rules_path", metavar="RULES", type=options.PATH)
+@click.argument("log_path", metavar="LOG", type=options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    metavar="DIR",
+    type=options.PATH,
+    required=True,
+    help="The run folder.",
+)
+@options.overwrite
+@click.option(
+    "--method",
+    type=click.Choice(list(METHODS)),
+    default=DEFAULT_METHOD,
+    show_default=True,
+    metavar="METHOD",
+    help="See below.",
+)
+@click.option(
+    "--preset",
+    type=click.Choice(PRESETS),
+    default="default",
+    help="`paper` gives the published settings.",
+)
+@options.seed
+@options.known_environment
+@options.as_json
+@options.log_columns
+@options.settings()
+def command(
+    rules_path: Path,
+    log_path: Path,
+    folder: Path,
+    overwrite: bool,
+    method: str,
+    preset: str,
+    seed: int,
+    env: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
+    """Learn a policy from rules and a log, offline.
+
+    RULES is a rule file or a compiled folder. LOG is a CSV table or an .npz archive.
+    """
+    settings = options.take_settings(rest)
+    source = load_policy(rules_path, env=env)
+    output.print_diagnostics(source.rules.diagnostics)
+    check_destination(folder, overwrite)
+    log = read_log(log_path, source.rules, **rest)
+    is_teacher = isinstance(source, Run) and source.record.get("method") == "teacher"
+    with output.progress_bar() as progress:
+        from exid_trainer.training import train
+
+        run = train(
+            source.rules,
+            log,
+            method,
+            seed=seed,
+            preset=preset,
+            teacher=source if is_teacher else None,
+            progress=progress,
+            **settings,
+        )
+    run.save(folder, overwrite=overwrite)
+    output.print_warnings(run.summary["warnings"])
+    if as_json:
+        output.print_json(run.summary)
+    else:
+        output.print_table([*_summary_lines(run.summary), ("Saved", f"in {folder}")], "<<")
+
+
+def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    rows, transitions = (
+        counted(summary["rows"], "row"),
+        counted(summary["transitions"], "transition"),
+    )
+    yield "Read", f"{rows}: {transitions} in {counted(summary['episodes'], 'episode')}"
+    for reason, count in summary["left_out"].items():
+        yield "", f"{counted(count, 'row')} left out: {reason}"
+    by_rules = summary["ended_by_rules"]
+    ended = f"{counted(summary['terminated'], 'terminal transition')}"
+    yield "", ended + f", {by_rules:,} of them by `ends if` alone" * bool(by_rules)
+    if broke := summary["broke_limits"]:
+        yield "", f"{counted(broke, 'transition')} broke a limit: learned from, never imitated"
+    covered = output.percent(summary["covered"] / summary["transitions"])
+    yield "Rules", f"cover {covered} of the transitions"
+    if summary["log_follows_rules"] is not None:
+        yield "", f"the log follows them in {output.percent(summary['log_follows_rules'])} of those"
+        follows = output.percent(summary["policy_follows_rules"])
+        yield "", f"the policy follows them in {follows} of those"
+    if summary.get("teacher_agreement") is not None:
+        agreement = output.percent(summary["teacher_agreement"])
+        yield "Teacher", f"agrees with the rules on {agreement} of fresh covered states"
+    if "teacher_updates" in summary:
+        checks = counted(summary["teacher_checks"], "check")
+        yield "", f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
+    horizon = (
+        f"discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
+    )
+    trained = f", {counted(summary['steps'], 'step')}, {horizon}" if summary["steps"] else ""
+    yield "Policy", summary["method"] + trained
