@@ -1,5 +1,6 @@
 """`exid-rules compile`"""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +86,8 @@ def _walk(rules: RuleSet, env: str, arguments: dict[str, Any], seed: int) -> Flo
     from exid_trainer.environments.making import make_environment
     from exid_trainer.environments.walk import random_walk
 
-    with make_environment(env, arguments) as simulator:
-        states = random_walk(simulator, rules.schema, seed)
-    return states
+    with closing(make_environment(env, arguments)) as simulator:
+        return random_walk(simulator, rules.schema, seed)
 
 
 def _print_survey(summary: dict[str, Any], folder: Path | None) -> None:

@@ -4,7 +4,7 @@ from gymnasium import spaces
 
 
 class Guess(gymnasium.Env):
-    """Pays the action's code times `pay`, for `length` steps. Its keys are not in declared order."""
+    """Pays the action's code times `pay`, for `length` steps. Its keys are out of order."""
 
     def __init__(self, pay=1, length=3):
         self.pay, self.length = pay, length

@@ -31,6 +31,12 @@ class Descent:
             network.backward()
         self.optimiser.step()
 
+    @property
+    def is_finite(self) -> bool:
+        """Adam's averages count too: once one overflows, its weight stops moving without a sign."""
+        averages = [state["exp_avg_sq"] for state in self.optimiser.state.values()]
+        return all(part.isfinite().all() for part in (*self.optimiser.state, *averages))
+
 
 def fit(
     stage: str,
@@ -54,8 +60,7 @@ def fit(
         descent.step(torch.as_tensor(latest["loss"]))
         if step % interval == 0 or step == steps:
             record = {k: v.item() if isinstance(v, Tensor) else v for k, v in latest.items()}
-            weights_hold = all(network.parameters.isfinite().all() for network in networks)
-            if not (weights_hold and all(map(math.isfinite, record.values()))):
+            if not (descent.is_finite and all(map(math.isfinite, record.values()))):
                 raise ExidError(
                     f"{stage} diverged by step {step}, so there is no policy to save. "
                     "Try a lower learning rate, or the default scaling of states and rewards"

@@ -41,7 +41,7 @@ class Settings:
     )
     clip_targets: bool = _setting(True, "Keep targets within the possible returns.", paper=False)
 
-    rule_weight: float = _setting(0.1, "Lambda, the weight of the rule loss.", _ANY, paper=0.5)
+    rule_weight: float = _setting(0.15, "Lambda, the weight of the rule loss.", _ANY, paper=0.5)
     rule_margin: float = _setting(1.0, "The lead in Q that advice should have.", _ANY, paper=0.0)
     rule_average: str = _setting(
         "covered",
@@ -50,12 +50,12 @@ class Settings:
         paper="disputed",
     )
     synthetic_weight: float = _setting(
-        1.0, "Weight of the rule loss far from the log, relative to lambda.", _ANY, paper=0.0
+        0.7, "Weight of the rule loss far from the log, relative to lambda.", _ANY, paper=0.0
     )
     synthetic_batch_size: int = _setting(64, "Such states in each step.", (1, 65_536))
     synthetic_distance: float = _setting(3.0, "How far is far, in the log's own spacings.", _ANY)
     synthetic_threshold: float = _setting(
-        0.6, "Adherence on the log above which rules extend beyond it.", (0, 0.99)
+        0.7, "Adherence on the log above which rules extend beyond it.", (0, 0.99)
     )
 
     warm_start: int | None = _setting(

@@ -129,8 +129,11 @@ def test_a_syntax_error_is_located_and_named(line, column, message):
 
 @pytest.mark.parametrize(
     "name",
-    ["order", "notch", "state_of_charge", "température", "温度", "time", "group", "type", "state"]
-    + ["let", "never", "from", "at", "expect", "abs", "min", "flag", "integer", "actions", "IF"],
+    [
+        *("order", "notch", "state_of_charge", "température", "温度", "time", "group", "type"),
+        *("state", "let", "never", "from", "at", "expect", "abs", "min", "flag", "integer"),
+        *("actions", "IF"),
+    ],
 )
 def test_a_feature_can_have_any_name_that_is_not_reserved(name):
     text = f"state {name} in [0, 9] at 0\nactions must, ends\nlet big = (1 +\n{name}) > 5\n"
@@ -209,9 +212,8 @@ def test_control_characters_do_not_reach_the_terminal():
 def test_mutated_files_give_our_own_errors_only():
     rng = random.Random(0)
     texts = [path.read_text() for path in sorted(EXAMPLES.glob("*.rules"))]
-    extra = (
-        '{ } ( ) [ ] , else otherwise -> = : " not in 1e99 0 / - never must let at prove'.split()
-    )
+    extra = [*'{}()[],=:"0/-', "->", "1e99", "else", "otherwise", "not", "in", "never", "must"]
+    extra += ["let", "at", "prove"]
     refused = 0
     for _ in range(1000):
         words = re.findall(r"\w+|->|\s+|.", rng.choice(texts))

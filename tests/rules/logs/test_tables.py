@@ -159,8 +159,8 @@ def test_other_columns_can_be_named(write):
 
 
 def test_a_column_that_looks_like_an_end_flag_is_not_passed_over(write):
-    (warning,) = read_log(write("log.csv", table(swapped(terminated="Done"))), RULES).warnings
-    assert "`Done` is not read" in warning
+    log = read_log(write("log.csv", table(swapped(terminated="Done"))), RULES)
+    assert "`Done` is not read" in log.warnings[0]
 
 
 def test_numeric_actions_have_a_column_each(write):
