@@ -1,10 +1,14 @@
 """Compares what the rules decide with what an `expect` or `prove` line claims, and words both."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from exid_rules.errors import listing
 from exid_rules.evaluator import Decision, Evaluator, Floats, Frame, Mask
 from exid_rules.language import program as p
+from exid_rules.language.diagnostics import Related
 from exid_rules.language.numbers import shortest
 from exid_rules.language.schema import Schema
 
@@ -34,15 +38,42 @@ def meets(evaluator: Evaluator, example: p.Expectation, states: Floats) -> Mask:
     return gives(trace.decision, states, example.answer, exactly=True) & trace.sound
 
 
-def show_advice(schema: Schema, decision: Decision, row: int = 0) -> str:
-    """One row's advice, as it would stand after `->`."""
-    if not decision.covered[row]:
-        return "uncovered"
-    advice = decision.actions[row]
+def show_actions(schema: Schema, advice: NDArray[Any]) -> str:
+    """One row of `Decision.actions`, as it would stand after `->`."""
     if schema.components:
         pairs = zip(schema.components, advice, strict=True)
-        return ", ".join(f"{part.name} = {shortest(v)}" for part, v in pairs if not np.isnan(v))
-    return " or ".join(schema.actions[action].name for action in np.flatnonzero(advice))
+        text = ", ".join(f"{part.name} = {shortest(v)}" for part, v in pairs if not np.isnan(v))
+    else:
+        text = " or ".join(schema.actions[action].name for action in np.flatnonzero(advice))
+    return text or "uncovered"
+
+
+def show_outcome(evaluator: Evaluator, state: Floats) -> tuple[str, Related | None]:
+    """What happens in one state, and the rule that is behind it."""
+    program, trace = evaluator.program, evaluator.trace(state[None])
+    if trace.fault_line[0]:
+        return f"line {trace.fault_line[0]} divides by zero", None
+    if trace.stuck[0]:
+        return "the limits leave no action", None
+    outcome = f"the answer is `{show_actions(program.schema, trace.decision.actions[0])}`"
+    if not (number := trace.matched[0]):
+        return outcome, None
+    covered = trace.decision.covered[0]
+    label = "this rule decides" if covered else "this rule matches, but a limit forbids it"
+    return outcome, Related(program.rules[number - 1].span, label)
+
+
+def limits_broken(program: p.Program, state: Floats, action: Any) -> list[p.Ban | p.Bound]:
+    """The limits that forbid an action: its position, or its components' values."""
+
+    def forbids(limit: p.Ban | p.Bound) -> bool:
+        if isinstance(limit, p.Ban):
+            return bool(np.isin(action, limit.actions).any())
+        with np.errstate(all="ignore"):
+            value, edge = action[limit.component], Frame(state[None]).number(limit.value)
+        return bool(value > edge if limit.is_upper else value < edge)
+
+    return list(filter(forbids, binding_limits(program, state)))
 
 
 def binding_limits(program: p.Program, state: Floats) -> list[p.Ban | p.Bound]:

@@ -7,21 +7,53 @@ from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
+from exid_rules.evaluator import Mask
 from exid_rules.language import program as p
 from exid_rules.language.numbers import above, below
+from exid_rules.language.schema import Feature, Schema
 
 # The least and greatest value, by the feature's index. A feature that is left out is free.
 Box = dict[int, tuple[float, float]]
 
-_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _FREE = (-np.inf, np.inf)
 
 
-def rule_boxes(program: p.Program) -> list[Box | None]:
-    """One box for each rule, within the declared ranges, or None where that leaves nothing."""
-    ranges = {feature.index: feature.extent for feature in program.schema.features}
-    return list(_Narrowing().leaves(program.tree, ranges))
+def range_box(schema: Schema) -> NDArray[np.float64]:
+    """(2, entries): each named feature's lowest and highest value."""
+    ends = np.zeros((2, schema.size))
+    for feature in schema.features:
+        ends[:, feature.index] = _FREE if feature.lacks_range else feature.extent
+    return ends
+
+
+def rule_boxes(program: p.Program) -> tuple[NDArray[np.float64], Mask]:
+    """(rules + 1, 2, entries) ends by rule number, and which of these boxes hold any state.
+
+    Number 0 is no rule: it has the whole range, and counts as empty.
+    """
+    whole = range_box(program.schema)
+    ranges = {f.index: (whole[0, f.index], whole[1, f.index]) for f in program.schema.features}
+    boxes = [None, *_Narrowing().leaves(program.tree, ranges)]
+    ends = np.tile(whole, (len(boxes), 1, 1))
+    for number, box in enumerate(boxes):
+        for index, extent in (box or {}).items():
+            ends[number, :, index] = extent
+    return ends, np.array([box is not None for box in boxes])
+
+
+def draw_values(
+    feature: Feature, low: NDArray[np.float64], high: NDArray[np.float64], rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """One value between each pair of ends, both included."""
+    if feature.kind == "real":
+        return rng.uniform(low, high)
+    if not feature.categories:
+        return rng.integers(low.astype(int), high.astype(int), endpoint=True).astype(float)
+    codes = np.sort([label.code for label in feature.categories]).astype(float)
+    first, last = codes.searchsorted(low), codes.searchsorted(high, "right") - 1
+    return codes[rng.integers(np.minimum(first, last), last, endpoint=True)]
 
 
 def _meet(first: Box | None, second: Box | None) -> Box | None:
@@ -78,7 +110,7 @@ class _Narrowing:
     def box(self, node: p.Condition, wanted: bool) -> Box | None:
         match node:
             case p.Compare(right=p.Constant(value=value)):
-                operator = node.operator if wanted else _OPPOSITE[node.operator]
+                operator = node.operator if wanted else p.OPPOSITE[node.operator]
                 return _threshold(node.left, operator, value)
             case p.Not():
                 return self.box(node.operand, not wanted)

@@ -41,6 +41,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(share: float | None, at_least: float = 0) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if share is None:
+        return "-"
+    share = max(share, at_least)
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}"
+
+
 def printable(text: str) -> str:
     """Control characters from a file must not reach the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)

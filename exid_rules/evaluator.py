@@ -42,6 +42,15 @@ class Decision:
     high: Floats
     """(n, components): the most that they allow."""
 
+    def excludes(self, actions: NDArray[Any]) -> Mask:
+        """Where the limits rule out these positions, or these (n, components) values."""
+        if self.low.shape[1]:
+            return np.any((actions < self.low) | (actions > self.high), axis=1)
+        return self.forbidden[np.arange(len(actions)), actions.astype(int)]
+
+    def take(self, rows: Ints) -> "Decision":
+        return Decision(*(array.take(rows, axis=0) for array in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Trace:

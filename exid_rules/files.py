@@ -1,6 +1,7 @@
 """Reading users' text files, and writing ours so that a failure loses nothing."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,3 +45,16 @@ def write_durably(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
+
+
+def replace_file(path: PathLike, data: bytes) -> None:
+    """Write a file whole or not at all. A link stays a link, and permissions are kept."""
+    with naming(path):
+        scratch = scratch_beside(target := Path(path).resolve())
+        try:
+            write_durably(scratch, data)
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)

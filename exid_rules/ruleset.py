@@ -14,6 +14,7 @@ from exid_rules.language.diagnostics import Diagnostic
 from exid_rules.language.limits import MOST_BYTES
 from exid_rules.language.program import Program
 from exid_rules.language.schema import Feature
+from exid_rules.language.silencing import unsilenced
 from exid_rules.language.source import Source
 from exid_rules.sampler import Sampler
 from exid_rules.states import as_states
@@ -28,7 +29,7 @@ class RuleSet:
         self.schema = program.schema
         self.evaluator = Evaluator(program)
         self.diagnostics: tuple[Diagnostic, ...] = (
-            program.diagnostics if verified else verify(self.evaluator)
+            unsilenced(program.source, program.diagnostics) if verified else verify(self.evaluator)
         )
 
     def __repr__(self) -> str:
@@ -107,4 +108,8 @@ def parse(text: str, *, env: str | None = None, name: str = "<rules>") -> RuleSe
 
 def load(path: PathLike, *, env: str | None = None) -> RuleSet:
     """Compile a rule file. Raises `RulesError`, with all of its mistakes."""
-    return parse(read_text(path, MOST_BYTES), env=env, name=str(path))
+    return RuleSet(check_source(read_source(path), env))
+
+
+def read_source(path: PathLike) -> Source:
+    return Source(read_text(path, MOST_BYTES), str(path))

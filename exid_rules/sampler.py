@@ -5,11 +5,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.boxes import rule_boxes
+from exid_rules.boxes import draw_values, range_box, rule_boxes
 from exid_rules.evaluator import Evaluator, Floats, Ints, Mask
 from exid_rules.language.diagnostics import Report
 from exid_rules.language.program import Program
-from exid_rules.language.schema import Feature, Schema
 from exid_rules.language.source import NOWHERE
 
 _REJECTION_ROUNDS = 4
@@ -34,27 +33,6 @@ def require_ranges(program: Program) -> None:
     report.raise_errors()
 
 
-def _draw(
-    feature: Feature, low: NDArray[np.float64], high: NDArray[np.float64], rng: np.random.Generator
-) -> NDArray[np.float64]:
-    """One value between each pair of ends, both included."""
-    if feature.kind == "real":
-        return rng.uniform(low, high)
-    if not feature.categories:
-        return rng.integers(low.astype(int), high.astype(int), endpoint=True).astype(float)
-    codes = np.sort([label.code for label in feature.categories]).astype(float)
-    first, last = codes.searchsorted(low), codes.searchsorted(high, "right") - 1
-    return codes[rng.integers(np.minimum(first, last), last, endpoint=True)]
-
-
-def _extents(schema: Schema) -> NDArray[np.float64]:
-    """(2, entries): each named feature's lowest and highest value."""
-    ends = np.zeros((2, schema.size))
-    for feature in schema.features:
-        ends[:, feature.index] = feature.extent
-    return ends
-
-
 class Sampler:
     def __init__(
         self, evaluator: Evaluator, rng: np.random.Generator, background: Floats | None = None
@@ -67,7 +45,7 @@ class Sampler:
         self.background = background
 
     def uniform(self, count: int) -> Floats:
-        return self._within(_extents(self.schema)[None], np.zeros(count, int))
+        return self._within(range_box(self.schema)[None], np.zeros(count, int))
 
     def _within(self, boxes: NDArray[np.float64], which: Ints) -> Floats:
         """For each entry of `which`, a state in that one of the (2, entries) `boxes`."""
@@ -76,7 +54,7 @@ class Sampler:
             states = self.background[self.rng.integers(len(self.background), size=len(which))]
         for feature in self.schema.features:
             low, high = boxes[which, :, feature.index].T
-            states[:, feature.index] = _draw(feature, low, high, self.rng)
+            states[:, feature.index] = draw_values(feature, low, high, self.rng)
         return states
 
     def _decided_by(self, states: Floats, rules: Ints | int) -> Mask:
@@ -89,12 +67,8 @@ class Sampler:
         A rule for which no state is found gets none. States are uniform within their rule, unless
         it fills too little of its own box: then a short random walk spreads the few that are found.
         """
-        boxes = rule_boxes(self.evaluator.program)
-        ends = np.tile(_extents(self.schema), (len(boxes) + 1, 1, 1))
-        possible = np.array([n for n, box in enumerate(boxes, 1) if box is not None], int)
-        for number in possible:
-            for index, extent in (boxes[number - 1] or {}).items():
-                ends[number, :, index] = extent
+        ends, holds_states = rule_boxes(self.evaluator.program)
+        possible = np.flatnonzero(holds_states)
         states, rules = self._by_rejection(ends, possible, count)
         found = np.bincount(rules, minlength=len(ends))
         if len(scarce := possible[found[possible] < count][:_MOST_SOLVED_RULES]):
@@ -153,7 +127,7 @@ class Sampler:
             low, high = ends[rules, :, index].T
             for _ in range(_MOST_SHRINKS):
                 moved = states[moving]
-                moved[:, index] = _draw(feature, low[moving], high[moving], self.rng)
+                moved[:, index] = draw_values(feature, low[moving], high[moving], self.rng)
                 inside = self._decided_by(moved, rules[moving])
                 states[moving[inside]] = moved[inside]
                 moving, missed = moving[~inside], moved[~inside, index]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError, StateError, closest, listing
 from exid_rules.evaluator import Floats, Mask
+from exid_rules.language.diagnostics import Example
 from exid_rules.language.limits import LARGEST_WHOLE
 from exid_rules.language.numbers import shortest
 from exid_rules.language.schema import Feature, Label, Schema, fold
@@ -175,6 +176,18 @@ def show_value(feature: Feature, value: float) -> str:
         return "true" if value else "false"
     names = {label.code: label.name for label in feature.categories}
     return names.get(int(value), shortest(value)) if names else shortest(value)
+
+
+def as_example(features: Iterable[Feature], state: Floats) -> Example:
+    """One state as JSON holds it."""
+
+    def plain(feature: Feature, value: float) -> float | bool | str:
+        if feature.categories:
+            return show_value(feature, value)
+        convert = {"flag": bool, "integer": int}.get(feature.kind, float)
+        return convert(float(shortest(value)))
+
+    return {feature.name: plain(feature, state[feature.index]) for feature in features}
 
 
 def show_state(features: Iterable[Feature], state: Floats) -> str:

@@ -7,18 +7,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exid_rules.answers import meets, show_advice
+from exid_rules.answers import meets, show_outcome
 from exid_rules.errors import listing
 from exid_rules.evaluator import Evaluator, Floats
-from exid_rules.language.diagnostics import Diagnostic, Related, Report
+from exid_rules.language.diagnostics import Diagnostic, Report
 from exid_rules.language.program import Expectation
-from exid_rules.states import show_state
+from exid_rules.language.silencing import unsilenced
+from exid_rules.states import as_example, show_state
 
 
 def verify(evaluator: Evaluator) -> tuple[Diagnostic, ...]:
     """The program's warnings and hints. Raises `RulesError` if a check fails."""
     program = evaluator.program
     report = Report(program.source, program.diagnostics)
+    add_verification(evaluator, report)
+    report.raise_errors()
+    return unsilenced(program.source, report.diagnostics)
+
+
+def add_verification(evaluator: Evaluator, report: Report) -> None:
+    program = evaluator.program
     banned = {action for ban in program.bans for action in ban.actions}
     at_risk = program.bounds or (banned and len(banned) == len(program.schema.actions))
     if at_risk and not any(feature.lacks_range for feature in program.limit_features):
@@ -34,8 +42,6 @@ def verify(evaluator: Evaluator) -> tuple[Diagnostic, ...]:
             _report_failure(evaluator, example, state, report)
     if partial := [e for e in program.expectations if not needed <= e.state.keys()]:
         _check_partial(evaluator, partial, report)
-    report.raise_errors()
-    return report.diagnostics
 
 
 def _check_partial(evaluator: Evaluator, examples: Sequence[Expectation], report: Report) -> None:
@@ -65,16 +71,8 @@ def _check_partial(evaluator: Evaluator, examples: Sequence[Expectation], report
 def _report_failure(
     evaluator: Evaluator, example: Expectation, state: Floats, report: Report
 ) -> None:
-    program, trace = evaluator.program, evaluator.trace(state[None])
-    related = None
-    if trace.fault_line[0]:
-        outcome = f"line {trace.fault_line[0]} divides by zero"
-    else:
-        outcome = f"the answer is `{show_advice(program.schema, trace.decision)}`"
-        if number := trace.matched[0]:
-            covered = trace.decision.covered[0]
-            label = "this rule decides" if covered else "this rule matches, but a limit forbids it"
-            related = Related(program.rules[number - 1].span, label)
-    where = show_state(program.deciding_features or example.state, state)
+    features = evaluator.program.deciding_features or list(example.state)
+    outcome, related = show_outcome(evaluator, state)
+    message = f"when {show_state(features, state)}, {outcome}"
     help = "Correct the rules, or the example if it is out of date."
-    report.add("expect-failed", example.span, f"when {where}, {outcome}", help, related)
+    report.add("expect-failed", example.span, message, help, related, as_example(features, state))

@@ -2,11 +2,12 @@
 
 from exid_rules.analysis.encoding import Encoding
 from exid_rules.analysis.prover import NoState, Prover
+from exid_rules.analysis.round_numbers import in_round_numbers
 from exid_rules.answers import binding_limits
 from exid_rules.evaluator import Evaluator, Floats, Mask
 from exid_rules.language.diagnostics import Related, Report
 from exid_rules.language.program import Ban, Bound
-from exid_rules.states import show_state
+from exid_rules.states import as_example, show_state
 
 
 def check_some_action_is_left(evaluator: Evaluator, report: Report) -> None:
@@ -27,7 +28,7 @@ def check_some_action_is_left(evaluator: Evaluator, report: Report) -> None:
         )
         report.add("undecided", limits[-1].span, message, help)
     elif not isinstance(found, NoState):
-        state = prover.simplified(found, is_stuck)
+        state = in_round_numbers(program.schema.features, found, is_stuck)
         *others, last = binding_limits(program, state)
         example = show_state(program.limit_features, state)
         report.add(
@@ -36,4 +37,5 @@ def check_some_action_is_left(evaluator: Evaluator, report: Report) -> None:
             f"the limits leave no action at all{f' when {example}' if example else ''}",
             "Narrow a limit's condition, so that some action is allowed in every state.",
             Related(others[-1].span, "this limit applies too") if others else None,
+            as_example(program.limit_features, state),
         )

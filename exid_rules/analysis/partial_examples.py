@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from exid_rules.analysis.encoding import Encoding, all_of, negation, rational
+from exid_rules.analysis.encoding import Encoding
+from exid_rules.analysis.formulas import all_of, negation, rational
 from exid_rules.analysis.prover import NoState, Prover
+from exid_rules.analysis.round_numbers import in_round_numbers
 from exid_rules.answers import meets
 from exid_rules.evaluator import Evaluator, Floats, Mask
 from exid_rules.language.program import Expectation
@@ -25,9 +27,11 @@ class Completer:
 
         prover = Prover(schema, space, [f for f in schema.features if f not in example.state])
         given = [space.variables[f.name] == rational(value) for f, value in example.state.items()]
-        claim = self.encoding.gives(example.answer, exactly=True)
+        claim = all_of([self.encoding.gives(example.answer, exactly=True), self.encoding.sound])
         found = prover.find(all_of([*given, claim if agreeing else negation(claim)]), confirm)
-        return found if isinstance(found, NoState) else prover.simplified(found, confirm)
+        if isinstance(found, NoState):
+            return found
+        return in_round_numbers(prover.ranged, found, confirm)
 
     def deciding(self, example: Expectation, good: Floats, bad: Floats) -> Feature:
         """A feature whose change, on the way from `good` to `bad`, makes the example fail."""

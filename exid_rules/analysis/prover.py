@@ -7,17 +7,18 @@ from fractions import Fraction
 import numpy as np
 import z3
 
-from exid_rules.analysis.encoding import Formula, Space, rational
+from exid_rules.analysis.formulas import FALSE, Formula, Space, rational
 from exid_rules.evaluator import Floats, Mask
-from exid_rules.language.numbers import below
+from exid_rules.language.numbers import LARGEST_REAL, below
 from exid_rules.language.schema import Feature, Schema
 
 Confirm = Callable[[Floats], Mask]
 
 SECONDS_PER_QUESTION = 2.0
+_LEAST_SECONDS = 0.1
 _ATTEMPTS = 4
 _NEIGHBOURS = 256
-_LARGEST = Fraction(float(np.finfo(np.float32).max))
+_LARGEST = Fraction(LARGEST_REAL)
 
 
 class NoState(Enum):
@@ -38,17 +39,40 @@ class Prover:
         self.space = space
         self.ranged = list(schema.features if ranged is None else ranged)
         self.solver = z3.SimpleSolver()
-        self.solver.set(timeout=max(1, round(seconds * 1000)))
+        self._limit_to(seconds)
         self.solver.add([space.in_range(feature) for feature in self.ranged])
+
+    def _limit_to(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.solver.set(timeout=max(1, round(seconds * 1000)))
+
+    def assume(self, formula: Formula) -> None:
+        """For every later question."""
+        self.solver.add(formula)
+
+    def _check(self, *formulas: Formula) -> NoState | None:
+        if any(formula is FALSE for formula in formulas):
+            return NoState.IMPOSSIBLE
+        verdict = self.solver.check(*formulas)
+        if verdict == z3.unknown:
+            # One hard condition makes many hard questions, which must not all get the full time.
+            self._limit_to(max(self.seconds / 2, min(self.seconds, _LEAST_SECONDS)))
+            return NoState.UNDECIDED
+        return NoState.IMPOSSIBLE if verdict == z3.unsat else None
+
+    def rules_out(self, formula: Formula) -> bool:
+        return self._check(formula) is NoState.IMPOSSIBLE
+
+    def propose(self, formula: Formula) -> Floats | NoState:
+        """A state that is the caller's to confirm."""
+        return self._check(formula) or self._rounded(self.solver.model())
 
     def find(self, formula: Formula, confirm: Confirm) -> Floats | NoState:
         """A state in which `formula` holds and that `confirm` accepts."""
         assumed = [formula]
         for attempt in range(_ATTEMPTS):
-            verdict = self.solver.check(*assumed)
-            if verdict != z3.sat:
-                proved = verdict == z3.unsat and not attempt
-                return NoState.IMPOSSIBLE if proved else NoState.UNDECIDED
+            if failure := self._check(*assumed):
+                return NoState.UNDECIDED if attempt else failure
             candidates = self._around(self._rounded(self.solver.model()), attempt)
             if (accepted := confirm(candidates)).any():
                 state: Floats = candidates[accepted.argmax()]
@@ -71,10 +95,12 @@ class Prover:
         candidates = np.tile(state, (_NEIGHBOURS, 1))
         reach = np.concatenate([[0], np.geomspace(1e-8, 0.3, _NEIGHBOURS - 1)])
         for feature in self.ranged:
-            if feature.kind == "real" and feature.range:
-                low, high = feature.extent
-                moves = (high - low) * reach * rng.integers(-1, 2, _NEIGHBOURS)
-                candidates[:, feature.index] = np.clip(state[feature.index] + moves, low, high)
+            if feature.kind == "real":
+                value = float(state[feature.index])
+                low, high = feature.extent if feature.range else (-LARGEST_REAL, LARGEST_REAL)
+                width = high - low if feature.range else abs(value) + 1
+                moves = width * reach * rng.integers(-1, 2, _NEIGHBOURS)
+                candidates[:, feature.index] = np.clip(value + moves, low, high)
         return candidates
 
     def _away_from(self, state: Floats) -> Formula:
@@ -84,27 +110,3 @@ class Prover:
             room = 1e-3 * (feature.range[1] - feature.range[0]) if feature.range else 0
             moved += [variable < rational(value - room), variable > rational(value + room)]
         return z3.Or(moved)
-
-    def simplified(self, state: Floats, confirm: Confirm) -> Floats:
-        """The same example in rounder numbers, as far as `confirm` still accepts it."""
-        for feature in self.ranged:
-            if feature.kind not in {"real", "integer"} or feature.range is None:
-                continue
-            values = _round_numbers(feature, float(state[feature.index]))
-            candidates = np.tile(state, (len(values), 1))
-            candidates[:, feature.index] = values
-            state = candidates[confirm(candidates).argmax()]
-        return state
-
-
-def _round_numbers(feature: Feature, value: float) -> list[float]:
-    """Numbers in range near `value`, the roundest first and `value` itself last."""
-    low, high = feature.extent
-    coarsest = -int(np.log10(max(abs(low), abs(high), 1e-30))) - 1
-    finest = 0 if feature.kind == "integer" else coarsest + 8
-    near = [
-        round(value + shift * 10.0**-digits, digits)
-        for digits in range(coarsest, finest + 1)
-        for shift in (0, 1, -1)
-    ]
-    return [*(number for number in near if low <= np.float32(number) <= high), value]

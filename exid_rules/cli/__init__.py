@@ -1,5 +1,6 @@
 """The `exid-rules` command. Each subcommand is a thin file that imports its work when run."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -10,7 +11,10 @@ from exid_rules import __version__
 from exid_rules.cli.output import print_failure
 from exid_rules.errors import ExidError
 
-COMMANDS = ("demo", "compile", "train", "act", "evaluate")
+COMMANDS = (
+    *("demo", "init", "check", "test", "coverage", "diff", "fmt", "lsp"),
+    *("compile", "train", "act", "evaluate"),
+)
 
 
 class _Commands(click.Group):
@@ -24,6 +28,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Syntax trees and formulas are many small objects, and no cycles: collecting is waste.
+        gc.set_threshold(100_000)
         try:
             return super().invoke(ctx)
         except ExidError as error:

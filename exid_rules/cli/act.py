@@ -41,7 +41,7 @@ def command(
     each state, or an .npz archive.
     """
     policy = load_policy(policy_path, env=env)
-    names = [name.strip() for group in keep for name in group.split(",") if name.strip()]
+    names = options.comma_separated(keep)
     origin, states, kept = read_states(states_path, policy.rules.schema, decimal, names)
     try:
         answers = actions_with_reasons(policy, states)

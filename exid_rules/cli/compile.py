@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output
-from exid_rules.errors import ExidError
+from exid_rules.errors import ExidError, percent
 from exid_rules.evaluator import Floats
 from exid_rules.logs.reading import read_states
 from exid_rules.policy.folder import check_destination
@@ -92,15 +92,13 @@ def _walk(rules: RuleSet, env: str, arguments: dict[str, Any], seed: int) -> Flo
 
 def _print_survey(summary: dict[str, Any], folder: Path | None) -> None:
     def share(rule: dict[str, Any]) -> str:
-        return output.percent(rule["share"] or 1e-9 * bool(rule["states"]))
+        return percent(rule["share"] or 1e-9 * bool(rule["states"]))
 
-    rows = [
-        (r["line"], share(r), output.percent(r["agreement"]), r["text"]) for r in summary["rules"]
-    ]
+    rows = [(r["line"], share(r), percent(r["agreement"]), r["text"]) for r in summary["rules"]]
     output.print_table([("line", "of range", "teacher agrees", "rule"), *rows], ">>><")
-    click.echo(f"\nThe rules cover {output.percent(summary['coverage'])} of the range.")
+    click.echo(f"\nThe rules cover {percent(summary['coverage'])} of the range.")
     if summary["agreement"] is not None:
-        agreement = output.percent(summary["agreement"])
+        agreement = percent(summary["agreement"])
         click.echo(f"The teacher agrees with them on {agreement} of fresh covered states.")
     if folder:
         click.echo(f"Saved in {folder}")

@@ -48,6 +48,17 @@ def _keyword_arguments(
     return arguments
 
 
+def comma_separated(groups: Sequence[str]) -> list[str]:
+    return [item.strip() for group in groups for item in group.split(",") if item.strip()]
+
+
+def share(text: str) -> float:
+    value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if not 0 <= value <= 1:
+        raise ValueError("a share runs from 0 to 1, or from 0% to 100%")
+    return value
+
+
 def _widths(text: str) -> tuple[int, ...]:
     return tuple(int(width) for width in text.split(",") if width.strip())
 
@@ -101,6 +112,18 @@ log_columns = _together(
     click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
     decimal,
 )
+
+
+def time_limit(default: float) -> Callable[[CommandT], CommandT]:
+    return click.option(
+        "--time-limit",
+        "seconds",
+        metavar="SECONDS",
+        type=click.FloatRange(min=0, max=86_400, min_open=True),
+        default=default,
+        show_default=True,
+        help="For each question put to the solver.",
+    )
 
 
 def _check_setting(_: click.Context, parameter: click.Parameter, value: Any) -> Any:

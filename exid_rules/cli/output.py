@@ -49,15 +49,6 @@ def print_table(rows: Sequence[Sequence[object]], alignment: str) -> None:
         click.echo("  ".join(padded).rstrip())
 
 
-def percent(share: float | None) -> str:
-    """Never 0% or 100% for a share that is not."""
-    if share is None:
-        return "-"
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}"
-
-
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and elsewhere a line as each stage ends."""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output
-from exid_rules.errors import counted
+from exid_rules.errors import counted, percent
 from exid_rules.logs.reading import read_log
 from exid_rules.policy.folder import Run, check_destination, load_policy
 from exid_trainer.methods import DEFAULT_METHOD, METHODS
@@ -104,14 +104,14 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "", ended + f", {by_rules:,} of them by `ends if` alone" * bool(by_rules)
     if broke := summary["broke_limits"]:
         yield "", f"{counted(broke, 'transition')} broke a limit: learned from, never imitated"
-    covered = output.percent(summary["covered"] / summary["transitions"])
+    covered = percent(summary["covered"] / summary["transitions"])
     yield "Rules", f"cover {covered} of the transitions"
     if summary["log_follows_rules"] is not None:
-        yield "", f"the log follows them in {output.percent(summary['log_follows_rules'])} of those"
-        follows = output.percent(summary["policy_follows_rules"])
+        yield "", f"the log follows them in {percent(summary['log_follows_rules'])} of those"
+        follows = percent(summary["policy_follows_rules"])
         yield "", f"the policy follows them in {follows} of those"
     if summary.get("teacher_agreement") is not None:
-        agreement = output.percent(summary["teacher_agreement"])
+        agreement = percent(summary["teacher_agreement"])
         yield "Teacher", f"agrees with the rules on {agreement} of fresh covered states"
     if "teacher_updates" in summary:
         checks = counted(summary["teacher_checks"], "check")

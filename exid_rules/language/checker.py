@@ -1,6 +1,6 @@
 """Turns a syntax tree into a `Program`, reporting every mistake on the way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from exid_rules.errors import listing
@@ -31,18 +31,8 @@ def check_source(
     return program
 
 
-def _names_in(root: s.Node) -> Iterator[str]:
-    pending: list[object] = [root]
-    while pending:
-        match item := pending.pop():
-            case s.Name():
-                yield item.text
-            case s.Call():
-                pending += item.arguments
-            case s.Node():
-                pending += vars(item).values()
-            case tuple():
-                pending += item
+def _names_in(root: s.Node) -> list[str]:
+    return [name.text for name in s.names_in(root)]
 
 
 class _Checker:
@@ -61,6 +51,7 @@ class _Checker:
         tree = self.tree(file.of_kind(s.Branch), 1)
         return p.Program(
             source=self.report.source,
+            syntax=file,
             schema=self.schema,
             tree=tree,
             rules=tuple(self.rules),
@@ -74,6 +65,7 @@ class _Checker:
                 p.Property(self.condition(node.condition), self.answer(node.answer), node.span)
                 for node in file.of_kind(s.Prove)
             ),
+            tests=tuple(self.expressions.tests),
             declared={name.text: name.span for name in value_names(file) + action_names(file)},
             diagnostics=self.report.diagnostics,
         )

@@ -1,7 +1,7 @@
 """What we tell an author about their file, and how it is laid out."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -9,6 +9,8 @@ from exid_rules.errors import ExidError, printable
 from exid_rules.language.source import Source, Span
 
 Severity = Literal["error", "warning", "info"]
+# A state by its features' names, with categories by name too.
+Example = Mapping[str, float | bool | str]
 
 # Codes are public and never change their meaning. docs/diagnostics.md explains each.
 SEVERITIES: dict[str, Severity] = {
@@ -34,9 +36,20 @@ SEVERITIES: dict[str, Severity] = {
     "nothing-allowed": "error",
     "expect-failed": "error",
     "expect-incomplete": "error",
+    "prove-failed": "error",
     "unreachable-rule": "warning",
+    "always-true": "warning",
+    "always-false": "warning",
+    "forbidden-advice": "warning",
+    "may-divide-by-zero": "warning",
+    "unused-name": "warning",
+    "needless-allow": "warning",
     "environment-mismatch": "warning",
     "undecided": "warning",
+    "overlap": "info",
+    "uncovered": "info",
+    "never-advised": "info",
+    "unused-state": "info",
     "and-or": "info",
 }
 _SHOWN_WIDTH = 110
@@ -57,6 +70,7 @@ class Diagnostic:
     span: Span
     source: Source = field(repr=False, compare=False)
     related: Related | None = None
+    example: Example | None = field(default=None, compare=False)
 
     @property
     def severity(self) -> Severity:
@@ -73,6 +87,8 @@ class Diagnostic:
     def as_json(self) -> dict[str, object]:
         fields = ("code", "severity", "line", "column", "message", "help")
         record: dict[str, object] = {name: getattr(self, name) for name in fields}
+        if self.example:
+            record["example"] = self.example
         if self.related:
             start = self.related.span.start
             record["related"] = {
@@ -128,9 +144,15 @@ class Report:
         self._found = dict.fromkeys(found)
 
     def add(
-        self, code: str, span: Span, message: str, help: str, related: Related | None = None
+        self,
+        code: str,
+        span: Span,
+        message: str,
+        help: str,
+        related: Related | None = None,
+        example: Example | None = None,
     ) -> None:
-        self._found[Diagnostic(code, message, help, span, self.source, related)] = None
+        self._found[Diagnostic(code, message, help, span, self.source, related, example)] = None
 
     def __len__(self) -> int:
         return len(self._found)

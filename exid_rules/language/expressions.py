@@ -67,6 +67,7 @@ class Expressions:
         self.report = report
         self.unread = unread
         self.meanings: dict[str, Meaning] = {}
+        self.tests: list[p.Test] = []
         self._depth = self._deepest = 0
 
     def quoted(self, node: s.Node) -> str:
@@ -76,7 +77,7 @@ class Expressions:
         self._deepest = 0
         value = self.value(node)
         if isinstance(value, p.Unary | p.Fold | p.Compare | p.Not | p.AllOf | p.AnyOf):
-            value = cast(Value, p.Shared(value))
+            value = cast(Value, p.Shared(value, name))
         self.meanings[name] = Meaning(value, max(0, self._deepest - 1))
 
     def unknown(self, name: s.Name, what: str, known: Iterable[str]) -> None:
@@ -127,6 +128,8 @@ class Expressions:
         self._depth += 1
         value = self._value(node) if self._fits(node.span, 0) else None
         self._depth -= 1
+        if value and isinstance(node, s.Comparison | s.Membership | s.Junction):
+            self.tests.append(p.Test(cast(p.Condition, value), node.span))
         return value
 
     def _fits(self, span: Span, further: int) -> bool:

@@ -8,7 +8,7 @@ from exid_rules.language import syntax
 from exid_rules.language.diagnostics import Report
 from exid_rules.language.limits import LARGEST_WHOLE
 
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST_REAL = float(np.finfo(np.float32).max)
 
 
 def above(value: float | np.float32) -> np.float32:
@@ -29,7 +29,7 @@ def shortest(value: float | np.floating) -> str:
 
 
 def real_number(node: syntax.Number, report: Report) -> float | None:
-    if abs(node.value) > _LARGEST:
+    if abs(node.value) > LARGEST_REAL:
         message = "this number is too large to hold"
         report.add("bad-number", node.span, message, "Numbers go up to about 3e38.")
         return None

@@ -16,6 +16,7 @@ import numpy as np
 from exid_rules.language.diagnostics import Diagnostic
 from exid_rules.language.schema import Feature, Schema
 from exid_rules.language.source import Source, Span
+from exid_rules.language.syntax import File
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -36,11 +37,13 @@ OPERATIONS: dict[str, np.ufunc] = {
     "!=": np.not_equal,
 }
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
 @dataclass(frozen=True, eq=False)
 class Shared(Generic[T_co]):
     value: T_co
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +102,10 @@ class AnyOf:
 
 
 Condition = Compare | Not | AllOf | AnyOf | Shared["Condition"]
+Node = Number | Condition
 
 
-def nodes_in(*roots: Number | Condition) -> Iterator[Number | Condition]:
+def nodes_in(*roots: Node) -> Iterator[Node]:
     """The roots and every node below them, once each."""
     pending, seen = list(roots), set()
     while pending:
@@ -198,10 +202,24 @@ class Property:
     answer: Answer
     span: Span
 
+    @property
+    def nodes(self) -> list[Node]:
+        settings = () if isinstance(self.answer, bool) else self.answer.settings
+        return [self.condition, *(node for _, node in settings)]
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """A comparison as it was written, or a run of `and` or `or`."""
+
+    condition: Condition
+    span: Span
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
     source: Source
+    syntax: File
     schema: Schema
     tree: Tree
     rules: tuple[Rule, ...]
@@ -210,6 +228,8 @@ class Program:
     endings: tuple[Ending, ...]
     expectations: tuple[Expectation, ...]
     properties: tuple[Property, ...]
+    # Each comes after those inside it.
+    tests: tuple[Test, ...]
     # Where each feature, action, `let` and `param` is declared, if the file declares it.
     declared: Mapping[str, Span]
     diagnostics: tuple[Diagnostic, ...]
@@ -217,23 +237,28 @@ class Program:
     def line(self, span: Span) -> int:
         return self.source.line(span.start)
 
-    def features_in(self, *roots: Number | Condition) -> list[Feature]:
+    def features_in(self, *roots: Node) -> list[Feature]:
         names = {node.feature.name for node in nodes_in(*roots) if isinstance(node, Input)}
         return [feature for feature in self.schema.features if feature.name in names]
 
+    @property
+    def limit_nodes(self) -> list[Node]:
+        bounds = (node for bound in self.bounds for node in (bound.condition, bound.value))
+        return [*(ban.condition for ban in self.bans), *bounds]
+
+    @property
+    def deciding_nodes(self) -> list[Node]:
+        """Everything that the advice or the limits read."""
+        return [
+            *(arm.condition for arm in arms_in(self.tree) if arm.condition),
+            *(node for rule in self.rules for _, node in rule.advice.settings),
+            *self.limit_nodes,
+        ]
+
     @cached_property
     def limit_features(self) -> list[Feature]:
-        """The features that the limits read."""
-        return self.features_in(
-            *(ban.condition for ban in self.bans),
-            *(node for bound in self.bounds for node in (bound.condition, bound.value)),
-        )
+        return self.features_in(*self.limit_nodes)
 
     @cached_property
     def deciding_features(self) -> list[Feature]:
-        """The features that the advice or the limits read."""
-        return self.features_in(
-            *(arm.condition for arm in arms_in(self.tree) if arm.condition),
-            *(node for rule in self.rules for _, node in rule.advice.settings),
-            *map(Input, self.limit_features),
-        )
+        return self.features_in(*self.deciding_nodes)

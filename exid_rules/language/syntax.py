@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -258,3 +259,22 @@ class File:
 
     def of_kind(self, kind: type[T]) -> list[T]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
+
+
+def walk(*roots: Node) -> Iterator[Node]:
+    """The roots and every node below them, each before its own parts."""
+    pending: list[object] = [roots]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Node):
+            yield item
+            pending += reversed(vars(item).values())
+        elif type(item) is tuple:
+            pending += reversed(item)
+
+
+def names_in(*roots: Node) -> list[Name]:
+    """Every name but those of functions."""
+    nodes = list(walk(*roots))
+    functions = {node.function for node in nodes if isinstance(node, Call)}
+    return [node for node in nodes if isinstance(node, Name) and node not in functions]

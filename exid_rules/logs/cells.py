@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from exid_rules.language.schema import Feature
-from exid_rules.logs.log import Doubles
+from exid_rules.errors import ExidError
+from exid_rules.language.schema import Feature, fold
+from exid_rules.logs.log import Column, Doubles
 from exid_rules.logs.table import Table
 from exid_rules.states import MISSING_WORDS, complaint, read_word
 
@@ -33,6 +34,36 @@ def read_columns(
         else _words(table, table.column(place), feature, decimal)
         for place, feature in columns
     ]
+
+
+def describe_columns(table: Table, places: Sequence[int], decimal: str | None) -> list[Column]:
+    """A column counts as numbers if most of its cells look like one."""
+    texts = {at: table.column(at).str.replace_all("−", "-", literal=True) for at in places}
+    numeric = {at: text for at, text in texts.items() if _is_mostly_numbers(text)}
+    decimal = decimal or _decimal_mark(table, list(numeric.values()))
+
+    def described(place: int) -> Column:
+        name, cells, complaint = table.header[place], table.column(place), None
+        if place in numeric:
+            try:
+                values = _numbers(table, texts[place], Feature(name, "real", 0, name), decimal)
+                return Column(name, values[~np.isnan(values)], missing=int(np.isnan(values).sum()))
+            except ExidError as error:
+                complaint = str(error)
+        # Among words, `none` is more likely a category than an empty cell.
+        present = cells.filter(~cells.str.to_lowercase().is_in(list(MISSING_WORDS - {"none"})))
+        words = {fold(word): word for word in present.unique().sort(descending=True)}
+        return Column(
+            name, None, [words[key] for key in sorted(words)], len(cells) - len(present), complaint
+        )
+
+    return list(map(described, places))
+
+
+def _is_mostly_numbers(cells: pl.Series) -> bool:
+    present = cells.filter(~cells.str.to_lowercase().is_in(list(MISSING_WORDS)))
+    looks = present.str.contains(r"^[-+]?[.,]?[0-9][0-9.,'’\s]*([eE][-+]?[0-9]+)?$")
+    return 2 * int(looks.sum()) >= len(present)
 
 
 def _decimal_mark(table: Table, columns: Sequence[pl.Series]) -> str:

@@ -8,13 +8,14 @@ import numpy as np
 
 from exid_rules.errors import ExidError, listing
 from exid_rules.language.schema import Feature, Schema, fold
-from exid_rules.logs.cells import read_columns, read_identifiers
-from exid_rules.logs.log import Doubles, LogOptions, Origin, Rows
+from exid_rules.logs.cells import describe_columns, read_columns, read_identifiers
+from exid_rules.logs.log import Doubles, LogOptions, Origin, Outline, Rows
 from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
 from exid_rules.logs.table import Table, read_table
 from exid_rules.states import spellings_of
 
 _STATE_REMEDY = 'If it has another name, add `from "that name"` to its `state` line.'
+_ACTION_REMEDY = "Name the action's column with `--action`."
 # Names that others use for the optional columns. To read them would be a guess, so we only warn.
 _LOOKALIKES = {
     "terminated": ("done", "dones", "terminal", "terminals", "is_terminal"),
@@ -44,12 +45,49 @@ def read_states(
     return table.origin, np.stack(states, axis=1), kept
 
 
+def _decision_columns(
+    schema: Schema, actions: Sequence[Feature]
+) -> list[tuple[Sequence[str], str]]:
+    return [
+        *((spellings_of(feature, schema), _STATE_REMEDY) for feature in schema.entries),
+        *(([feature.column], _ACTION_REMEDY) for feature in actions),
+    ]
+
+
+def read_decisions(path: Path, schema: Schema, options: LogOptions) -> Rows:
+    actions = action_features(schema, options.action)
+    wanted = _decision_columns(schema, actions)
+    table = read_table(path, [name for names, _ in wanted for name in names])
+    columns = _placed(table, table.require(wanted), [*schema.entries, *actions])
+    states, taken = np.hsplit(
+        np.stack(read_columns(table, columns, options.decimal), 1), [schema.size]
+    )
+    zeros = np.zeros(len(states))
+    return Rows(table.origin, states, taken, zeros, names={"rewards": ""}, skipped=table.skipped)
+
+
+def read_outline(path: Path, options: LogOptions) -> Outline:
+    action = options.action or "action"
+    given = [name for name in (options.reward, options.cost, options.episode) if name]
+    roles = [action, *given, "action", "episode", *(name for _, name in SINGLE_COLUMNS.values())]
+    table = read_table(path, roles)
+    place, *_ = table.require([([action], _ACTION_REMEDY), *(([name], "") for name in given)])
+    if not len(table.cells):
+        raise ExidError(f"{path}: the log has no rows")
+    used = [at for at in map(table.find, roles) if at is not None]
+    unread = {*map(fold, roles), *(name for names in _LOOKALIKES.values() for name in names), ""}
+    names = [n for n in table.header if fold(n) not in unread and not fold(n).startswith("next_")]
+    places = table.require([([name], "") for name in names])
+    *candidates, taken = describe_columns(table, [*places, place], options.decimal)
+    notes = _unread_lookalikes(table, used, table.find(options.episode or "episode") is not None)
+    return Outline(candidates, [taken], is_vector=False, notes=tuple(notes))
+
+
 def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
     actions = action_features(schema, options.action)
     reward = options.cost or options.reward or "reward"
     wanted: list[tuple[Sequence[str], str]] = [
-        *((spellings_of(feature, schema), _STATE_REMEDY) for feature in schema.entries),
-        *(([feature.column], "Name the action's column with `--action`.") for feature in actions),
+        *_decision_columns(schema, actions),
         ([reward], "Name it with `--reward`, or with `--cost` if less is better."),
         *([([options.episode], "")] if options.episode else []),
     ]

@@ -69,6 +69,39 @@ class Rows:
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Decisions:
+    """Every row's state and action, in the file's order. Actions are as in a `Log`."""
+
+    origin: Origin
+    states: Floats
+    actions: NDArray[np.int64] | Floats
+    left_out: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a column holds, before anything is declared."""
+
+    name: str
+    numbers: Doubles | None
+    """Its values without the missing ones, or None if it holds text."""
+    words: list[str] = field(default_factory=list)
+    missing: int = 0
+    complaint: str | None = None
+    """Why a column that is mostly numbers is not all numbers."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    candidates: list[Column]
+    """The columns with no other role, which could be states."""
+    actions: list[Column]
+    is_vector: bool
+    """Whether the candidates are the entries of one array, so that none can be left out."""
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, repr=False)
 class Log:
     """Transitions, in order of episode and step."""

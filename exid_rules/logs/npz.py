@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from exid_rules.errors import ExidError, listing
 from exid_rules.files import naming
 from exid_rules.language.schema import Schema
-from exid_rules.logs.log import Doubles, LogOptions, Origin, Rows
+from exid_rules.logs.log import Column, Doubles, LogOptions, Origin, Outline, Rows
 
 _DAMAGE = (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
@@ -65,6 +65,27 @@ def read_states(
     archive = _Archive(path, ["observations", *keep])
     kept = {key: [str(value) for value in archive.shaped(key, 1)[:, 0]] for key in keep}
     return archive.origin, archive.numbers("observations", schema.size), kept
+
+
+def read_decisions(path: Path, schema: Schema, options: LogOptions) -> Rows:
+    archive = _Archive(path, ["observations", key := options.action or "actions"])
+    states = archive.numbers("observations", schema.size)
+    actions = archive.numbers(key, len(schema.components) or 1)
+    return Rows(archive.origin, states, actions, np.zeros(archive.count), names={"rewards": ""})
+
+
+def read_outline(path: Path, options: LogOptions) -> Outline:
+    archive = _Archive(path, ["observations", actions := options.action or "actions"])
+    if not archive.count:
+        raise ExidError(f"{path}: the log has no rows")
+
+    def columns(key: str, stem: str) -> list[Column]:
+        return [
+            Column(f"{stem}_{at}", values[~np.isnan(values)], missing=int(np.isnan(values).sum()))
+            for at, values in enumerate(archive.numbers(key, archive.array(key)[0].size).T)
+        ]
+
+    return Outline(columns("observations", "obs"), columns(actions, "action"), is_vector=True)
 
 
 def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:

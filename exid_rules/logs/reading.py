@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Literal, Protocol, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError, StateError, counted, listing
 from exid_rules.evaluator import Floats
 from exid_rules.files import PathLike, naming
 from exid_rules.language.schema import Schema
 from exid_rules.logs.linking import link
-from exid_rules.logs.log import Doubles, Log, LogOptions, Origin, Rows
+from exid_rules.logs.log import Decisions, Doubles, Log, LogOptions, Origin, Outline, Rows
+from exid_rules.logs.validation import incomplete_rows
 from exid_rules.ruleset import RuleSet
 from exid_rules.states import as_states
 
@@ -23,6 +25,11 @@ FORMATS = {".npz": "exid_rules.logs.npz"}
 
 class LogFormat(Protocol):
     def read_rows(self, path: Path, schema: Schema, options: LogOptions) -> Rows: ...
+
+    def read_decisions(self, path: Path, schema: Schema, options: LogOptions) -> Rows:
+        """States and actions alone. The rewards are zeros."""
+
+    def read_outline(self, path: Path, options: LogOptions) -> Outline: ...
 
     def read_states(
         self, path: Path, schema: Schema, decimal: str | None, keep: Sequence[str]
@@ -44,6 +51,30 @@ def read_states(
         return origin, as_states(schema, values), kept
     except StateError as error:
         raise origin.located(error) from None
+
+
+def read_outline(path: Path, options: LogOptions) -> Outline:
+    return _format_of(path).read_outline(path, options)
+
+
+def read_decisions(path: Path, schema: Schema, options: LogOptions) -> Decisions:
+    rows = _format_of(path).read_decisions(path, schema, options)
+    kept = ~incomplete_rows(rows, schema, options)
+    if not kept.any():
+        raise ExidError(f"{path}: the log has no {'whole ' * bool(len(kept))}rows")
+    left_out = {**rows.skipped, "with a missing value": int((~kept).sum())}
+    return Decisions(
+        Origin(rows.origin.name, rows.origin.rows[kept]),
+        rows.states[kept].astype(np.float32),
+        _as_actions(schema, rows.actions[kept]),
+        {why: count for why, count in left_out.items() if count},
+    )
+
+
+def _as_actions(schema: Schema, logged: Doubles) -> NDArray[np.int64] | Floats:
+    if not schema.actions:
+        return logged.astype(np.float32)
+    return (logged == [label.code for label in schema.actions]).argmax(axis=1)
 
 
 def read_log(
@@ -73,14 +104,13 @@ def read_log(
             "episode; if each row is a whole episode, use `--last-row terminal`"
         )
     actions = rows.actions[links.rows]
-    is_taken = actions == [label.code for label in schema.actions] if schema.actions else None
     with naming(path), open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return Log(
         schema=schema,
         origin=Origin(rows.origin.name, rows.origin.rows[links.rows]),
         states=rows.states[links.rows].astype(np.float32),
-        actions=actions.astype(np.float32) if is_taken is None else is_taken.argmax(axis=1),
+        actions=_as_actions(schema, actions),
         rewards=(rows.rewards[links.rows] * (-1 if cost else 1)).astype(np.float32),
         next_states=links.next_states.astype(np.float32),
         terminated=links.terminated,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.answers import show_advice
+from exid_rules.answers import show_actions
 from exid_rules.evaluator import Floats
 from exid_rules.language.numbers import shortest
 from exid_rules.policy.policy import Policy
@@ -39,7 +39,8 @@ def actions_with_reasons(policy: Policy, states: Floats) -> dict[str, list[Any]]
         if follows[row]:
             reason = f"follows line {line}"
         elif line:
-            reason = f"overrules line {line}, which advises {show_advice(schema, decision, row)}"
+            advice = show_actions(schema, decision.actions[row])
+            reason = f"overrules line {line}, which advises {advice}"
         else:
             reason = "no rule applies"
         return reason + "; a limit narrows the choice" * bool(limited[row])

@@ -88,10 +88,7 @@ class Problem:
 
     @cached_property
     def breaks_limit(self) -> Mask:
-        actions, decision = self.log.actions, self.decision
-        if self.rules.schema.components:
-            return np.any((actions < decision.low) | (actions > decision.high), axis=1)
-        return decision.forbidden[np.arange(len(actions)), actions.astype(int)]
+        return self.decision.excludes(self.log.actions)
 
     @cached_property
     def teacher(self) -> Network:

@@ -1,0 +1,67 @@
+"""What a given rule would advise, whether or not it is the one that decides."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.analysis.encoding import Encoding
+from exid_rules.analysis.formulas import TRUE, Formula, any_of, negation
+from exid_rules.evaluator import Decision, Evaluator, Floats, Frame, Ints, Mask
+from exid_rules.language.program import Rule
+
+
+def asked(evaluator: Evaluator, states: Floats, numbers: Ints) -> NDArray[Any]:
+    """Each row's own rule's advice before the limits, shaped as `Decision.actions`."""
+    program = evaluator.program
+    if not program.schema.components:
+        return evaluator.advice[numbers]
+    values = np.full((len(states), len(program.schema.components)), np.nan, np.float32)
+    for number in np.unique(numbers[numbers > 0]):
+        frame = Frame(states[rows := numbers == number])
+        for component, node in program.rules[number - 1].advice.settings:
+            with np.errstate(all="ignore"):
+                value = frame.number(node)
+            whole = program.schema.components[component].whole
+            values[rows, component] = np.rint(value) if whole else value
+    return values
+
+
+def limited(advice: NDArray[Any], decision: Decision) -> NDArray[Any]:
+    if advice.dtype == bool:
+        return advice & ~decision.forbidden
+    return advice.clip(decision.low, decision.high)
+
+
+def unlike(first: NDArray[Any], second: NDArray[Any]) -> Mask:
+    """The rows that differ. An unset component equals an unset one."""
+    return np.any((first != second) & ((first == first) | (second == second)), axis=1)
+
+
+def is_limited(encoding: Encoding, rule: Rule) -> Formula:
+    """The limits, or a component's range, change the rule's advice."""
+    values = [(at, encoding.asked(at, node)) for at, node in rule.advice.settings]
+    return any_of(
+        [
+            *(encoding.forbidden[action] for action in rule.advice.actions),
+            *(encoding.clipped(at, value) != value for at, value in values),
+        ]
+    )
+
+
+def advise_unlike(encoding: Encoding, first: Rule, second: Rule) -> Formula:
+    """The two rules' advice differs, after the limits."""
+    one, other = dict(first.advice.settings), dict(second.advice.settings)
+    if one.keys() != other.keys():
+        return TRUE
+    disputed = set(first.advice.actions) ^ set(second.advice.actions)
+    return any_of(
+        [
+            *(negation(encoding.forbidden[action]) for action in disputed),
+            *(
+                encoding.clipped(at, encoding.asked(at, one[at]))
+                != encoding.clipped(at, encoding.asked(at, other[at]))
+                for at in one
+            ),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""The author's tools: what `check`, `test`, `coverage`, `diff` and `init` work out."""

@@ -1,0 +1,76 @@
+"""Splits the range by who knows of it, the rules or the log, and describes where neither does."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from exid_rules.analysis.encoding import Encoding
+from exid_rules.analysis.regions import Gaps, Region
+from exid_rules.analysis.search import Search, States
+from exid_rules.evaluator import Floats, Mask
+from exid_rules.language import program as p
+from exid_rules.language.schema import Feature, Schema
+from exid_rules.ruleset import RuleSet
+from exid_rules.states import as_example
+
+MOST_REGIONS = 3
+_STATES = 40_000
+_SEEDS = 8
+_MOST_LINES = 25
+
+
+def near_log(schema: Schema, logged: Floats, states: Floats, reach: float) -> Mask:
+    """Whether one row has the same flags and categories, and is within `reach` of each range."""
+    from scipy.spatial import KDTree
+
+    if not schema.features:
+        return np.ones(len(states), bool)
+    named = [feature.index for feature in schema.features]
+    widths = np.array([f.extent[1] - f.extent[0] for f in schema.features])
+    is_number = [feature.kind in {"real", "integer"} for feature in schema.features]
+    units = np.where(is_number & (widths > 0), widths * reach, 0.5)
+    tree = KDTree(np.unique(logged[:, named], axis=0) / units)
+    return tree.query(states[:, named] / units, p=np.inf, distance_upper_bound=1 + 1e-6)[0] < np.inf
+
+
+def _round_lines(feature: Feature) -> Iterator[p.Compare]:
+    """Tests at round numbers across a feature's range, for a region's sides to stop at."""
+    low, high = feature.extent
+    if low < high:
+        power = 10 ** np.floor(np.log10((high - low) / _MOST_LINES))
+        step = next(power * m for m in (1, 2, 5, 10) if (high - low) / (power * m) <= _MOST_LINES)
+        for count in np.arange(np.ceil(low / step), np.floor(high / step) + 1):
+            yield p.Compare(">=", p.Input(feature), p.Constant(np.float32(count * step)))
+
+
+def blind_spots(rules: RuleSet, logged: Floats, reach: float) -> dict[str, Any]:
+    schema, program = rules.schema, rules.program
+    lines = [line for feature in schema.features for line in _round_lines(feature)]
+    search = Search([program], lines)
+    gaps = Gaps(search, rules.evaluator, Encoding(program, search.space), lines)
+    states = States(rules.sample(min(_STATES, 20_000_000 // schema.size)))
+    silent, near = gaps.is_uncovered(states), near_log(schema, logged, states.values, reach)
+    avoided, left = States(np.vstack([logged, states.values[silent & near]])), silent & ~near
+
+    def gain(region: Region) -> int:
+        return int((states.comes_out(region.condition) & left).sum())
+
+    regions = []
+    for _ in range(MOST_REGIONS):
+        grown = [gaps.grown(seed, avoided) for seed in states.values[left][:_SEEDS]]
+        if best := max(filter(None, grown), key=gain, default=None):
+            inside = states.comes_out(best.condition)
+            example = as_example(schema.features, best.example)
+            regions.append({"condition": best.text, "share": inside.mean(), "example": example})
+            left = left & ~inside
+    split = {
+        "rules_and_log": ~silent & near,
+        "rules_only": ~silent & ~near,
+        "log_only": silent & near,
+        "neither": silent & ~near,
+    }
+    return {
+        "split": {name: float(where.mean()) for name, where in split.items()},
+        "neither": sorted(regions, key=lambda region: -region["share"]),
+    }

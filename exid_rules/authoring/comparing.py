@@ -1,0 +1,148 @@
+"""`diff`: whether two rule files decide alike. Declarations are matched by name."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.analysis.advice import unlike
+from exid_rules.analysis.encoding import Encoding
+from exid_rules.analysis.formulas import Formula, all_of, any_of, negation
+from exid_rules.analysis.prover import NoState
+from exid_rules.analysis.search import Search, States
+from exid_rules.answers import show_actions
+from exid_rules.authoring.declarations import on_common_ground
+from exid_rules.errors import listing
+from exid_rules.evaluator import Evaluator, Floats, Mask
+from exid_rules.language.diagnostics import Example
+from exid_rules.language.numbers import shortest
+from exid_rules.language.program import AnyOf, Program
+from exid_rules.states import as_example, show_state
+
+SECONDS = 20.0
+MOST_EXAMPLES = 5
+_UNIFORM_STATES = 100_000
+
+
+@dataclass(frozen=True)
+class Difference:
+    where: str
+    state: Example
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    differences: list[Difference]
+    share: float | None
+    """Of the range, if there is one."""
+    is_undecided: bool
+    is_exact: bool
+
+
+def _ending(program: Program) -> AnyOf:
+    return AnyOf(tuple(ending.condition for ending in program.endings))
+
+
+def _behaviour(evaluator: Evaluator, states: States, names: Sequence[str]) -> NDArray[Any]:
+    """One row for each state, of all that a file says about it, with actions in this order."""
+    trace, schema = states.trace(evaluator), evaluator.program.schema
+    decision = trace.decision
+    own = [action.name for action in schema.actions or schema.components]
+    blocks = [decision.actions, decision.forbidden]
+    blocks = [decision.actions, decision.low, decision.high] if schema.components else blocks
+    padded = (np.pad(block, [(0, 0), (0, 1)]) for block in blocks)
+    columns = [own.index(name) if name in own else -1 for name in names]
+    said = np.hstack([block[:, columns] for block in padded]).astype(np.float32)
+    said[~trace.sound] = np.nan
+    return np.column_stack([said, states.comes_out(_ending(evaluator.program))])
+
+
+def changed_rows(evaluators: Sequence[Evaluator], states: Sequence[States]) -> Mask:
+    """Where two files differ, each on the same rows as it reads them."""
+    schemas = [evaluator.program.schema for evaluator in evaluators]
+    names = sorted({a.name for schema in schemas for a in schema.actions or schema.components})
+    return unlike(*map(partial(_behaviour, names=names), evaluators, states))
+
+
+def _differs(old: Encoding, new: Encoding) -> Formula:
+    def pairs() -> Iterator[Formula]:
+        for first, second in zip(
+            [*old.advised, *old.forbidden], [*new.advised, *new.forbidden], strict=True
+        ):
+            yield first != second
+        names = [component.name for component in new.program.schema.components]
+        for at, component in enumerate(old.program.schema.components):
+            other = names.index(component.name)
+            (given, value), (also_given, also) = old.settings[at], new.settings[other]
+            yield from (given != also_given, all_of([given, value != also]))
+            yield from (
+                a != b for a, b in zip(old.intervals[at], new.intervals[other], strict=True)
+            )
+
+    ends = [encoding.comes_out(_ending(encoding.program), True) for encoding in (old, new)]
+    answered = all_of([old.sound, any_of(pairs())])
+    return any_of([answered, negation(old.sound == new.sound), ends[0] != ends[1]])
+
+
+def compare(old: Program, new: Program, seconds: float = SECONDS) -> Comparison:
+    """Over the union of the two files' ranges."""
+    programs = on_common_ground(old, new)
+    evaluators, endings = list(map(Evaluator, programs)), list(map(_ending, programs))
+    search = Search(programs, endings, seconds, _UNIFORM_STATES)
+    features = programs[0].features_in(*endings, *(n for p in programs for n in p.deciding_nodes))
+
+    def changed(states: States) -> Mask:
+        return changed_rows(evaluators, [states, states])
+
+    def kinds(states: States) -> NDArray[np.int64]:
+        """Which rule matches in each file. It tells one difference from another."""
+        first, second = (states.trace(e).matched.astype(np.int64) for e in evaluators)
+        return first * (len(new.rules) + 1) + second
+
+    def described(state: Floats) -> Difference:
+        kind = kinds(States(state[None]))
+        state = search.rounded(state, lambda states: changed(states) & (kinds(states) == kind))
+        said = [_said(evaluator, state) for evaluator in evaluators]
+        kept = [at for at, (a, b) in enumerate(zip(*said, strict=True)) if not at or a != b]
+        before, after = ("; ".join(parts[at] for at in kept) for parts in said)
+        return Difference(show_state(features, state), as_example(features, state), before, after)
+
+    found = search.find(changed, lambda: _differs(*(Encoding(p, search.space) for p in programs)))
+    rows = np.flatnonzero(mask := changed(search.pool))
+    _, firsts, groups = np.unique(kinds(search.pool)[rows], return_index=True, return_inverse=True)
+    largest = np.argsort(-np.bincount(groups, search.shares[rows]), kind="stable")[:MOST_EXAMPLES]
+    states = list(search.pool.values[rows[firsts[largest]]])
+    states = states or ([] if isinstance(found, NoState) else [found])
+    has_ranges = not any(feature.lacks_range for feature in features)
+    return Comparison(
+        list(map(described, states)),
+        search.share(mask) if has_ranges else None,
+        found is NoState.UNDECIDED,
+        search.is_exact(),
+    )
+
+
+def _said(evaluator: Evaluator, state: Floats) -> tuple[str, str, str]:
+    """The advice, the limits and the ending, in words."""
+    program, states = evaluator.program, States(state[None])
+    schema, trace = program.schema, states.trace(evaluator)
+    decision = trace.decision
+    advice = show_actions(schema, decision.actions[0])
+    advice += f" (line {decision.line[0]})" * bool(decision.covered[0])
+    if not trace.sound[0]:
+        line = trace.fault_line[0]
+        advice = f"line {line} divides by zero" if line else "the limits leave no action"
+    forbidden = [schema.actions[action].name for action in np.flatnonzero(decision.forbidden[0])]
+    ranges = sorted(
+        f"{part.name} in [{shortest(low)}, {shortest(high)}]"
+        for part, low, high in zip(
+            schema.components, decision.low[0], decision.high[0], strict=True
+        )
+    )
+    limits = f"allows {listing(ranges)}" if ranges else f"forbids {listing(forbidden) or 'nothing'}"
+    return advice, limits, "ends" if states.comes_out(_ending(program))[0] else "does not end"

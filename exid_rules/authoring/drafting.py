@@ -1,0 +1,106 @@
+"""Proposes declarations from what a log holds."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from exid_rules.authoring.starter import MOST_NAMED_ENTRIES, Draft, round_range
+from exid_rules.errors import ExidError, counted, listing
+from exid_rules.language.limits import LARGEST_WHOLE
+from exid_rules.language.numbers import LARGEST_REAL
+from exid_rules.language.schema import Component, Feature, Label, Schema, fold
+from exid_rules.logs.log import Column, LogOptions
+from exid_rules.logs.reading import read_outline
+from exid_rules.states import TRUTH_WORDS
+
+MOST_CATEGORIES = 20
+_IDENTIFIER = re.compile(r"(.*_)?(id|index)|unnamed:_\d+")
+
+
+class _Unfit(Exception):
+    """Why a column cannot be declared."""
+
+
+def draft_from_log(path: Path, options: LogOptions) -> Draft:
+    outline = read_outline(path, options)
+    features, notes = list[Feature](), list(outline.notes)
+    for column in outline.candidates:
+        try:
+            if _IDENTIFIER.fullmatch(fold(column.name)):
+                raise _Unfit("it looks like an identifier")
+            features.append(_feature(column, len(features)))
+        except _Unfit as reason:
+            if outline.is_vector:
+                raise ExidError(f"{path}: `{column.name}` cannot be declared: {reason}") from None
+            notes.append(f"`{column.name}` is left out: {reason}.")
+            continue
+        if column.missing:
+            cells = counted(column.missing, "row")
+            notes.append(f"`{column.name}` is missing in {cells}: train with `--drop-missing`.")
+    if not features:
+        raise ExidError("\n".join([f"{path}: no column can be a state", *notes]))
+    schema = Schema(tuple(features), len(features))
+    if outline.is_vector and len(features) > MOST_NAMED_ENTRIES:
+        schema = replace(schema, features=())
+        notes.append("Name the entries that your rules need, as in `state speed in [0, 9] at 3`.")
+    try:
+        schema = _with_actions(schema, outline.actions)
+    except _Unfit as reason:
+        names = listing(f"`{column.name}`" for column in outline.actions)
+        raise ExidError(f"{path}: {names} cannot be the action: {reason}") from None
+    heading = [
+        f"Proposed from {path.name}. The ranges are the log's: widen them to all that can happen.",
+        "Delete each state that is known only after the decision, or it will leak into the policy.",
+    ]
+    return Draft(schema, heading, notes)
+
+
+def _labels(words: list[str]) -> tuple[Label, ...]:
+    if len(words) > MOST_CATEGORIES:
+        raise _Unfit(f"it holds text, of {len(words):,} kinds")
+    if any(sign in word for word in words for sign in '"\n'):
+        raise _Unfit("a value has a quotation mark or a line break")
+    return tuple(Label(word, code, word) for code, word in enumerate(words))
+
+
+def _feature(column: Column, index: int) -> Feature:
+    if '"' in column.name:
+        raise _Unfit("its name has a quotation mark")
+    feature = Feature(column.name, "real", index, " ".join(column.name.split()))
+    values = column.numbers
+    if values is None:
+        if {fold(word) for word in column.words} <= {*TRUTH_WORDS, "0", "1"}:
+            return replace(feature, kind="flag", range=(0, 1))
+        if column.complaint:
+            raise _Unfit(column.complaint)
+        return replace(feature, kind="category", categories=_labels(column.words))
+    if not len(values):
+        raise _Unfit("it is empty")
+    low, high = float(values.min()), float(values.max())
+    if max(-low, high) > LARGEST_REAL / 2:
+        raise _Unfit("a value is infinite or too large")
+    if (values % 1).any() or max(-low, high) > LARGEST_WHOLE:
+        return replace(feature, range=round_range(low, high))
+    return replace(feature, kind="flag" if (low, high) == (0, 1) else "integer", range=(low, high))
+
+
+def _with_actions(schema: Schema, columns: list[Column]) -> Schema:
+    first = columns[0]
+    if first.numbers is None:
+        return replace(schema, actions=_labels(first.words))
+    features = [_feature(column, 0) for column in columns]
+    codes = np.unique(first.numbers)
+    if len(columns) == 1 and features[0].kind != "real" and len(codes) <= MOST_CATEGORIES:
+        labels = (Label(str(code), code, str(code)) for code in map(int, codes))
+        return replace(schema, actions=tuple(labels))
+    taken = {fold(feature.name) for feature in schema.features}
+    names = [
+        n if (n := fold(f.name)).isidentifier() and n not in taken else "amount" for f in features
+    ]
+    parts = (
+        Component(n, f.kind != "real", f.range or (0, 0))
+        for n, f in zip(names, features, strict=True)
+    )
+    return replace(schema, components=tuple(parts))

@@ -1,0 +1,115 @@
+"""`init`: a starter rule file, ready to compile."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+
+import numpy as np
+
+from exid_rules.errors import printable
+from exid_rules.language.numbers import shortest
+from exid_rules.language.printing import show_component, show_feature, show_labels
+from exid_rules.language.schema import Feature, Label, Schema, fold
+from exid_rules.language.tokens import RESERVED
+
+# A longer vector is declared by its length, and the author names the entries that matter.
+MOST_NAMED_ENTRIES = 32
+_RESERVED_WORDS = {kind.strip("_").lower() for kind in RESERVED}
+
+
+@dataclass
+class Draft:
+    """Declarations whose names are still as the log or the environment spells them."""
+
+    schema: Schema
+    heading: list[str]
+    notes: list[str] = field(default_factory=list)
+
+
+def round_range(low: float, high: float) -> tuple[float, float]:
+    """Widened to two significant digits of its width."""
+    digits = 1 - int(np.floor(np.log10((high - low) or abs(high) or 1)))
+    ends = []
+    for value, way in (low, -1), (high, 1):
+        near = round(value, digits)
+        is_inside = way * (np.float32(near) - np.float32(value)) < 0
+        ends.append(round(near + way * 10.0**-digits, digits) if is_inside else near)
+    return ends[0], ends[1]
+
+
+def _identifier(text: str, taken: set[str], stem: str) -> str:
+    """A new name like `text`. `stem` goes before one that could not stand alone."""
+    text = re.sub(r"^-(?=\d)", "minus_", unicodedata.normalize("NFKC", text).strip())
+    name = "_".join(re.findall(r"[^\W_]+", text.lower()))
+    if not name or name[0].isdigit() or name in _RESERVED_WORDS:
+        name = f"{stem}_{name}".rstrip("_")
+    choices = chain([name], (f"{name}_{number}" for number in count(2)))
+    name = next(choice for choice in choices if fold(choice) not in taken)
+    taken.add(fold(name))
+    return name
+
+
+def _named(schema: Schema) -> Schema:
+    taken = {fold(part.name) for part in schema.components}
+    features = [replace(f, name=_identifier(f.name, taken, "value")) for f in schema.features]
+
+    def labels(written: Sequence[Label], stem: str) -> tuple[Label, ...]:
+        names: list[str] = []
+        for label in written:
+            others = [*names, *(other.text for other in written if other is not label)]
+            names.append(_identifier(label.name, taken | set(map(fold, others)), stem))
+        # A log's bare code is matched as a code, and its other spellings whatever their case.
+        return tuple(
+            Label(name, old.code, name if old.text.lower() in {name, str(old.code)} else old.text)
+            for name, old in zip(names, written, strict=True)
+        )
+
+    features = [
+        replace(
+            f,
+            column=f.name if f.column.lower() == f.name else f.column,
+            categories=labels(f.categories, f.name),
+        )
+        for f in features
+    ]
+    return replace(schema, features=tuple(features), actions=labels(schema.actions, "action"))
+
+
+def _first_test(feature: Feature) -> str:
+    if feature.categories:
+        return f"{feature.name} == {feature.categories[0].name}"
+    middle = sum(feature.range or (0, 0)) / 2
+    return feature.name + f" < {shortest(float(f'{middle:.2g}'))}" * (feature.kind != "flag")
+
+
+def starter_text(draft: Draft) -> str:
+    schema = _named(draft.schema)
+    placed = any(feature.index != at for at, feature in enumerate(schema.features))
+    top = [f'environment "{schema.environment}"'] * bool(schema.environment)
+    if schema.is_partly_named:
+        top.append(
+            f"observation {schema.size}" + f": {schema.unnamed_kind}" * bool(schema.unnamed_kind)
+        )
+    declarations = [show_feature(feature, placed) for feature in schema.features]
+    declarations += [f"actions {show_labels(schema.actions)}"] * bool(schema.actions)
+    declarations += map(show_component, schema.components)
+    test = _first_test(schema.features[0]) if schema.features else "true"
+    if schema.actions:
+        advice, forbidden = schema.actions[0].name, schema.actions[-1].name
+    else:
+        part = schema.components[0]
+        advice, forbidden = (f"{part.name} {sign} {shortest(part.range[0])}" for sign in "=>")
+    guide = [
+        "Write your rules below. The first that matches decides. They need not cover everything.",
+        "Advice, which the log may overrule, and a hard limit, which nothing does, look like this:",
+        f"if {test} -> {advice}",
+        f"never {forbidden} if {test}",
+    ]
+    parts = [_comments(draft.heading) + top, declarations, _comments(draft.notes), _comments(guide)]
+    return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
+
+
+def _comments(lines: Sequence[str]) -> list[str]:
+    return [f"# {printable(line)}".rstrip() for line in lines]

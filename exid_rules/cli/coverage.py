@@ -1,0 +1,143 @@
+"""`exid-rules coverage`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.authoring.coverage import measure_coverage
+from exid_rules.authoring.tree import tree_lines
+from exid_rules.cli import options, output
+from exid_rules.errors import counted, listing, percent
+from exid_rules.logs.log import LogOptions
+from exid_rules.logs.reading import read_decisions
+from exid_rules.ruleset import RuleSet, load
+
+_MOST_ROWS = 10
+
+
+def _pairs(_: click.Context, __: click.Parameter, groups: tuple[str, ...]) -> dict[str, str]:
+    pairs = [item.partition("=") for item in options.comma_separated(groups)]
+    if not all(equals for _, equals, _ in pairs):
+        raise click.BadParameter("write NAME=VALUE")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+@click.command("coverage")
+@click.argument("rules_path", metavar="RULES", type=options.PATH)
+@click.argument("log_path", metavar="[LOG]", type=options.PATH, required=False)
+@click.option("--tree", is_flag=True, help="Lay the rules out as their decision tree.")
+@click.option(
+    "--plot", type=options.PATH, metavar="FILE", help="Draw the regions in a .png, .svg or .pdf."
+)
+@click.option("--features", metavar="X,Y", help="The plot's axes.  [default: the first two read]")
+@click.option(
+    "--at",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_pairs,
+    help="Hold another state here in the plot.  [default: its median]",
+)
+@click.option(
+    "--reach",
+    metavar="SHARE",
+    type=options.share,
+    default="5%",
+    show_default=True,
+    help="A state is near the log if a row is within this much of each range.",
+)
+@options.known_environment
+@options.as_json
+@options.log_columns
+def command(
+    rules_path: Path,
+    log_path: Path | None,
+    tree: bool,
+    plot: Path | None,
+    features: str | None,
+    at: dict[str, str],
+    reach: float,
+    env: str | None,
+    as_json: bool,
+    **columns: Any,
+) -> None:
+    """Show what each rule decides, and where neither the rules nor a log know anything."""
+    axes = options.comma_separated([features or ""])
+    if plot and plot.suffix.lower() not in {".png", ".svg", ".pdf"}:
+        raise click.UsageError("--plot takes a file that ends in .png, .svg or .pdf")
+    if len(axes) > 2 or ((axes or at) and not plot):
+        raise click.UsageError("--features takes two states, and it and --at go with --plot")
+    if not reach:
+        raise click.UsageError("--reach must be above 0")
+    rules = load(rules_path, env=env)
+    output.print_diagnostics(rules.diagnostics)
+    log = read_decisions(log_path, rules.schema, LogOptions(**columns)) if log_path else None
+    rules = rules.with_ranges_from(log.states) if log else rules
+    report = measure_coverage(rules, log, reach)
+    if plot:
+        from exid_rules.authoring.plot import plot_regions
+
+        plot_regions(plot, rules, log, axes, at)
+    if as_json:
+        output.print_json(
+            report | ({"tree": [t for t, _ in tree_lines(rules.program)]} if tree else {})
+        )
+        return
+    _print_rules(rules, report, tree)
+    if log:
+        _print_log(report, reach)
+    if plot:
+        click.echo(f"\nThe plot is in {plot}")
+
+
+def _print_rules(rules: RuleSet, report: dict[str, Any], as_tree: bool) -> None:
+    has_log, numbered = "log" in report, [report["uncovered"], *report["rules"]]
+    heads = ["line", "of range", *["logged rows", "log agrees", "out of range"] * has_log]
+
+    def cells(number: int | None) -> list[str]:
+        if number is None:
+            return [""] * len(heads)
+        row = numbered[number]
+        logged = (
+            [f"{row['rows']:,}", percent(row["agreement"]), f"{row['out_of_range']:,}"]
+            if has_log
+            else []
+        )
+        return [row.get("line", ""), percent(row["share"]), *logged]
+
+    flat = [
+        *((row["text"], number) for number, row in enumerate(report["rules"], 1)),
+        ("uncovered", 0),
+    ]
+    rows = [
+        [*cells(number), text] for text, number in (tree_lines(rules.program) if as_tree else flat)
+    ]
+    output.print_table([[*heads, "rule"], *rows], ">" * len(heads) + "<")
+    about = "" if report["exact"] else "about "
+    click.echo(f"\nThe rules cover {about}{percent(report['coverage'])} of the range.")
+
+
+def _print_log(report: dict[str, Any], reach: float) -> None:
+    log, broken = report["log"], report["broken_limits"]
+    covered = log["rows"] - report["uncovered"]["rows"]
+    agreement = f", and the log agrees in {percent(log['agreement'])} of those" * bool(covered)
+    click.echo(f"They decide {covered:,} of {counted(log['rows'], 'logged row')}{agreement}.")
+    for reason, count in log["left_out"].items():
+        click.echo(f"{counted(count, 'row')} left out: {reason}.")
+    click.echo(f"\nWho knows about the range (the log, within {reach * 100:g}% of a row):")
+    split = [
+        (" ", percent(share), name.replace("_", " ")) for name, share in report["split"].items()
+    ]
+    output.print_table(split, "<><")
+    if report["neither"]:
+        click.echo("\nThe largest regions that neither knows, which need a rule most:")
+        regions = [(" ", percent(r["share"]), r["condition"]) for r in report["neither"]]
+        output.print_table(regions, "<><")
+    if broken:
+        click.echo(f"\n{counted(len(broken), 'logged row')} broke a limit:")
+        for each in broken[:_MOST_ROWS]:
+            click.echo(
+                f"   row {each['row']}: `{each['action']}`, against line {listing(each['lines'])}"
+            )
+        if len(broken) > _MOST_ROWS:
+            click.echo(f"   and {len(broken) - _MOST_ROWS:,} more; `--json` has them all")

@@ -1,0 +1,93 @@
+"""`exid-rules diff`"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.analysis.search import States
+from exid_rules.authoring.comparing import SECONDS, Comparison, changed_rows, compare
+from exid_rules.authoring.declarations import changes
+from exid_rules.cli import options, output
+from exid_rules.errors import counted, listing, percent, printable
+from exid_rules.evaluator import Evaluator
+from exid_rules.language.checker import check_source
+from exid_rules.language.program import Program
+from exid_rules.logs.reading import read_states
+from exid_rules.ruleset import read_source
+
+
+@click.command("diff")
+@click.argument("old_path", metavar="OLD", type=options.PATH)
+@click.argument("new_path", metavar="NEW", type=options.PATH)
+@click.argument("log_path", metavar="[LOG]", type=options.PATH, required=False)
+@click.option("--log", "named_log", type=options.PATH, hidden=True)
+@options.known_environment
+@options.decimal
+@options.time_limit(SECONDS)
+@options.as_json
+def command(
+    old_path: Path,
+    new_path: Path,
+    log_path: Path | None,
+    named_log: Path | None,
+    env: str | None,
+    decimal: str | None,
+    seconds: float,
+    as_json: bool,
+) -> None:
+    """Prove two rule files equivalent, or show states on which they differ.
+
+    Advice, limits and endings all count. With a LOG, it also counts the rows that change. The exit
+    status is 0 only if the files are proved equivalent.
+    """
+    old, new = (check_source(read_source(path), env) for path in (old_path, new_path))
+    log_path = log_path or named_log
+    log = _log_changes([old, new], log_path, decimal) if log_path else None
+    result, declarations = compare(old, new, seconds), list(changes(old.schema, new.schema))
+    differs = bool(result.differences or (log and log["changed"]))
+    if as_json:
+        output.print_json(
+            {
+                "equivalent": None if result.is_undecided and not differs else not differs,
+                "exact": result.is_exact,
+                "share": result.share,
+                "differences": [
+                    {"state": each.state, "old": each.old, "new": each.new}
+                    for each in result.differences
+                ],
+                "declarations": declarations,
+                "log": log,
+            }
+        )
+    else:
+        _print(result, declarations, log)
+    sys.exit(int(differs or result.is_undecided))
+
+
+def _log_changes(programs: list[Program], path: Path, decimal: str | None) -> dict[str, Any]:
+    origins, states, _ = zip(*(read_states(path, p.schema, decimal) for p in programs), strict=True)
+    changed = changed_rows(list(map(Evaluator, programs)), list(map(States, states)))
+    rows = origins[0].rows[changed].tolist()
+    return {"rows": len(changed), "changed": len(rows), "changed_rows": rows}
+
+
+def _print(result: Comparison, declarations: list[str], log: dict[str, Any] | None) -> None:
+    if result.differences:
+        share = f" on {percent(result.share, 1e-9)} of the range" * (result.share is not None)
+        click.echo(f"The files differ{share}.")
+    elif result.is_undecided:
+        click.echo("Could not decide: no difference was found, and the solver gave no proof.")
+    else:
+        caveat = "" if result.is_exact else ", up to rounding"
+        click.echo(f"The files are equivalent on every state in range{caveat}.")
+    for each in result.differences:
+        where = f"When {each.where}" if each.where else "In every state"
+        click.echo(f"\n{where}\n  old: {each.old}\n  new: {each.new}")
+    if declarations:
+        click.echo("\nDeclarations, which were matched by name:")
+        click.echo("\n".join(f"  {printable(change)}" for change in declarations))
+    if log:
+        which = f": row {listing(log['changed_rows'], most=5)}" * bool(log["changed"])
+        click.echo(f"\n{log['changed']:,} of {counted(log['rows'], 'logged row')} change{which}.")

@@ -1,0 +1,34 @@
+"""`exid-rules fmt`"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from exid_rules.cli import options, output
+from exid_rules.files import read_text, replace_file
+from exid_rules.language.formatter import formatted
+from exid_rules.language.limits import MOST_BYTES
+from exid_rules.language.source import Source
+
+
+@click.command("fmt")
+@click.argument("paths", metavar="RULES...", type=options.PATH, nargs=-1, required=True)
+@click.option("--check", is_flag=True, help="Change nothing, and fail if a file would change.")
+@options.as_json
+def command(paths: tuple[Path, ...], check: bool, as_json: bool) -> None:
+    """Lay rule files out, in place. Comments, line breaks and meaning are kept."""
+    changed = {}
+    for path in paths:
+        old = read_text(path, MOST_BYTES)
+        new = formatted(Source(old, str(path))).replace("\n", "\r\n" if "\r\n" in old else "\n")
+        if new != old:
+            changed[path] = new
+    for path, text in changed.items():
+        if not check:
+            replace_file(path, text.encode())
+        if not as_json:
+            click.echo(f"{path}: {'would be ' * check}reformatted")
+    if as_json:
+        output.print_json({"changed": list(map(str, changed))})
+    sys.exit(int(check and bool(changed)))

@@ -1,0 +1,50 @@
+"""`exid-rules init`"""
+
+import sys
+from contextlib import closing, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.authoring.drafting import draft_from_log
+from exid_rules.authoring.starter import Draft, starter_text
+from exid_rules.cli import options, output
+from exid_rules.language.environments import KNOWN_ENVIRONMENTS
+from exid_rules.logs.log import LogOptions
+from exid_rules.ruleset import parse
+
+
+@click.command("init")
+@click.argument("path", metavar="[LOG]", type=options.PATH, required=False)
+@options.simulator
+@options.as_json
+@options.log_columns
+def command(
+    path: Path | None, env: str | None, env_arguments: dict[str, Any], as_json: bool, **columns: Any
+) -> None:
+    """Print a starter rule file for a log or an environment, ready to compile."""
+    if path and not env:
+        draft = draft_from_log(path, LogOptions(**columns))
+    elif env and not path:
+        draft = _draft_from(env, env_arguments)
+    else:
+        raise click.UsageError("give a LOG or --env, but not both")
+    text = starter_text(draft)
+    parse(text, name="the proposed file")
+    if as_json:
+        output.print_json({"text": text, "notes": draft.notes})
+    else:
+        click.echo(text.encode(), nl=False)
+
+
+def _draft_from(env: str, arguments: dict[str, Any]) -> Draft:
+    name = env.rpartition(":")[2]
+    if known := KNOWN_ENVIRONMENTS.get(env):
+        return Draft(replace(known, environment=name), [])
+    from exid_trainer.environments.describing import draft_from_environment
+    from exid_trainer.environments.making import make_environment
+
+    with redirect_stdout(sys.stderr), closing(make_environment(env, arguments)) as simulator:
+        return draft_from_environment(simulator, name)

@@ -1,0 +1,15 @@
+"""`exid-rules lsp`"""
+
+import click
+
+from exid_rules.cli import options
+
+
+@click.command("lsp")
+@options.known_environment
+@click.option("--stdio", is_flag=True, hidden=True)
+def command(env: str | None, stdio: bool) -> None:
+    """Serve an editor over standard input and output."""
+    from exid_rules.lsp.server import make_server
+
+    make_server(env).start_io()

@@ -1,0 +1,161 @@
+"""Diagnostics, hover, completion, definitions and formatting, over the Language Server Protocol."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import z3
+from lsprotocol import types as t
+from pygls.lsp.server import LanguageServer
+
+from exid_rules import __version__
+from exid_rules.authoring.checking import check
+from exid_rules.language.diagnostics import Diagnostic, RulesError
+from exid_rules.language.formatter import formatted
+from exid_rules.language.source import Source, Span
+from exid_rules.language.tokens import CONTEXTUAL, RESERVED
+from exid_rules.lsp.symbols import Symbol, Symbols
+
+_PAUSE_SECONDS = 0.15
+_SECONDS_PER_QUESTION = 0.5
+_KEYWORDS = sorted(kind.strip("_").lower() for kind in CONTEXTUAL | RESERVED)
+_SEVERITIES = {
+    "error": t.DiagnosticSeverity.Error,
+    "warning": t.DiagnosticSeverity.Warning,
+    "info": t.DiagnosticSeverity.Information,
+}
+_KINDS = {
+    "state": t.CompletionItemKind.Field,
+    "let": t.CompletionItemKind.Variable,
+    "param": t.CompletionItemKind.Constant,
+    "type": t.CompletionItemKind.Enum,
+    "category": t.CompletionItemKind.EnumMember,
+    "action": t.CompletionItemKind.Function,
+}
+
+
+class _Document:
+    """One version of an open file. Clients count columns in their own units, often UTF-16."""
+
+    def __init__(self, server: LanguageServer, uri: str) -> None:
+        opened = server.workspace.get_text_document(uri)
+        self.uri, self.version, self.units = (
+            uri,
+            opened.version,
+            opened.position_codec.client_num_units,
+        )
+        self.source = Source(opened.source, opened.filename or uri)
+
+    def position(self, offset: int) -> t.Position:
+        line = self.source.line(offset)
+        return t.Position(
+            line - 1, self.units(self.source.text[self.source.line_span(line).start : offset])
+        )
+
+    def range(self, span: Span) -> t.Range:
+        return t.Range(self.position(span.start), self.position(span.end))
+
+    def offset(self, position: t.Position) -> int:
+        last = self.source.line(len(self.source.text))
+        (offset, end), left = (
+            self.source.line_span(min(position.line + 1, last)),
+            position.character,
+        )
+        while offset < end and left > 0:
+            offset, left = offset + 1, left - self.units(self.source.text[offset])
+        return offset
+
+    def diagnostic(self, found: Diagnostic) -> t.Diagnostic:
+        related = [
+            t.DiagnosticRelatedInformation(t.Location(self.uri, self.range(each.span)), each.label)
+            for each in filter(None, [found.related])
+        ]
+        return t.Diagnostic(
+            self.range(found.span),
+            f"{found.message}\n{found.help}",
+            _SEVERITIES[found.severity],
+            found.code,
+            source="exid-rules",
+            related_information=related,
+        )
+
+
+def make_server(env: str | None) -> LanguageServer:
+    server = LanguageServer("exid-rules", __version__)
+    _serve_diagnostics(server, env)
+
+    def symbol_at(
+        params: t.HoverParams | t.DefinitionParams,
+    ) -> tuple[_Document, tuple[Symbol, Span] | None]:
+        document = _Document(server, params.text_document.uri)
+        return document, Symbols(document.source, env).at(document.offset(params.position))
+
+    @server.feature(t.TEXT_DOCUMENT_HOVER)
+    def hover(params: t.HoverParams) -> t.Hover | None:
+        document, found = symbol_at(params)
+        if found is None:
+            return None
+        contents = t.MarkupContent(t.MarkupKind.PlainText, found[0].description)
+        return t.Hover(contents, document.range(found[1]))
+
+    @server.feature(t.TEXT_DOCUMENT_DEFINITION)
+    def definition(params: t.DefinitionParams) -> t.Location | None:
+        document, found = symbol_at(params)
+        span = found[0].span if found else None
+        return t.Location(document.uri, document.range(span)) if span else None
+
+    @server.feature(t.TEXT_DOCUMENT_COMPLETION)
+    def completion(params: t.CompletionParams) -> t.CompletionList:
+        document = _Document(server, params.text_document.uri)
+        symbols = Symbols(document.source, env).fitting(document.offset(params.position))
+        items = [
+            t.CompletionItem(s.name, kind=_KINDS[s.kind], detail=s.description) for s in symbols
+        ]
+        if any(symbol.kind == "state" for symbol in symbols):
+            items += [
+                t.CompletionItem(word, kind=t.CompletionItemKind.Keyword) for word in _KEYWORDS
+            ]
+        return t.CompletionList(is_incomplete=False, items=items)
+
+    @server.feature(t.TEXT_DOCUMENT_FORMATTING)
+    def formatting(params: t.DocumentFormattingParams) -> list[t.TextEdit]:
+        document = _Document(server, params.text_document.uri)
+        with suppress(RulesError):
+            if (text := formatted(document.source)) != document.source.text:
+                return [t.TextEdit(document.range(Span(0, len(document.source.text))), text)]
+        return []
+
+    return server
+
+
+def _serve_diagnostics(server: LanguageServer, env: str | None) -> None:
+    """Checks run on a thread of their own, after a pause in typing, so that no request waits."""
+    worker, latest = ThreadPoolExecutor(1), dict[str, object]()
+    # The garbage collector may free z3's objects from the other thread.
+    z3.Z3_enable_concurrent_dec_ref(z3.main_ctx().ref())
+
+    def check_if_current(document: _Document) -> tuple[Diagnostic, ...]:
+        is_current = latest.get(document.uri) is document
+        return check(document.source, env, _SECONDS_PER_QUESTION) if is_current else ()
+
+    async def publish(uri: str) -> None:
+        latest[uri] = document = _Document(server, uri)
+        await asyncio.sleep(_PAUSE_SECONDS)
+        found = await asyncio.get_running_loop().run_in_executor(worker, check_if_current, document)
+        if latest.get(uri) is document:
+            diagnostics = list(map(document.diagnostic, found))
+            params = t.PublishDiagnosticsParams(uri, diagnostics, document.version)
+            server.text_document_publish_diagnostics(params)
+
+    @server.feature(t.TEXT_DOCUMENT_DID_OPEN)
+    async def opened(params: t.DidOpenTextDocumentParams) -> None:
+        await publish(params.text_document.uri)
+
+    @server.feature(t.TEXT_DOCUMENT_DID_CHANGE)
+    async def changed(params: t.DidChangeTextDocumentParams) -> None:
+        await publish(params.text_document.uri)
+
+    @server.feature(t.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: t.DidCloseTextDocumentParams) -> None:
+        latest.pop(uri := params.text_document.uri, None)
+        server.text_document_publish_diagnostics(t.PublishDiagnosticsParams(uri, []))

@@ -1,0 +1,99 @@
+"""The names that a file declares, and which of them a place refers to. It copes with mistakes."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from exid_rules.language import syntax as s
+from exid_rules.language.declarations import read_schema
+from exid_rules.language.diagnostics import Report, RulesError
+from exid_rules.language.parser import parse_syntax
+from exid_rules.language.printing import show_component, show_feature, show_labels
+from exid_rules.language.schema import Schema
+from exid_rules.language.source import Source, Span
+
+Kind = Literal["state", "let", "param", "type", "category", "action"]
+
+_WORD = re.compile(r"[\w\u0300-\u036f\u0900-\u0e7f]+")
+_EXPECTS_ACTION = re.compile(r"(->|→|^\s*never|^\s*must)\s+(\w+\s+or\s+)*\w*$|->\w*$")
+_EXPECTS_VALUE_OF = re.compile(r"(\w+)\s*([=!]?=|(not\s+)?in\s*\{[^}]*?)\s*\w*$")
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    kind: Kind
+    description: str
+    span: Span | None
+    """None if an environment declares it."""
+    owner: str | None = None
+    """A category's state."""
+
+
+class Symbols:
+    def __init__(self, source: Source, env: str | None) -> None:
+        self.source = source
+        self.all: list[Symbol] = []
+        with suppress(RulesError):
+            report = Report(source)
+            file = parse_syntax(report)
+            self._collect(file, read_schema(file, report, env))
+
+    def _collect(self, file: s.File, schema: Schema) -> None:
+        states = {node.name.text: node for node in file.of_kind(s.State)}
+        types = {node.name.text: node.labels for node in file.of_kind(s.Type)}
+        for feature in schema.features:
+            node, text = states.get(feature.name), show_feature(feature, schema.is_partly_named)
+            self.all.append(Symbol(feature.name, "state", text, node.name.span if node else None))
+            spans = _spans(node and (node.domain or types.get(node.kind.text if node.kind else "")))
+            for label in feature.categories:
+                span = spans.get(label.name)
+                self.all.append(Symbol(label.name, "category", text, span, feature.name))
+        spans = _spans(next((node.labels for node in file.of_kind(s.Actions)), None))
+        spans |= {node.name.text: node.name.span for node in file.of_kind(s.Action)}
+        actions = {a.name: f"actions {show_labels(schema.actions)}" for a in schema.actions}
+        actions |= {part.name: show_component(part) for part in schema.components}
+        self.all += [
+            Symbol(name, "action", text, spans.get(name)) for name, text in actions.items()
+        ]
+        kinds: dict[type, Kind] = {s.Let: "let", s.Param: "param", s.Type: "type"}
+        for each in file.statements:
+            if isinstance(each, s.Let | s.Param | s.Type):
+                text = self.source.excerpt(each.span, 300)
+                self.all.append(Symbol(each.name.text, kinds[type(each)], text, each.name.span))
+
+    def _before(self, offset: int) -> str:
+        start = self.source.line_span(self.source.line(offset)).start
+        return self.source.text[max(start, offset - 500) : offset]
+
+    def fitting(self, offset: int) -> list[Symbol]:
+        """The names that may stand at this place, going by what precedes it on its line."""
+        before = self._before(offset)
+        if "#" in before:
+            return []
+        if _EXPECTS_ACTION.search(before):
+            return [symbol for symbol in self.all if symbol.kind == "action"]
+        subject = _EXPECTS_VALUE_OF.search(before)
+        categories = [symbol for symbol in self.all if subject and symbol.owner == subject[1]]
+        return categories or [each for each in self.all if each.kind not in {"action", "category"}]
+
+    def at(self, offset: int) -> tuple[Symbol, Span] | None:
+        """The name under the cursor."""
+        words = _WORD.finditer(self.source.text, *self.source.line_span(self.source.line(offset)))
+        word = next((word for word in words if word.start() <= offset <= word.end()), None)
+        if word is None or "#" in self._before(offset):
+            return None
+        span = Span(*word.span())
+        declared = [symbol for symbol in self.all if symbol.span == span]
+        found = [
+            each
+            for each in [*declared, *self.fitting(span.start), *self.all]
+            if each.name == word[0]
+        ]
+        return (found[0], span) if found else None
+
+
+def _spans(labels: object) -> dict[str, Span]:
+    items = labels.items if isinstance(labels, s.Labels) else ()
+    return {item.name.text: item.name.span for item in items}

@@ -1,0 +1,113 @@
+"""Through pygls's own client, over standard input and output."""
+
+import asyncio
+import json
+import re
+import sys
+
+from lsprotocol import types as t
+from pygls.lsp.client import LanguageClient
+
+from exid_rules.language.tokens import CONTEXTUAL, RESERVED
+from tests.support.paths import ROOT
+
+URI = "file:///work.rules"
+DOCUMENT = t.TextDocumentIdentifier(URI)
+TEXT = """state heat in [0, 40] from "🔥" at 0
+state side in {left, right}
+actions left, wait
+let 𝑐old = heat<10
+if 𝑐old and side == left -> lefft
+"""
+
+
+def session(script):
+    """Runs `script(client, published)` against a server that has the text open."""
+
+    async def run():
+        client, published = LanguageClient("test", "1"), asyncio.Queue()
+
+        @client.feature(t.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+        def receive(params):
+            published.put_nowait(params)
+
+        await client.start_io(sys.executable, "-m", "exid_rules", "lsp")
+        try:
+            await client.initialize_async(t.InitializeParams(t.ClientCapabilities()))
+            client.initialized(t.InitializedParams())
+            item = t.TextDocumentItem(URI, "exid-rules", 1, TEXT)
+            client.text_document_did_open(t.DidOpenTextDocumentParams(item))
+            await asyncio.wait_for(script(client, published), 120)
+        finally:
+            await client.shutdown_async(None)
+            client.exit(None)
+            await client.stop()
+
+    asyncio.run(run())
+
+
+def span(line, start, end):
+    return t.Range(t.Position(line, start), t.Position(line, end))
+
+
+def test_diagnostics_follow_the_typing():
+    async def script(client, published):
+        (error,) = (await published.get()).diagnostics
+        assert (error.code, error.range) == ("unknown-name", span(4, 29, 34))
+        assert "Did you mean `left`?" in error.message
+        edits = [(span(4, 29, 34), "left"), (span(5, 0, 0), "if heat < 5 and side == left -> wait")]
+        for version, (where, text) in enumerate(edits, 2):
+            client.text_document_did_change(
+                t.DidChangeTextDocumentParams(
+                    t.VersionedTextDocumentIdentifier(version, URI),
+                    [t.TextDocumentContentChangePartial(where, text)],
+                )
+            )
+        while (latest := await published.get()).version < 3:
+            pass
+        (dead,) = (found for found in latest.diagnostics if found.code == "unreachable-rule")
+        assert dead.related_information[0].location.range == span(4, 0, 33)
+        client.text_document_did_close(t.DidCloseTextDocumentParams(DOCUMENT))
+        assert not (await published.get()).diagnostics
+
+    session(script)
+
+
+def test_hover_definition_completion_and_formatting_in_a_file_with_a_mistake():
+    async def script(client, _):
+        async def hover(*place):
+            return await client.text_document_hover_async(
+                t.HoverParams(DOCUMENT, t.Position(*place))
+            )
+
+        async def defined(*place):
+            params = t.DefinitionParams(DOCUMENT, t.Position(*place))
+            return (await client.text_document_definition_async(params)).range
+
+        async def offered(*place):
+            params = t.CompletionParams(DOCUMENT, t.Position(*place))
+            return [
+                item.label for item in (await client.text_document_completion_async(params)).items
+            ]
+
+        assert (await hover(3, 13)).contents.value == 'state heat in [0, 40] from "🔥"'
+        assert await hover(4, 0) is None
+        assert await defined(4, 6) == span(3, 4, 9)
+        assert await defined(4, 22) == span(1, 15, 19)
+        assert await offered(4, 31) == ["left", "wait"]
+        assert await offered(4, 21) == ["left", "right"]
+        assert {"heat", "side", "𝑐old", "and"} <= set(await offered(4, 13))
+        params = t.DocumentFormattingParams(DOCUMENT, t.FormattingOptions(4, True))
+        (edit,) = await client.text_document_formatting_async(params)
+        assert (edit.range.end, edit.new_text) == (t.Position(5, 0), TEXT.replace("<", " < "))
+
+    session(script)
+
+
+def test_the_highlighting_grammar_knows_every_keyword_and_spares_names():
+    grammar = json.loads((ROOT / "grammars" / "rules.tmLanguage.json").read_text(encoding="utf-8"))
+    words = re.compile("|".join(p["match"] for p in grammar["patterns"] if "\\b" in p["match"]))
+    for word in (kind.strip("_").lower() for kind in CONTEXTUAL | RESERVED):
+        assert words.match(word + (' "x"' if word == "from" else " 5")), word
+    for line in "order > 1", "state_of_charge < 5", "type == 3", "state and on":
+        assert not words.match(line)

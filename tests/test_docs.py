@@ -1,0 +1,76 @@
+import json
+import re
+from dataclasses import fields
+
+import pytest
+
+import exid_rules
+import exid_trainer
+from exid_rules.cli import COMMANDS
+from exid_rules.language.diagnostics import SEVERITIES
+from exid_trainer.methods import METHODS
+from exid_trainer.settings import Settings
+from tests.support.pages import blocks_of, run_page
+from tests.support.paths import ROOT
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def text_of(name):
+    return (DOCS / name).read_text(encoding="utf-8")
+
+
+def test_the_tutorial_runs_and_in_its_demo_rules_and_log_together_beat_either(write):
+    demo = run_page(DOCS / "tutorial.md")[0]
+    rules, cql, exid = map(float, re.findall(r"  (-\d+\.\d)  ", demo))
+    assert exid > max(rules, cql) + 10
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem != "tutorial"], ids=lambda page: page.stem
+)
+def test_the_examples_run(page, write):
+    run_page(page)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("code", SEVERITIES)
+def test_each_diagnostic_has_an_entry_whose_example_gives_it(code, cli, write):
+    before, entry = text_of("diagnostics.md").split(f"\n### {code}\n")
+    heading = {"error": "Errors", "warning": "Warnings", "info": "Notes"}[SEVERITIES[code]]
+    assert re.findall("(?m)^## (.*)", before)[-1] == heading
+    header, example = blocks_of(before)[0][1], blocks_of(entry.split("\n### ")[0])[0][1]
+    write("a.rules", example if example.startswith("actions") else header + example)
+    command = "coverage" if code == "missing-range" else "check"
+    result = cli(command, "a.rules", "--json", status=int(heading == "Errors"))
+    assert code in [found["code"] for found in json.loads(result.stdout)["diagnostics"]]
+
+
+def test_every_public_name_is_documented():
+    for page, names in {
+        "python.md": [*exid_rules.__all__, *exid_trainer.__all__],
+        "commands.md": COMMANDS,
+        "training.md": METHODS,
+    }.items():
+        assert [name for name in names if not re.search(rf"[`.]{name}\b", text_of(page))] == []
+
+
+def test_the_table_of_settings_has_the_real_defaults():
+    def shown(value):
+        if isinstance(value, tuple):
+            return ",".join(map(str, value))
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        return f"{value:g}" if isinstance(value, float) else value
+
+    for setting in fields(Settings):
+        row = f"| `--{setting.name.replace('_', '-')}` | "
+        if setting.default is not None:
+            row += f"{shown(setting.default)} | {shown(setting.metadata.get('paper', ''))} |"
+        assert row in text_of("training.md")
