@@ -141,11 +141,18 @@ class Frame:
         return holds, faulty
 
 
+def _padded(actions: int) -> int:
+    """NumPy copies rows several times faster when their length is a power of two."""
+    return 1 << (actions - 1).bit_length() if 0 < actions <= 32 else actions
+
+
 class Evaluator:
     def __init__(self, program: p.Program) -> None:
         self.program = program
         self.lines = np.array([0, *(program.line(rule.span) for rule in program.rules)], np.int32)
-        self.advice = np.zeros((len(self.lines), len(program.schema.actions)), bool)
+        count = len(program.schema.actions)
+        self._padded_advice = np.zeros((len(self.lines), _padded(count)), bool)
+        self.advice = self._padded_advice[:, :count]
         for rule in program.rules:
             self.advice[rule.number, list(rule.advice.actions)] = True
 
@@ -173,7 +180,7 @@ class Evaluator:
         numbers = rows.matched.astype(np.intp)
         # Any mode but the default lets `take` write straight into its output.
         self.lines.take(numbers, out=rows.line, mode="clip")
-        self.advice.take(numbers, axis=0, out=rows.advised, mode="clip")
+        self._padded_advice.take(numbers, axis=0, out=rows.padded_advice, mode="clip")
         if self.program.bans:
             rows.advised[rows.forbidden] = False
             removed = ~rows.advised.any(axis=1)
@@ -210,7 +217,7 @@ class _Rows:
     line: Ints
     fault_line: Ints
     stuck: Mask
-    advised: Mask
+    padded_advice: Mask
     forbidden: Mask
     values: Floats
     low: Floats
@@ -229,10 +236,14 @@ class _Rows:
             np.empty(count, np.int32),
             np.zeros(count, np.int32),
             np.zeros(count, bool),
-            np.empty((count, len(program.schema.actions)), bool),
+            np.empty((count, _padded(len(program.schema.actions))), bool),
             np.zeros((count, len(program.schema.actions)), bool),
             *(np.full(shape, start, np.float32) for start in (np.float32(np.nan), low, high)),
         )
+
+    @property
+    def advised(self) -> Mask:
+        return self.padded_advice[:, : self.forbidden.shape[1]]
 
     def __getitem__(self, part: slice) -> "_Rows":
         return _Rows(*(array[part] for array in vars(self).values()))
