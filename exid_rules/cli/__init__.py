@@ -13,7 +13,7 @@ from exid_rules.errors import ExidError
 
 COMMANDS = (
     *("demo", "init", "check", "test", "coverage", "diff", "fmt", "lsp"),
-    *("compile", "train", "act", "evaluate"),
+    *("compile", "train", "act", "evaluate", "collect", "bench"),
 )
 
 

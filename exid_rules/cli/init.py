@@ -28,7 +28,7 @@ def command(
     if path and not env:
         draft = draft_from_log(path, LogOptions(**columns))
     elif env and not path:
-        draft = _draft_from(env, env_arguments)
+        draft = draft_from(env, env_arguments)
     else:
         raise click.UsageError("give a LOG or --env, but not both")
     text = starter_text(draft)
@@ -39,7 +39,7 @@ def command(
         click.echo(text.encode(), nl=False)
 
 
-def _draft_from(env: str, arguments: dict[str, Any]) -> Draft:
+def draft_from(env: str, arguments: dict[str, Any]) -> Draft:
     name = env.rpartition(":")[2]
     if known := KNOWN_ENVIRONMENTS.get(env):
         return Draft(replace(known, environment=name), [])

@@ -120,4 +120,4 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         f"discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
     )
     trained = f", {counted(summary['steps'], 'step')}, {horizon}" if summary["steps"] else ""
-    yield "Policy", summary["method"] + trained
+    yield "Policy", summary["method"] + "+D" * summary["fallback"] + trained

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 
 from exid_rules.errors import ExidError, listing
@@ -16,9 +15,8 @@ from exid_rules.files import PathLike, naming, scratch_beside, write_durably
 from exid_rules.language.checker import check_source
 from exid_rules.language.schema import Schema
 from exid_rules.language.source import Source
-from exid_rules.policy.network import ACTIVATIONS, Network
 from exid_rules.policy.policy import Policy
-from exid_rules.policy.scaling import Scaling
+from exid_rules.policy.weights import arrays_of, head_of, policy_from
 from exid_rules.ruleset import RuleSet, load
 
 FORMAT, FORMAT_VERSION = "exid-rules", 1
@@ -53,17 +51,13 @@ class Run(Policy):
             METRICS: "".join(json.dumps(row) + "\n" for row in self.metrics).encode(),
         }
         if self.network:
-            files[WEIGHTS] = safetensors.numpy.save(_tensors(self.network))
+            files[WEIGHTS] = safetensors.numpy.save(arrays_of(self))
         manifest = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             **self.record,
             "declarations": asdict(self.rules.schema),
-            "policy": {
-                "activation": self.network and self.network.activation,
-                "layers": len(self.network.layers) if self.network else 0,
-                "temperature": self.temperature,
-            },
+            "policy": head_of(self),
             "sha256": {name: _digest(name, data) for name, data in files.items()},
         }
         files[MANIFEST] = json.dumps(manifest, indent=1, allow_nan=False).encode() + b"\n"
@@ -112,13 +106,6 @@ def _write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _tensors(network: Network) -> dict[str, Any]:
-    tensors = {f"scaling.{name}": array for name, array in vars(network.scaling).items()}
-    for index, (weight, bias) in enumerate(network.layers):
-        tensors |= {f"layers.{index}.weight": weight, f"layers.{index}.bias": bias}
-    return {name: np.ascontiguousarray(array) for name, array in tensors.items()}
-
-
 def load_policy(path: PathLike, *, env: str | None = None) -> Policy:
     """Open a run folder, a compiled folder or a rule file. `env` applies to a rule file."""
     return load_run(path) if Path(path).is_dir() else Policy(load(path, env=env))
@@ -161,22 +148,6 @@ def _read_run(folder: Path) -> Run:
     schema = Schema.from_json(record.pop("declarations"))
     source = Source(read_checked(RULES).decode(), str(folder / RULES))
     rules = RuleSet(check_source(source, resolved=schema), verified=True)
-    network = _network(read_checked(WEIGHTS), head, schema) if WEIGHTS in digests else None
-    if not 0 <= head["temperature"] < np.inf:
-        raise ValueError("the temperature is out of range")
+    arrays = safetensors.numpy.load(read_checked(WEIGHTS)) if WEIGHTS in digests else {}
     metrics = [json.loads(line) for line in read_checked(METRICS).splitlines()]
-    return Run(rules, network, head["temperature"], record, metrics)
-
-
-def _network(data: bytes, head: Mapping[str, Any], schema: Schema) -> Network:
-    tensors = safetensors.numpy.load(data)
-    scaling = Scaling(*(tensors.pop(f"scaling.{name}") for name in Scaling.__dataclass_fields__))
-    layers = tuple(
-        (tensors.pop(f"layers.{index}.weight"), tensors.pop(f"layers.{index}.bias"))
-        for index in range(head["layers"])
-    )
-    network = Network(scaling, layers, head["activation"])
-    scores = network(np.zeros((1, schema.size), np.float32))
-    if tensors or network.activation not in ACTIVATIONS or scores.shape[1] != len(schema.actions):
-        raise ValueError("it does not describe these weights")
-    return network
+    return Run(**vars(policy_from(rules, head, arrays)), record=record, metrics=metrics)

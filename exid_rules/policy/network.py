@@ -9,7 +9,8 @@ from exid_rules.evaluator import Floats
 from exid_rules.policy.scaling import Scaling
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_CHUNK = 8192
+# Few enough rows for a layer to stay in the processor's cache.
+_CHUNK = 1024
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0),

@@ -1,16 +1,29 @@
 """What every learner emits. Loading and acting know nothing else about learners."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError
-from exid_rules.evaluator import Decision, Floats
+from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.policy.gate import Gate
 from exid_rules.policy.network import Network
 from exid_rules.ruleset import RuleSet
 from exid_rules.states import as_states
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Keeps the actions that a clone of the log gives at least `fraction` of the top chance."""
+
+    clone: Network
+    fraction: float
+
+    def excluded(self, states: Floats, forbidden: Mask) -> Mask:
+        scores = np.where(forbidden, -np.inf, self.clone(states))
+        return forbidden | (np.exp(scores - scores.max(axis=1, keepdims=True)) < self.fraction)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -19,11 +32,14 @@ class Policy:
 
     The chances are a softmax of the network's scores over `temperature`; at 0, the best share
     them. With no network, the policy is the rules: their advice, or any action where there is none.
+    With a gate, the rules take over in covered states that are unlike any in the log.
     """
 
     rules: RuleSet
     network: Network | None = None
     temperature: float = 1.0
+    shortlist: Shortlist | None = field(default=None, kw_only=True)
+    gate: Gate | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
@@ -33,17 +49,30 @@ class Policy:
         if self.rules.schema.components:
             raise ExidError("numeric actions have no table of probabilities. Use `act`")
         states = as_states(self.rules.schema, states)
-        decision = self.rules.decide_checked(states, limits_only=self.network is not None)
+        decision = self.rules.decide_checked(
+            states, limits_only=bool(self.network and not self.gate)
+        )
         if self.network is None:
             weights = (
                 np.where(decision.covered[:, None], decision.actions, ~decision.forbidden) * 1.0
             )
         else:
-            scores = np.where(decision.forbidden, -np.inf, self.network(states).astype(np.float64))
+            barred = decision.forbidden
+            barred = self.shortlist.excluded(states, barred) if self.shortlist else barred
+            scores = np.where(barred, -np.inf, self.network(states).astype(np.float64))
             behind = scores - scores.max(axis=1, keepdims=True)
             weights = np.exp(behind / self.temperature) if self.temperature else (behind == 0) * 1.0
+        if self.gate:
+            weights = np.where(
+                self.falls_back(states, decision)[:, None], decision.actions, weights
+            )
         chances: NDArray[np.float64] = weights / weights.sum(axis=1, keepdims=True)
         return chances
+
+    def falls_back(self, states: Floats, decision: Decision) -> Mask:
+        if self.gate is None:
+            return np.zeros(len(states), bool)
+        return decision.covered & ~self.gate.is_familiar(states)
 
     def act(self, states: Any, rng: np.random.Generator | None = None) -> NDArray[Any]:
         """(n,) action codes, or (n, components) values.
@@ -51,7 +80,7 @@ class Policy:
         Without `rng`, the likeliest action, the first on a tie. With it, a draw.
         """
         if self.rules.schema.components:
-            return _numeric_actions(self.rules.decide(states), self.rules, rng)
+            return numeric_actions(self.rules.decide(states), self.rules, rng)
         chances = self.probabilities(states)
         if rng is not None:
             chances = np.where(chances > 0, chances / rng.exponential(size=chances.shape), -1)
@@ -59,7 +88,7 @@ class Policy:
         return codes.take(chances.argmax(axis=1))
 
 
-def _numeric_actions(decision: Decision, rules: RuleSet, rng: np.random.Generator | None) -> Floats:
+def numeric_actions(decision: Decision, rules: RuleSet, rng: np.random.Generator | None) -> Floats:
     """The advice. What it leaves unset is the middle of what is allowed, or a uniform draw."""
     whole = np.array([component.whole for component in rules.schema.components])
     share = 0.5 if rng is None else rng.random(decision.low.shape)

@@ -34,10 +34,14 @@ def actions_with_reasons(policy: Policy, states: Floats) -> dict[str, list[Any]]
             decision.forbidden.any(axis=1),
         )
 
+    falls_back = policy.falls_back(states, decision)
+
     def why(row: int) -> str:
         line = decision.line[row]
         if follows[row]:
-            reason = f"follows line {line}"
+            reason = f"follows line {line}" + "; the log has nothing like it" * bool(
+                falls_back[row]
+            )
         elif line:
             advice = show_actions(schema, decision.actions[row])
             reason = f"overrules line {line}, which advises {advice}"

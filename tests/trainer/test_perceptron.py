@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from exid_rules.policy.scaling import Scaling
+from exid_trainer.loop import Descent
 from exid_trainer.perceptron import Perceptron
 
 CPU = torch.device("cpu")
@@ -24,9 +25,24 @@ def test_the_written_backward_pass_equals_autograd(network):
         values = values @ leaves[index] + leaves[index + 1]
         values = getattr(torch, network.activation)(values) if index < 4 else values
     expected = torch.autograd.grad(values.sin().sum(), leaves)
-    network.track(INPUTS).sin().sum().backward()
-    network.backward()
-    torch.testing.assert_close(network.parameters.grad, torch.cat([g.ravel() for g in expected]))
+    network.backward(network.track(INPUTS).cos())
+    torch.testing.assert_close(network.gradient, torch.cat([g.ravel() for g in expected]))
+
+
+def test_the_optimiser_takes_torchs_own_adam_steps(network):
+    twin, descent = network.parameters.clone(), Descent([network])
+    adam = torch.optim.Adam([twin], lr=0.01)
+    for _ in range(3):
+        network.backward(network.track(INPUTS).cos())
+        twin.grad = network.gradient.clone()
+        descent.step(0.01)
+        adam.step()
+    torch.testing.assert_close(network.parameters, twin)
+
+
+def test_the_mean_of_heads_is_a_network(network):
+    expected = network(INPUTS).mean(1, keepdim=True)
+    torch.testing.assert_close(network.mean_of_heads(2)(INPUTS), expected)
 
 
 def test_numpy_gives_the_same_scores_and_the_weights_come_back(network):

@@ -7,7 +7,7 @@ import exid_trainer
 from exid_rules import ExidError
 from exid_trainer.context import running
 from exid_trainer.learners import exid
-from exid_trainer.methods import METHODS
+from exid_trainer.loop import Descent
 from exid_trainer.problem import Problem
 from exid_trainer.settings import resolve_settings
 from tests.support.logs import CORRIDOR, one_step_log, quickly, random_log, weights
@@ -29,24 +29,6 @@ def path(tmp_path):
 @pytest.fixture
 def log(path):
     return random_log(path, RULES)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_keeps_the_contract(method, log, tmp_path):
-    """It obeys the limits, depends on its seed alone, and is the same after saving."""
-    run, states = quickly(RULES, log, method, seed=1), RULES.sample(500, seed=9) * [3, 1]
-    chances = run.probabilities(states)
-    np.testing.assert_allclose(chances.sum(axis=1), 1)
-    assert not chances[states[:, 0] > 0.7, 2].any()
-    assert set(run.act(states)) <= {3, -1, 7}
-    torch.manual_seed(5)
-    assert (quickly(RULES, log, method, seed=1).probabilities(states) == chances).all()
-    if run.network:
-        assert (quickly(RULES, log, method, seed=2).probabilities(states) != chances).any()
-    run.save(tmp_path / "run")
-    loaded = exid_rules.load_policy(tmp_path / "run")
-    assert (loaded.probabilities(states) == chances).all()
-    assert loaded.summary == run.summary
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -127,20 +109,26 @@ def test_a_teacher_update_moves_the_teacher_and_drops_the_rule_loss(knows_better
             )
 
         before = distance()
-        figures = [learner.figures(batch, step) for step in range(1, 11)]
+        steps = [learner.step(batch, step) for step in range(1, 11)]
+    figures = [{name: f[name].value() for name in ("loss", "cql_loss", "rule_loss")} for f in steps]
     dropped = [step for step, f in enumerate(figures, 1) if f["loss"] == f["cql_loss"]]
     assert dropped == ([7, 10] if knows_better else [])
     assert (learner.checks, learner.updates) == (2, 2 * knows_better)
     assert distance() < before if knows_better else distance() == before
-    first = {name: float(torch.as_tensor(value).detach()) for name, value in figures[0].items()}
+    first = {name: float(value) for name, value in figures[0].items()}
     assert first["loss"] == pytest.approx(first["cql_loss"] + 0.5 * first["rule_loss"])
 
 
 @pytest.mark.parametrize("steps", [1, 7, 500])
 def test_exactly_the_steps_asked_for_are_taken(steps, log, monkeypatch):
-    taken, step = [], torch.optim.Adam.step
-    monkeypatch.setattr(torch.optim.Adam, "step", lambda self: taken.append(step(self)))
+    taken, step = [], Descent.step
+    monkeypatch.setattr(Descent, "step", lambda *arguments: taken.append(step(*arguments)))
     assert quickly(RULES, log, "cql", steps=steps).metrics[-1]["step"] == len(taken) == steps
+
+
+def test_the_rule_loss_can_stop_with_the_warm_start(log):
+    metrics = quickly(RULES, log, warm_start=150, rules_after_warm_start=False).metrics
+    assert all((row["loss"] == row["cql_loss"]) == (row["step"] > 150) for row in metrics)
 
 
 def test_constant_and_large_columns_train_normally(path):

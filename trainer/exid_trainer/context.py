@@ -61,7 +61,6 @@ def running(settings: Settings, seed: int, progress: Progress | None) -> Iterato
     threads = torch.get_num_threads()
     torch.set_num_threads(settings.threads)
     try:
-        with torch.enable_grad():
-            yield Context(settings, int(seed), device, progress or (lambda *_: None))
+        yield Context(settings, int(seed), device, progress or (lambda *_: None))
     finally:
         torch.set_num_threads(threads)

@@ -2,46 +2,85 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from exid_rules.errors import ExidError
+from exid_rules.evaluator import Ints
 from exid_trainer.context import Context
+from exid_trainer.losses import Loss
 from exid_trainer.perceptron import Perceptron
 
 BatchT = TypeVar("BatchT")
-# The loss to minimise, under the key "loss", and any other figures worth recording.
-Figures = dict[str, Tensor | float]
+# What a step minimised, under the key "loss", and any other figures worth recording.
+Figures = dict[str, Loss | float]
 
 _RECORDS_PER_RUN = 100
+_VALUES_PER_GATHER = 200_000
 
 
 class Descent:
-    """Adam on some networks."""
+    """Adam on some networks. It calls torch's fused kernel itself: `torch.optim` takes longer to
+    get to that kernel than the kernel takes to run."""
 
-    def __init__(self, networks: Sequence[Perceptron], rate: float) -> None:
-        self.networks = networks
-        self.optimiser = torch.optim.Adam([n.parameters for n in networks], rate, fused=True)
+    def __init__(self, networks: Sequence[Perceptron]) -> None:
+        self.parameters = [network.parameters for network in networks]
+        self.gradients = [network.gradient for network in networks]
+        self.means, self.squares = ([*map(torch.zeros_like, self.parameters)] for _ in range(2))
+        self.count = self.parameters[0].new_zeros(())
 
-    def step(self, loss: Tensor) -> None:
-        torch.autograd.backward(loss)
-        for network in self.networks:
-            network.backward()
-        self.optimiser.step()
+    def step(self, rate: float) -> None:
+        counts = [self.count.add_(1)] * len(self.parameters)
+        torch._fused_adam_(
+            *(self.parameters, self.gradients, self.means, self.squares, [], counts),
+            lr=rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
 
     @property
     def is_finite(self) -> bool:
         """Adam's averages count too: once one overflows, its weight stops moving without a sign."""
-        averages = [state["exp_avg_sq"] for state in self.optimiser.state.values()]
-        return all(part.isfinite().all() for part in (*self.optimiser.state, *averages))
+        return all(part.isfinite().all() for part in (*self.parameters, *self.squares))
+
+
+@contextmanager
+def at_full_speed() -> Iterator[None]:
+    """No autograd, and no subnormal numbers: the averages of idle units decay into them, and they
+    are slow. Rules must not be evaluated inside, since a test against 0 could change."""
+    torch.set_flush_denormal(True)
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def drawn_rows(rng: np.random.Generator, among: int, size: int, width: int) -> Iterator[Ints]:
+    """The rows of many batches at a time, since gathering them one batch at a time is slow."""
+    batches = max(1, min(100, _VALUES_PER_GATHER // (size * max(1, width))))
+    while True:
+        yield rng.integers(among, size=batches * size)
+
+
+def diverged(stage: str, step: int) -> ExidError:
+    return ExidError(
+        f"{stage} diverged by step {step}, so there is no policy to save. "
+        "Try a lower learning rate, or the default scaling of states and rewards"
+    )
 
 
 def fit(
     stage: str,
     networks: Sequence[Perceptron],
-    figures: Callable[[BatchT, int], Figures],
+    take_step: Callable[[BatchT, int], Figures],
     batches: Iterator[BatchT],
     context: Context,
     *,
@@ -49,22 +88,22 @@ def fit(
     rate: float,
     decay: bool,
 ) -> list[dict[str, float]]:
-    """Take exactly `steps` steps. Returns the figures of about a hundred, the last among them."""
-    descent, records = Descent(networks, rate), []
+    """Take exactly `steps` steps. Returns the figures of about a hundred, the last among them.
+
+    `take_step` sets each network's gradient, through its `backward`.
+    """
+    descent, records = Descent(networks), []
     interval = max(1, steps // _RECORDS_PER_RUN)
-    for step, batch in zip(range(1, steps + 1), batches, strict=False):
-        if decay:
-            share = (1 + math.cos(math.pi * (step - 1) / steps)) / 2
-            descent.optimiser.param_groups[0]["lr"] = rate * share
-        latest = figures(batch, step)
-        descent.step(torch.as_tensor(latest["loss"]))
-        if step % interval == 0 or step == steps:
-            record = {k: v.item() if isinstance(v, Tensor) else v for k, v in latest.items()}
-            if not (descent.is_finite and all(map(math.isfinite, record.values()))):
-                raise ExidError(
-                    f"{stage} diverged by step {step}, so there is no policy to save. "
-                    "Try a lower learning rate, or the default scaling of states and rewards"
-                )
-            records.append({"step": step, **record})
-            context.progress(stage, step, steps)
+    with at_full_speed():
+        for step, batch in zip(range(1, steps + 1), batches, strict=False):
+            latest = take_step(batch, step)
+            descent.step(rate * (1 + math.cos(math.pi * (step - 1) / steps)) / 2 if decay else rate)
+            if step % interval == 0 or step == steps:
+                record = {
+                    k: v.value().item() if isinstance(v, Loss) else v for k, v in latest.items()
+                }
+                if not (descent.is_finite and all(map(math.isfinite, record.values()))):
+                    raise diverged(stage, step)
+                records.append({"step": step, **record})
+                context.progress(stage, step, steps)
     return records

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+from exid_rules.errors import ExidError, listing
+
 
 class Method(NamedTuple):
     # A module of `learners/` and a class in it. They are imported, with torch, only when used.
     module: str
     learner: str
     description: str
+    temperature: float | None = None
+    """Replaces the preset's, where the method's own definition fixes it."""
 
 
 DEFAULT_METHOD = "exid"
@@ -16,7 +20,23 @@ METHODS = {
     "cql": Method("cql", "CQL", "conservative Q-learning on the log alone"),
     "bc": Method("bc", "Cloning", "a clone of the logged actions"),
     "rules": Method(
-        "fixed", "RulesAlone", "the rules, with any allowed action where they are silent"
+        "fixed", "RulesAlone", "the rules, and any allowed action where they are silent"
     ),
     "teacher": Method("fixed", "TeacherAlone", "the network distilled from the rules"),
+    "cql-se": Method("cql_se", "CQLWithRules", "CQL that imitates the rules in rare states"),
+    "bcq": Method("bcq", "BCQ", "Q-learning among the actions that the log makes likely", 0),
+    "crr": Method("crr", "CRR", "a clone of the logged actions that a critic finds above par"),
+    "bve": Method("bve", "BVE", "greedy on the logging policy's Q, learned by SARSA", 0),
+    "mce": Method("mce", "MCE", "greedy on the logging policy's Q, learned from returns", 0),
+    "qrdqn": Method("qrdqn", "QRDQN", "Q-learning with quantile heads", 0),
+    "rem": Method("rem", "REM", "Q-learning with a random convex mix of heads", 0),
+    "lspi": Method("lspi", "LSPI", "policy iteration with a linear Q, by least squares", 0),
+    "kl": Method("kl", "KLConstrained", "an actor-critic that stays close to the log's policy", 1),
 }
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        choices = listing(METHODS, most=len(METHODS))
+        raise ExidError(f"there is no method {name!r}. The choices are {choices}")
+    return METHODS[name]

@@ -1,8 +1,7 @@
 """The network that every learner trains.
 
-On networks this small, autograd's bookkeeping costs more than the arithmetic. So a loss is
-differentiated by autograd only as far as the network's outputs, and the layers' backward pass is
-written out here, into one flat gradient that the optimiser takes in a single fused step.
+Its backward pass is written out, from a loss's gradient to one flat gradient that the optimiser
+takes in a single fused step.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,11 +30,12 @@ class Perceptron:
         self.sizes = tuple(sizes)
         self.activation = activation
         self.parameters = parameters
-        self.parameters.grad = torch.zeros_like(parameters)
+        self.gradient = torch.zeros_like(parameters)
         self.layers = self._as_layers(parameters)
-        self._gradients = self._as_layers(self.parameters.grad)
+        self._gradients = self._as_layers(self.gradient)
         self._activate, self._through_activation = _ACTIVATIONS[activation]
-        self._tracked: tuple[list[Tensor], Tensor] | None = None
+        self._transposed = [weight.T for weight, _ in self.layers]
+        self._tracked: list[Tensor] = []
 
     @classmethod
     def new(
@@ -60,6 +60,13 @@ class Perceptron:
     def copy(self) -> "Perceptron":
         return Perceptron(self.sizes, self.activation, self.parameters.clone())
 
+    def mean_of_heads(self, heads: int) -> "Perceptron":
+        """A network whose outputs are the means of this one's, taken `heads` at a time."""
+        last = (part.unflatten(-1, (-1, heads)).mean(-1) for part in self.layers[-1])
+        parts = [*(part for layer in self.layers[:-1] for part in layer), *last]
+        sizes = *self.sizes[:-1], self.sizes[-1] // heads
+        return Perceptron(sizes, self.activation, torch.cat([part.ravel() for part in parts]))
+
     def _as_layers(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
         shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
         parts = torch.split(flat, [rows * columns for rows, columns in shapes])
@@ -74,26 +81,21 @@ class Perceptron:
         return [*values, torch.addmm(bias, values[-1], weight)]
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """Outputs that no gradient flows through."""
         return self._forward(inputs)[-1]
 
     def track(self, inputs: Tensor) -> Tensor:
-        """Outputs to build a loss from, once in each step."""
-        *values, outputs = self._forward(inputs)
-        self._tracked = values, outputs.requires_grad_()
+        """Outputs for the next `backward`."""
+        *self._tracked, outputs = self._forward(inputs)
         return outputs
 
-    def backward(self) -> None:
-        """After `loss.backward()`: carry the outputs' gradient on to `parameters.grad`."""
-        if self._tracked is None or self._tracked[1].grad is None:
-            raise RuntimeError("the loss does not depend on a tracked pass of this network")
-        (values, _), grad, self._tracked = self._tracked, self._tracked[1].grad, None
+    def backward(self, grad: Tensor) -> None:
+        """Set `gradient`, from a loss's gradient with respect to the tracked outputs."""
         for index in reversed(range(len(self.layers))):
-            weight_grad, bias_grad = self._gradients[index]
-            torch.mm(values[index].T, grad, out=weight_grad)
-            torch.sum(grad, dim=0, out=bias_grad)
+            (weight_grad, bias_grad), values = self._gradients[index], self._tracked.pop()
+            torch.mm(values.T, grad, out=weight_grad)
+            torch.sum(grad, 0, out=bias_grad)
             if index:
-                grad = self._through_activation(grad @ self.layers[index][0].T, values[index])
+                grad = self._through_activation(grad.mm(self._transposed[index]), values)
 
     def with_dropout(
         self, inputs: Tensor, rate: float, passes: int, rng: np.random.Generator

@@ -18,11 +18,11 @@ from exid_rules.policy.scaling import Scaling
 from exid_rules.ruleset import RuleSet
 from exid_trainer.context import Context
 from exid_trainer.inputs import fit_scaling, identity_scaling
+from exid_trainer.loop import drawn_rows
+from exid_trainer.losses import FORBIDDEN_SCORE
 from exid_trainer.perceptron import Perceptron
-from exid_trainer.teacher import FORBIDDEN_SCORE, distil
+from exid_trainer.teacher import distil
 
-# Batches are gathered many at a time, up to about this many inputs.
-_VALUES_PER_GATHER = 500_000
 # Scaling leaves a rare large reward at most this many times the usual size.
 _MOST_REWARD_RATIO = 50
 
@@ -40,8 +40,10 @@ class Batch(NamedTuple):
     barred: Tensor
     """(n, actions): added to scores, it takes out the actions that the limits forbid."""
     next_barred: Tensor
-    imitable: Tensor
-    """1, or 0 where the logged action broke a limit."""
+    taken: Tensor
+    """(n, actions): the logged action, as a one-hot."""
+    imitated: Tensor
+    """The same, but all 0 where it broke a limit."""
 
 
 def _layout(schema: Schema) -> object:
@@ -91,6 +93,13 @@ class Problem:
         return self.decision.excludes(self.log.actions)
 
     @cached_property
+    def continues(self) -> Mask:
+        """Where the next transition takes up where this one leaves off."""
+        log = self.log
+        joins = (log.next_states[:-1] == log.states[1:]).all(axis=1) & (np.diff(log.episodes) == 0)
+        return np.append(joins, False) & ~self.terminated
+
+    @cached_property
     def teacher(self) -> Network:
         return self.given_teacher or distil(self.rules, self.log.states, self.context)
 
@@ -109,6 +118,7 @@ class Problem:
     @cached_property
     def transitions(self) -> Batch:
         log = self.log
+        taken = log.actions[:, None] == np.arange(len(self.rules.schema.actions))
         arrays = (
             np.arange(len(log)),
             self.scaling(log.states),
@@ -118,22 +128,23 @@ class Problem:
             self.scaling(log.next_states),
             self.decision.forbidden * FORBIDDEN_SCORE,
             self.next_forbidden * FORBIDDEN_SCORE,
-            ~self.breaks_limit[:, None] * 1.0,
+            taken * 1.0,
+            (taken & ~self.decision.forbidden) * 1.0,
         )
         return Batch(*map(self.context.tensor, arrays))
 
     def batches(self) -> Iterator[Batch]:
         rng, size = self.context.rng("batches"), self.context.settings.batch_size
-        count = max(1, min(200, _VALUES_PER_GATHER // (size * max(1, self.scaling.width))))
-        while True:
-            rows = self.context.tensor(rng.integers(len(self.log), size=count * size))
+        for rows in map(
+            self.context.tensor, drawn_rows(rng, len(self.log), size, self.scaling.width)
+        ):
             gathered = [field.index_select(0, rows).split(size) for field in self.transitions]
             yield from map(Batch._make, zip(*gathered, strict=True))
 
-    def new_network(self, purpose: str) -> Perceptron:
-        """A network from scaled states to one score for each action."""
+    def new_network(self, purpose: str, heads: int = 1) -> Perceptron:
+        """A network from scaled states to `heads` scores for each action."""
         context = self.context
-        sizes = self.scaling.width, *context.settings.hidden, len(self.rules.schema.actions)
+        sizes = self.scaling.width, *context.settings.hidden, heads * len(self.rules.schema.actions)
         return Perceptron.new(
             sizes, context.settings.activation, context.rng(purpose), context.device
         )

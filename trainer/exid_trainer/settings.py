@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from exid_rules.errors import ExidError, closest, listing
+from exid_trainer.methods import DEFAULT_METHOD, method_named
 
 PRESETS = ("default", "paper")
 _ANY = (0, math.inf)
@@ -52,11 +53,14 @@ class Settings:
     synthetic_weight: float = _setting(
         0.7, "Weight of the rule loss far from the log, relative to lambda.", _ANY, paper=0.0
     )
-    synthetic_batch_size: int = _setting(64, "Such states in each step.", (1, 65_536))
+    synthetic_batch_size: int | None = _setting(
+        None, "Such states in each step.  [default: batch size / 2]", (1, 65_536)
+    )
     synthetic_distance: float = _setting(3.0, "How far is far, in the log's own spacings.", _ANY)
     synthetic_threshold: float = _setting(
         0.7, "Adherence on the log above which rules extend beyond it.", (0, 0.99)
     )
+    fallback: bool = _setting(False, "+D: the rules act in covered states unlike any in the log.")
 
     warm_start: int | None = _setting(
         None, "Steps before the first teacher check.  [default: steps / 6]", (0, 10**9)
@@ -64,6 +68,7 @@ class Settings:
     check_every: int | None = _setting(
         None, "Steps between teacher checks.  [default: steps / 50]", _COUNT
     )
+    rules_after_warm_start: bool = _setting(True, "Keep the rule loss on after the warm start.")
     dropout: float = _setting(0.5, "Dropout in a teacher check.", (0, 0.99))
     dropout_passes: int = _setting(10, "T, the passes in a teacher check.", (2, 10_000))
     teacher_update_rate: float = _setting(1e-4, "Adam's rate in a teacher update.", _SHARE)
@@ -78,6 +83,16 @@ class Settings:
     teacher_logged_share: float = _setting(
         0.25, "Share of its states taken from the log.", (0, 0.5), paper=0.0
     )
+
+    rarity_weight: float = _setting(1.0, "cql-se: weight of the rules in the rarest states.", _ANY)
+    bcq_fraction: float = _setting(
+        0.3, "bcq: least chance, as a share of the likeliest action's.", _SHARE
+    )
+    heads: int = _setting(16, "qrdqn, rem: outputs for each action.", (1, 256))
+    kl_limit: float = _setting(0.3, "kl: epsilon, the bound on the mean divergence.", (1e-6, 100))
+    lspi_features: int = _setting(128, "lspi: random features.", (1, 2048))
+    lspi_iterations: int = _setting(20, "lspi: most rounds of policy iteration.", _COUNT)
+    lspi_ridge: float = _setting(0.1, "lspi: ridge on the least-squares system.", _ANY)
 
     device: str = _setting("cpu", "A torch device, such as cuda.")
     threads: int = _setting(1, "CPU threads. Small networks are fastest on one.", (1, 1024))
@@ -111,8 +126,10 @@ def _checked(name: str, value: Any, default: Any, allowed: tuple[Any, ...]) -> A
     raise ExidError(f"`{name}` must be {wanted}, not {value!r}")
 
 
-def resolve_settings(preset: str, discount: float | None, given: Mapping[str, Any]) -> Settings:
-    """What is given, over the rule file's discount, over the preset."""
+def resolve_settings(
+    preset: str, discount: float | None, given: Mapping[str, Any], method: str = DEFAULT_METHOD
+) -> Settings:
+    """What is given, over the rules' discount and the method's temperature, over the preset."""
     if preset not in PRESETS:
         raise ExidError(f"there is no preset {preset!r}. The choices are {listing(PRESETS)}")
     values = {f.name: f.metadata.get(preset, f.default) for f in fields(Settings)}
@@ -123,9 +140,12 @@ def resolve_settings(preset: str, discount: float | None, given: Mapping[str, An
         )
     if discount is not None:
         values["gamma"] = discount
+    if (temperature := method_named(method).temperature) is not None:
+        values["temperature"] = temperature
     settings = Settings(**values | dict(given))
     return replace(
         settings,
         warm_start=settings.steps // 6 if settings.warm_start is None else settings.warm_start,
+        synthetic_batch_size=settings.synthetic_batch_size or max(1, settings.batch_size // 2),
         check_every=settings.check_every or max(1, settings.steps // 50),
     )

@@ -12,7 +12,8 @@ from exid_rules.ruleset import RuleSet
 from exid_rules.sampler import Sampler
 from exid_trainer.context import Context
 from exid_trainer.inputs import fit_scaling
-from exid_trainer.loop import Figures, fit
+from exid_trainer.loop import Figures, drawn_rows, fit
+from exid_trainer.losses import FORBIDDEN_SCORE, cross_entropy
 from exid_trainer.perceptron import Perceptron
 
 _MOST_STATES = 200_000
@@ -21,8 +22,6 @@ _FRESH_STATES = 50_000
 _FRESH_STATES_PER_RULE = 1000
 # A rule on which the teacher agrees less often than this is reported as not learned.
 _LEARNED = 0.9
-# Far enough below any score to leave no chance, and finite, so that 0 times it is 0.
-FORBIDDEN_SCORE = -1e9
 
 
 def _affordable(count: int, rules: RuleSet) -> int:
@@ -37,10 +36,6 @@ def labels_of(decision: Decision) -> Floats:
     """Uniform over the advised actions, or where the rules are silent, over the allowed ones."""
     wanted = np.where(decision.covered[:, None], decision.actions, ~decision.forbidden)
     return (wanted / wanted.sum(axis=1, keepdims=True).clip(1)).astype(np.float32)
-
-
-def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
-    return -(labels * scores.log_softmax(dim=1)).sum() / len(scores)
 
 
 def distil(rules: RuleSet, seen: Floats | None, context: Context) -> Network:
@@ -63,18 +58,20 @@ def distil(rules: RuleSet, seen: Floats | None, context: Context) -> Network:
     sizes = scaling.width, *settings.teacher_hidden, len(rules.schema.actions)
     teacher = Perceptron.new(sizes, "relu", rng, context.device)
 
-    def batches() -> Iterator[list[Tensor]]:
-        while True:
-            rows = rng.integers(len(states), size=settings.teacher_batch_size)
-            inputs = scaling(states.take(rows, axis=0))
-            yield [context.tensor(part) for part in (inputs, barred[rows], labels[rows])]
+    def batches() -> Iterator[tuple[Tensor, ...]]:
+        size = settings.teacher_batch_size
+        for rows in drawn_rows(rng, len(states), size, scaling.width):
+            parts = scaling(states.take(rows, axis=0)), barred[rows], labels[rows]
+            yield from zip(*(context.tensor(part).split(size) for part in parts), strict=True)
 
-    def figures(batch: list[Tensor], _: int) -> Figures:
+    def step(batch: tuple[Tensor, ...], _: int) -> Figures:
         inputs, barred, labels = batch
-        return {"loss": cross_entropy(teacher.track(inputs) + barred, labels)}
+        loss = cross_entropy(teacher.track(inputs) + barred, labels)
+        teacher.backward(loss.gradient)
+        return {"loss": loss}
 
     steps, rate = settings.teacher_steps, settings.teacher_learning_rate
-    fit("distilling", [teacher], figures, batches(), context, steps=steps, rate=rate, decay=True)
+    fit("distilling", [teacher], step, batches(), context, steps=steps, rate=rate, decay=True)
     return teacher.to_network(scaling)
 
 

@@ -1,6 +1,6 @@
 """`train`: rules and a log go in, a run comes out."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from exid_rules.policy.policy import Policy
 from exid_rules.ruleset import RuleSet
 from exid_trainer.context import Progress, running
 from exid_trainer.learners.base import Learner
-from exid_trainer.methods import DEFAULT_METHOD, METHODS
+from exid_trainer.methods import DEFAULT_METHOD, METHODS, method_named
 from exid_trainer.problem import Problem
 from exid_trainer.settings import resolve_settings
 from exid_trainer.summary import summarise, where_data_was
@@ -20,9 +20,7 @@ from exid_trainer.teacher import survey
 
 
 def learner_for(method: str) -> type[Learner]:
-    if method not in METHODS:
-        raise ExidError(f"there is no method {method!r}. The choices are {listing(METHODS)}")
-    module, name, _ = METHODS[method]
+    module, name, *_ = method_named(method)
     learner: type[Learner] = getattr(import_module(f"exid_trainer.learners.{module}"), name)
     return learner
 
@@ -43,15 +41,22 @@ def train(
     `teacher` is what `compile_rules` made of the same rules; without it, one is distilled.
     """
     _check_arguments(rules, log, method, teacher)
-    resolved = resolve_settings(preset, rules.schema.discount, settings)
+    resolved = resolve_settings(preset, rules.schema.discount, settings, method)
     with running(resolved, seed, progress) as context:
         problem = Problem(rules, log, context, teacher.network if teacher else None)
         learner = learner_for(method)(problem)
         policy = learner.learn()
+        if resolved.fallback and policy.network:
+            from exid_trainer.gating import fit_gate
+
+            policy = replace(policy, gate=fit_gate(problem))
         steps = learner.metrics[-1]["step"] if learner.metrics else 0
         summary = (
-            {"method": method, "steps": steps} | summarise(problem, policy) | learner.summary()
+            {"method": method, "fallback": bool(policy.gate), "steps": steps}
+            | summarise(problem, policy)
+            | learner.summary()
         )
+        summary["warnings"] += learner.warnings
         if learner.first_teacher:
             surveyed = survey(problem.rules, learner.first_teacher, log.states, context)
             summary["teacher_agreement"] = surveyed["agreement"]
@@ -61,7 +66,7 @@ def train(
         "summary": summary,
         "data": where_data_was(problem),
     }
-    return Run(policy.rules, policy.network, policy.temperature, record, learner.metrics)
+    return Run(**vars(policy), record=record, metrics=learner.metrics)
 
 
 def _check_arguments(rules: RuleSet, log: Log, method: str, teacher: Policy | None) -> None:

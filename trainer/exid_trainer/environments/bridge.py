@@ -1,6 +1,6 @@
 """Translates between an environment's observations and actions and the rules' declarations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,14 @@ class Bridge:
 
     def state(self, observation: Any) -> Floats:
         """One observation as an array of one state."""
+        return self.states([observation])
+
+    def states(self, observations: Sequence[Any]) -> Floats:
+        rows = list(map(self._arranged, observations))
         try:
-            return as_states(self.schema, self._arranged(observation))
+            if isinstance(rows[0], Mapping):
+                return np.vstack([as_states(self.schema, row) for row in rows])
+            return as_states(self.schema, np.concatenate(rows))
         except ExidError as error:
             cause = error.cause if isinstance(error, StateError) else error
             raise ExidError(

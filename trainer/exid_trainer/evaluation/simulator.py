@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,3 +67,28 @@ def evaluate(
         if progress:
             progress("evaluating", episode + 1, episodes)
     return Evaluation(tuple(returns), stopped_early)
+
+
+def returns_in_lockstep(
+    policy: Policy, envs: Sequence[Env], episodes: int, seed: int, max_steps: int = 10_000
+) -> list[float]:
+    """As `evaluate`, but several times faster: one call of the policy serves every environment."""
+    bridge, rng = Bridge(envs[0], policy.rules.schema), np.random.default_rng(seed)
+    returns = [0.0] * episodes
+    for first in range(0, episodes, len(envs)):
+        going = dict(zip(range(first, episodes), envs, strict=False))
+        observations = [env.reset(seed=seed + episode)[0] for episode, env in going.items()]
+        for _ in range(max_steps):
+            actions, observations = policy.act(bridge.states(observations), rng=rng), []
+            for (episode, env), action in zip(list(going.items()), actions, strict=True):
+                observation, reward, terminated, truncated, _ = env.step(bridge.action(action))
+                returns[episode] += float(reward)
+                if terminated or truncated:
+                    del going[episode]
+                else:
+                    observations.append(observation)
+            if not going:
+                break
+    if not math.isfinite(sum(returns)):
+        raise ExidError(f"{bridge.name}: the rewards add up to {sum(returns)}")
+    return returns

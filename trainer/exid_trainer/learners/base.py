@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from torch import Tensor
+
 from exid_rules.policy.network import Network
 from exid_rules.policy.policy import Policy
 from exid_trainer.loop import Figures, fit
@@ -18,6 +20,7 @@ class Learner(ABC):
         self.problem = problem
         self.settings = problem.context.settings
         self.metrics: list[dict[str, float]] = []
+        self.warnings: list[str] = []
         # The teacher that the method started from, if it has one, so that the summary can check it.
         self.first_teacher: Network | None = None
 
@@ -28,23 +31,28 @@ class Learner(ABC):
         """What this method adds to the run's summary."""
         return {}
 
+    def policy_of(self, network: Perceptron) -> Policy:
+        exported = network.to_network(self.problem.scaling)
+        return Policy(self.problem.rules, exported, self.settings.temperature)
+
 
 class GradientLearner(Learner):
-    """Minimises a loss over batches of logged transitions."""
+    """Minimises a loss over batches of logged transitions. The first network is the policy's."""
 
     networks: Sequence[Perceptron]
 
     @abstractmethod
-    def figures(self, batch: Batch, step: int) -> Figures: ...
+    def step(self, batch: Batch, step: int) -> Figures:
+        """Set each network's gradient."""
 
-    @abstractmethod
-    def policy(self) -> Policy: ...
+    def policy(self) -> Policy:
+        return self.policy_of(self.networks[0])
 
-    def learn(self) -> Policy:
+    def learn(self, stage: str = "training") -> Policy:
         self.metrics = fit(
-            "training",
+            stage,
             self.networks,
-            self.figures,
+            self.step,
             self.problem.batches(),
             self.problem.context,
             steps=self.settings.steps,
@@ -53,5 +61,31 @@ class GradientLearner(Learner):
         )
         return self.policy()
 
-    def policy_of(self, network: Perceptron, temperature: float) -> Policy:
-        return Policy(self.problem.rules, network.to_network(self.problem.scaling), temperature)
+
+class QLearner(GradientLearner):
+    """Has a critic, with `heads` outputs for each action, and a target network that follows it."""
+
+    def __init__(self, problem: Problem, heads: int = 1) -> None:
+        super().__init__(problem)
+        self.critic = problem.new_network("critic", heads)
+        self.target = self.critic.copy()
+        self.networks = [self.critic]
+        rewards, horizon = problem.transitions.rewards, 1 / (1 - self.settings.gamma)
+        self.lowest_return = min(0, rewards.min().item()) * horizon
+        self.highest_return = max(0, rewards.max().item()) * horizon
+
+    def next_q(self, batch: Batch) -> Tensor:
+        """Also moves the target network, so it is called once in each step."""
+        self.target.parameters.lerp_(self.critic.parameters, self.settings.tau)
+        return self.target(batch.next_inputs)
+
+    def targets(self, batch: Batch, next_values: Tensor) -> Tensor:
+        """r + γ · the next state's value."""
+        targets = batch.rewards.addcmul(batch.discounts, next_values)
+        if self.settings.clip_targets:
+            targets.clamp_(self.lowest_return, self.highest_return)
+        return targets
+
+
+def best_allowed(q: Tensor, barred: Tensor) -> Tensor:
+    return (q + barred).amax(1, keepdim=True)

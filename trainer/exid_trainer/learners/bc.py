@@ -2,16 +2,16 @@
 
 from torch import Tensor
 
-from exid_rules.policy.policy import Policy
 from exid_trainer.learners.base import GradientLearner
 from exid_trainer.loop import Figures
+from exid_trainer.losses import Loss, cross_entropy
+from exid_trainer.perceptron import Perceptron
 from exid_trainer.problem import Batch, Problem
 
 
-def cloning_loss(scores: Tensor, batch: Batch) -> Tensor:
+def cloning_loss(scores: Tensor, batch: Batch) -> Loss:
     """mean(logsumexp f(s, ·) − f(s, a)) over allowed actions. A row that broke a limit adds 0."""
-    log_chances = (scores + batch.barred).log_softmax(dim=1)
-    return -(log_chances.gather(1, batch.actions) * batch.imitable).mean()
+    return cross_entropy(scores + batch.barred, batch.imitated)
 
 
 class Cloning(GradientLearner):
@@ -20,8 +20,14 @@ class Cloning(GradientLearner):
         self.clone = problem.new_network("clone")
         self.networks = [self.clone]
 
-    def figures(self, batch: Batch, step: int) -> Figures:
-        return {"loss": cloning_loss(self.clone.track(batch.inputs), batch)}
+    def step(self, batch: Batch, step: int) -> Figures:
+        loss = cloning_loss(self.clone.track(batch.inputs), batch)
+        self.clone.backward(loss.gradient)
+        return {"loss": loss}
 
-    def policy(self) -> Policy:
-        return self.policy_of(self.clone, self.settings.temperature)
+
+def cloned(problem: Problem) -> Perceptron:
+    """The logging policy, for methods that build on it. Fitted first, it is looked up only once."""
+    learner = Cloning(problem)
+    learner.learn("cloning")
+    return learner.clone

@@ -1,5 +1,7 @@
 """Synthetic covered states where the log has no data, and how far the rules are trusted there."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -7,11 +9,14 @@ from torch import Tensor
 
 from exid_rules.evaluator import Decision, Floats, Mask
 from exid_rules.sampler import Sampler
+from exid_trainer.loop import drawn_rows
+from exid_trainer.perceptron import Perceptron
 from exid_trainer.problem import Problem
 
 _STATES = 10_000
 _MOST_VALUES = 2_000_000
 _MOST_LOGGED_ROWS = 10_000
+_MOST_REVIEWED = 1000
 _CHUNK = 1000
 
 
@@ -44,8 +49,9 @@ class BeyondLog:
         self.rng = problem.context.rng("synthetic states")
         log, rules = problem.log, problem.rules
         self.logged = log.states[:: -(-len(log) // _MOST_LOGGED_ROWS)]
-        self.logged_decision = rules.decide_checked(self.logged)
-        self.logged_inputs = problem.context.tensor(problem.scaling(self.logged))
+        reviewed = self.rng.permutation(np.flatnonzero(problem.decision.covered))[:_MOST_REVIEWED]
+        self.logged_decision = problem.decision.take(reviewed)
+        self.logged_inputs = problem.context.tensor(problem.scaling(log.states[reviewed]))
 
         count = min(_STATES, _MOST_VALUES // rules.schema.size)
         sampler = Sampler(rules.evaluator, self.rng, log.states)
@@ -56,11 +62,8 @@ class BeyondLog:
         novel = self._is_novel(states)
         kept = novel | self._is_far(states)
         self.states, self.novel = states[kept], problem.context.tensor(novel[kept, None] * 1.0)
-        self.decision = rules.decide_checked(self.states)
-        self.inputs = problem.context.tensor(problem.scaling(self.states))
-        self.trust = 0.0
-        self.weights = self.novel
-        self.counts = bool(novel.any())
+        self._draws = self._drawn()
+        self.trust, self.counts = 0.0, False
 
     def _is_novel(self, states: Floats) -> Mask:
         novel = np.zeros(len(states), bool)
@@ -79,15 +82,21 @@ class BeyondLog:
         reach = self.problem.context.settings.synthetic_distance * spacing
         return _nearest(self.problem.scaling(states), logged) > reach
 
-    def review(self, logged_q: Tensor) -> None:
-        """Set the trust from the critic's scores for `logged_inputs`."""
-        scores = np.where(self.logged_decision.forbidden, -np.inf, logged_q.cpu().numpy())
-        threshold = self.problem.context.settings.synthetic_threshold
-        surplus = adherence(scores.argmax(axis=1), self.logged_decision) - threshold
-        self.trust = max(0.0, surplus / (1 - threshold))
-        self.weights = self.novel.clamp(min=self.trust)
-        self.counts = bool(self.weights.any())
+    def review(self, critic: Perceptron) -> Tensor:
+        """Set the trust from the critic's scores on the log. Returns each state's weight."""
+        settings, q = self.problem.context.settings, critic(self.logged_inputs).cpu().numpy()
+        best = np.where(self.logged_decision.forbidden, -np.inf, q).argmax(axis=1)
+        surplus = adherence(best, self.logged_decision) - settings.synthetic_threshold
+        self.trust = max(0.0, surplus / (1 - settings.synthetic_threshold))
+        weights = self.novel.clamp(min=self.trust)
+        self.counts = bool(weights.any())
+        return weights * (settings.synthetic_weight / (settings.synthetic_batch_size or 1))
 
     def draw(self) -> Tensor:
-        size = self.problem.context.settings.synthetic_batch_size
-        return self.problem.context.tensor(self.rng.integers(len(self.states), size=size))
+        """Rows, numbered on from the log's."""
+        return next(self._draws)
+
+    def _drawn(self) -> Iterator[Tensor]:
+        size = self.problem.context.settings.synthetic_batch_size or 1
+        for rows in drawn_rows(self.rng, len(self.states), size, 1):
+            yield from self.problem.context.tensor(rows + len(self.problem.log)).split(size)

@@ -1,0 +1,54 @@
+"""Cuts a log down, to make a small one with whole situations missing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from exid_rules.errors import ExidError
+from exid_rules.evaluator import Evaluator, Floats, Ints, Mask
+from exid_rules.language.checker import check_source
+from exid_rules.language.diagnostics import RulesError
+from exid_rules.language.schema import Schema
+from exid_rules.language.source import Source
+from exid_rules.logs.log import Log, Origin
+
+
+class Cut:
+    """Keeps the rows whose state meets a condition, and then the first `fraction` of those."""
+
+    def __init__(self, schema: Schema, keep: str | None = None, fraction: float = 1.0) -> None:
+        self.keep = " ".join((keep or "true").split())
+        self.fraction = fraction
+        if not 0 < fraction <= 1:
+            raise ExidError(f"the fraction to keep must be above 0 and at most 1, not {fraction}")
+        try:
+            program = check_source(Source(f"ends if {self.keep}"), resolved=schema)
+        except RulesError as error:
+            first = next(found for found in error.diagnostics if found.severity == "error")
+            raise ExidError(f"in `{self.keep}`: {first.message}. {first.help}") from None
+        self._evaluator = Evaluator(program)
+
+    def meets(self, states: Floats) -> Mask:
+        holds, faulty = self._evaluator.endings(states)
+        if faulty.any():
+            raise ExidError(f"`{self.keep}` divides by zero in transition {faulty.argmax()}")
+        return holds
+
+    def rows(self, states: Floats) -> Ints:
+        rows = np.flatnonzero(self.meets(states))
+        if not (count := int(len(rows) * self.fraction + 1e-9)):
+            raise ExidError(f"no row is left: {len(rows):,} of {len(states):,} meet `{self.keep}`")
+        return rows[:count]
+
+    def applied_to(self, log: Log) -> Log:
+        rows = self.rows(log.states)
+        fields = ("states", "actions", "rewards", "next_states", "terminated", "propensities")
+        arrays = {name: a[rows] for name in fields if (a := getattr(log, name)) is not None}
+        dropped = {"outside the cut": len(log) - len(rows)} if len(rows) < len(log) else {}
+        return replace(
+            log,
+            origin=Origin(log.origin.name, log.origin.rows[rows]),
+            episodes=np.unique(log.episodes[rows], return_inverse=True)[1],
+            left_out={**log.left_out, **dropped},
+            **arrays,
+        )

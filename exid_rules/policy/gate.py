@@ -1,0 +1,35 @@
+"""Tells the states that are like some in the log from those that are like none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exid_rules.evaluator import Floats, Mask
+from exid_rules.policy.scaling import Scaling
+
+_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A state is familiar if its inputs lie in the log's box, and in one of the balls that cover
+    the log. The box catches a category that the log never shows, however near it leaves a state.
+    """
+
+    scaling: Scaling
+    low: Floats
+    high: Floats
+    centres: Floats
+    radii: Floats
+
+    def is_familiar(self, states: Floats) -> Mask:
+        familiar, centres = np.empty(len(states), bool), self.centres.astype(float)
+        room = np.square(self.radii, dtype=float) - np.square(centres).sum(axis=1)
+        for at in range(0, len(states), _CHUNK):
+            inputs = self.scaling(states[at : at + _CHUNK])
+            in_box = ((self.low <= inputs) & (inputs <= self.high)).all(axis=1)
+            reach = (2 * inputs @ centres.T + room).max(axis=1)
+            familiar[at : at + _CHUNK] = in_box & (
+                np.square(inputs, dtype=float).sum(axis=1) <= reach
+            )
+        return familiar

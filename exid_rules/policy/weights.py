@@ -1,0 +1,79 @@
+"""A policy's networks and gate, to and from named arrays. docs/runs.md has the names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from exid_rules.policy.gate import Gate
+from exid_rules.policy.network import ACTIVATIONS, Network
+from exid_rules.policy.policy import Policy, Shortlist
+from exid_rules.policy.scaling import Scaling
+from exid_rules.ruleset import RuleSet
+
+Arrays = dict[str, Any]
+_GATE_ARRAYS = ("low", "high", "centres", "radii")
+
+
+def head_of(policy: Policy) -> dict[str, Any]:
+    """What the manifest says of the arrays."""
+    network, shortlist = policy.network, policy.shortlist
+    return {
+        **(_shape(network) if network else {"activation": None, "layers": 0}),
+        "temperature": policy.temperature,
+        "shortlist": shortlist and {**_shape(shortlist.clone), "fraction": shortlist.fraction},
+        "gate": policy.gate is not None,
+    }
+
+
+def _shape(network: Network) -> dict[str, Any]:
+    return {"activation": network.activation, "layers": len(network.layers)}
+
+
+def arrays_of(policy: Policy) -> Arrays:
+    arrays = _network_arrays(policy.network, "") if policy.network else {}
+    if policy.shortlist:
+        arrays |= _network_arrays(policy.shortlist.clone, "shortlist.")
+    if policy.gate:
+        arrays |= _scaling_arrays(policy.gate.scaling, "gate.")
+        arrays |= {f"gate.{name}": getattr(policy.gate, name) for name in _GATE_ARRAYS}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def _scaling_arrays(scaling: Scaling, prefix: str) -> Arrays:
+    return {f"{prefix}scaling.{name}": array for name, array in vars(scaling).items()}
+
+
+def _network_arrays(network: Network, prefix: str) -> Arrays:
+    arrays = _scaling_arrays(network.scaling, prefix)
+    for index, (weight, bias) in enumerate(network.layers):
+        arrays |= {f"{prefix}layers.{index}.weight": weight, f"{prefix}layers.{index}.bias": bias}
+    return arrays
+
+
+def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Policy:
+    """Uses up `arrays`. Raises a `ValueError` or `LookupError` if they do not fit the head."""
+    probe = np.zeros((1, rules.schema.size), np.float32)
+
+    def scaling(prefix: str) -> Scaling:
+        return Scaling(*(arrays.pop(f"{prefix}scaling.{n}") for n in Scaling.__dataclass_fields__))
+
+    def network(shape: Mapping[str, Any], prefix: str) -> Network:
+        names = (f"{prefix}layers.{index}" for index in range(shape["layers"]))
+        layers = tuple((arrays.pop(f"{name}.weight"), arrays.pop(f"{name}.bias")) for name in names)
+        read = Network(scaling(prefix), layers, shape["activation"])
+        if read.activation not in ACTIVATIONS or read(probe).shape[1] != len(rules.schema.actions):
+            raise ValueError("it does not describe these weights")
+        return read
+
+    main, shortlist, gate = network(head, "") if head["layers"] else None, None, None
+    if listed := head["shortlist"]:
+        shortlist = Shortlist(network(listed, "shortlist."), listed["fraction"])
+    if head["gate"]:
+        gate = Gate(scaling("gate."), *(arrays.pop(f"gate.{name}") for name in _GATE_ARRAYS))
+        gate.is_familiar(probe)
+    if arrays:
+        raise ValueError("it does not describe these weights")
+    if not 0 <= head["temperature"] < np.inf or (shortlist and not 0 <= shortlist.fraction <= 1):
+        raise ValueError("the temperature or the fraction is out of range")
+    return Policy(rules, main, head["temperature"], shortlist=shortlist, gate=gate)

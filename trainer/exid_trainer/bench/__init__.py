@@ -1,0 +1,1 @@
+"""Runs a grid of experiments, and reports on it."""

@@ -1,0 +1,46 @@
+"""Runs cells on a Dask cluster. Logs travel through the scheduler, so no disk need be shared."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from exid_rules.errors import ExidError
+from exid_rules.files import naming
+from exid_trainer.bench.cell import Cell, Result
+from exid_trainer.bench.work import run_cell
+
+_PATIENCE_SECONDS = 30
+
+
+def run_on_cluster(
+    cells: Sequence[Cell], files: Mapping[str, Path], imports: Sequence[str], address: str
+) -> Iterator[tuple[Cell, Result]]:
+    """Each cell with its result, as it ends. A lost worker's cells go to another."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise ExidError("`--scheduler` needs Dask: pip install 'dask[distributed]'") from error
+    try:
+        client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ExidError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError as error:
+            raise ExidError(f"the Dask scheduler at {address} has no workers") from error
+        logs = {}
+        for digest in {cell.log_digest for cell in cells}:
+            with naming(files[digest]), warnings.catch_warnings(action="ignore"):
+                # A task, unlike scattered data, can be run again when the worker that held it dies.
+                logs[digest] = client.submit(bytes, files[digest].read_bytes(), key=f"log-{digest}")
+        futures = {
+            client.submit(run_cell, cell, logs[cell.log_digest], imports, pure=False): cell
+            for cell in cells
+        }
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                result = future.result()
+            except Exception as error:
+                result = {"error": f"Dask gave it up: {error!r}"}
+            yield futures[future], result

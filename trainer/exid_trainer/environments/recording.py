@@ -1,0 +1,106 @@
+"""Steps an environment and writes down what happens."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.errors import ExidError, StateError
+from exid_rules.evaluator import Floats
+from exid_rules.logs.writing import Transitions
+from exid_rules.policy.policy import Policy, numeric_actions
+from exid_rules.ruleset import RuleSet
+from exid_trainer.environments.bridge import Bridge
+from exid_trainer.environments.making import Env
+
+# Where an environment has no time limit of its own, an episode is cut off here.
+MOST_EPISODE_STEPS = 10_000
+
+
+class Step(NamedTuple):
+    """Its fields are the keys of an archive."""
+
+    episode: int
+    step: int
+    observations: Floats
+    actions: Any
+    rewards: np.float32
+    next_observations: Floats
+    terminals: bool
+    timeouts: bool
+    propensities: np.float32
+
+
+class Recorder:
+    def __init__(self, env: Env, rules: RuleSet, seed: int) -> None:
+        self.env = env
+        self.rules = rules
+        self.bridge = Bridge(env, rules.schema)
+        self.rng = np.random.default_rng([seed, 1])
+        self.steps: list[Step] = []
+        self.returns: list[float] = []
+        self.state = self.bridge.state(env.reset(seed=seed)[0])
+        self._step, self._total = 0, 0.0
+
+    def explore(
+        self, chances: NDArray[np.float64], allowed: NDArray[np.bool_], epsilon: float
+    ) -> int:
+        """Draw from `chances` or, with the chance ε, from what is allowed. Returns a position."""
+        mixed = (1 - epsilon) * chances + epsilon * allowed / allowed.sum()
+        totals = mixed.cumsum()
+        action = int(totals.searchsorted(self.rng.random() * totals[-1], "right"))
+        self.take(np.array(self.rules.schema.actions[action].code), min(1.0, mixed[action]))
+        return action
+
+    def take(self, action: NDArray[Any], propensity: float = np.nan) -> None:
+        observation, reward, terminated, truncated, _ = self.env.step(self.bridge.action(action))
+        following, self._total = self.bridge.state(observation), self._total + float(reward)
+        truncated = not terminated and (truncated or self._step + 1 >= MOST_EPISODE_STEPS)
+        self.steps.append(
+            Step(
+                *(len(self.returns), self._step, self.state[0], action, np.float32(float(reward))),
+                *(following[0], bool(terminated), bool(truncated), np.float32(propensity)),
+            )
+        )
+        self.state, self._step = following, self._step + 1
+        if terminated or truncated:
+            self.returns.append(self._total)
+            self.state, self._step, self._total = self.bridge.state(self.env.reset()[0]), 0, 0.0
+
+    def transitions(self, count: int) -> Transitions:
+        """The first `count`. Numeric actions have no propensities."""
+        columns = zip(*self.steps[:count], strict=True)
+        arrays = dict(zip(Step._fields, map(np.array, columns), strict=True))
+        arrays["timeouts"][-1] |= ~arrays["terminals"][-1]
+        if self.rules.schema.components:
+            del arrays["propensities"]
+        return arrays
+
+
+def record(
+    policy: Policy,
+    env: Env,
+    steps: int,
+    epsilon: float,
+    seed: int,
+    progress: Callable[[str, int, int], None],
+) -> Recorder:
+    """Follow `policy`, but with the chance ε take any action that its limits allow."""
+    rules, recorder = policy.rules, Recorder(env, policy.rules, seed)
+    for step in range(1, steps + 1):
+        try:
+            limits = rules.decide_checked(recorder.state, limits_only=True)
+            if rules.schema.actions:
+                recorder.explore(
+                    policy.probabilities(recorder.state)[0], ~limits.forbidden[0], epsilon
+                )
+            elif recorder.rng.random() < epsilon:
+                recorder.take(numeric_actions(limits, rules, recorder.rng)[0])
+            else:
+                recorder.take(policy.act(recorder.state, recorder.rng)[0])
+        except StateError as error:
+            raise ExidError(f"{recorder.bridge.name}, step {step}: {error.cause}") from None
+        if step % 500 == 0 or step == steps:
+            progress("collecting", step, steps)
+    return recorder
