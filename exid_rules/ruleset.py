@@ -1,6 +1,7 @@
 """`RuleSet`, a compiled rule file, and the two ways to make one."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,8 @@ class RuleSet:
 
         Entries that no state names are copied from random rows of `background`, or else are 0.
         """
-        if count < 0:
-            raise ExidError(f"the number of states cannot be {count}")
+        if not isinstance(count, Integral) or count < 0:
+            raise ExidError(f"the number of states must be whole and at least 0, not {count!r}")
         if background is not None and not len(background := as_states(self.schema, background)):
             raise ExidError("`background` has no rows")
         sampler = Sampler(self.evaluator, np.random.default_rng(seed), background)

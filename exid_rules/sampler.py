@@ -28,7 +28,7 @@ def require_ranges(program: Program) -> None:
                 "missing-range",
                 program.declared.get(feature.name, NOWHERE),
                 f"`{feature.name}` has no range, and there is no log to take one from",
-                f"Write `state {feature.name}{kind} in [LOWEST, HIGHEST]`, or give a log.",
+                f"Write `state {feature.name}{kind} in [LOWEST, HIGHEST]`.",
             )
     report.raise_errors()
 

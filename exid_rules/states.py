@@ -1,5 +1,6 @@
 """The one door through which states come in: as an array, or as named columns."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -71,13 +72,17 @@ def complaint(feature: Feature, value: float | str) -> str:
     if feature.categories:
         spellings = [label.text for label in feature.categories]
         meant = closest(value, spellings) if isinstance(value, str) else None
-        choices = listing((f"{label.text} ({label.code})" for label in feature.categories), "or")
+        coded = (f"{label.text} ({label.code})" for label in feature.categories)
+        as_text = isinstance(value, str) and _has_numbers_as_labels(feature)
+        choices = listing(spellings if as_text else coded, "or")
         advice = f"Did you mean {meant!r}?" if meant else f"It can be {choices}"
         return f"{name} is {shown}, which is not declared. {advice}"
     if feature.kind == "flag":
         return f"{name} is {shown}, but a flag is true or false (1 or 0)"
     if isinstance(value, str):
-        return f"{name} is {shown}, which is not a number"
+        has_unit = re.fullmatch(r"[^\w.,+-]+[\d.,]+|[-+]?[\d.,]+\s*[^\d\s.,]{1,5}", value)
+        advice = ". Save the column as plain numbers, with no unit or sign" * bool(has_unit)
+        return f"{name} is {shown}, which is not a number{advice}"
     if feature.kind == "integer" and np.isfinite(value):
         return f"{name} is {shown}, but it must be a whole number, of at most {LARGEST_WHOLE:,}"
     return f"{name} is {shown}, which is not a finite number within ±3e38"
@@ -102,9 +107,11 @@ def read_word(feature: Feature, text: str) -> float | None:
     if word in MISSING_WORDS:
         return np.nan
     # Where labels are themselves numbers, another number is more likely a slip than a code.
-    if any(_as_float(label.text) not in {None, label.code} for label in feature.categories):
-        return None
-    return _as_float(word)
+    return None if _has_numbers_as_labels(feature) else _as_float(word)
+
+
+def _has_numbers_as_labels(feature: Feature) -> bool:
+    return any(_as_float(label.text) not in {None, label.code} for label in feature.categories)
 
 
 def _code_of(labels: Sequence[Label], word: str) -> int | None:
@@ -169,6 +176,13 @@ def _column(feature: Feature, cells: NDArray[Any]) -> NDArray[np.float64]:
         row = int(np.array([value is None for value in values])[places].argmax())
         raise StateError(row, complaint(feature, str(texts.flat[row])))
     return np.array(values, np.float64)[places]
+
+
+def outside_range(feature: Feature, states: Floats) -> Mask:
+    if feature.range is None:
+        return np.zeros(len(states), bool)
+    values, (low, high) = states[:, feature.index], feature.extent
+    return (values < low) | (values > high)
 
 
 def show_value(feature: Feature, value: float) -> str:

@@ -16,7 +16,8 @@ Confirm = Callable[[Floats], Mask]
 
 SECONDS_PER_QUESTION = 2.0
 _LEAST_SECONDS = 0.1
-_ATTEMPTS = 4
+# The later attempts leave part of the range out, so they can find a state but prove nothing.
+_ATTEMPTS, _EXACT_ATTEMPTS = 7, 3
 _NEIGHBOURS = 256
 _LARGEST = Fraction(LARGEST_REAL)
 
@@ -38,7 +39,7 @@ class Prover:
         self.schema = schema
         self.space = space
         self.ranged = list(schema.features if ranged is None else ranged)
-        self.solver = z3.SimpleSolver()
+        self.solver = self._answering = z3.SimpleSolver()
         self._limit_to(seconds)
         self.solver.add([space.in_range(feature) for feature in self.ranged])
 
@@ -53,7 +54,14 @@ class Prover:
     def _check(self, *formulas: Formula) -> NoState | None:
         if any(formula is FALSE for formula in formulas):
             return NoState.IMPOSSIBLE
+        self._answering = self.solver
         verdict = self.solver.check(*formulas)
+        if verdict == z3.unknown and "incomplete" in self.solver.reason_unknown():
+            # A solver with no history may use z3's complete method for products and quotients.
+            self._answering = z3.Solver()
+            self._answering.set(timeout=max(1, round(self.seconds * 1000)))
+            self._answering.add(self.solver.assertions(), *formulas)
+            verdict = self._answering.check()
         if verdict == z3.unknown:
             # One hard condition makes many hard questions, which must not all get the full time.
             self._limit_to(max(self.seconds / 2, min(self.seconds, _LEAST_SECONDS)))
@@ -65,19 +73,21 @@ class Prover:
 
     def propose(self, formula: Formula) -> Floats | NoState:
         """A state that is the caller's to confirm."""
-        return self._check(formula) or self._rounded(self.solver.model())
+        return self._check(formula) or self._rounded(self._answering.model())
 
     def find(self, formula: Formula, confirm: Confirm) -> Floats | NoState:
         """A state in which `formula` holds and that `confirm` accepts."""
         assumed = [formula]
         for attempt in range(_ATTEMPTS):
             if failure := self._check(*assumed):
-                return NoState.UNDECIDED if attempt else failure
-            candidates = self._around(self._rounded(self.solver.model()), attempt)
+                return NoState.UNDECIDED if len(assumed) > 1 else failure
+            candidates = self._around(self._rounded(self._answering.model()), attempt)
             if (accepted := confirm(candidates)).any():
                 state: Floats = candidates[accepted.argmax()]
                 return state
-            assumed.append(self._away_from(candidates[0]))
+            self._close_gaps_above(candidates[0])
+            if attempt >= _EXACT_ATTEMPTS:
+                assumed.append(self._away_from(candidates[0]))
         return NoState.UNDECIDED
 
     def _rounded(self, model: z3.ModelRef) -> Floats:
@@ -102,6 +112,15 @@ class Prover:
                 moves = width * reach * rng.integers(-1, 2, _NEIGHBOURS)
                 candidates[:, feature.index] = np.clip(value + moves, low, high)
         return candidates
+
+    def _close_gaps_above(self, state: Floats) -> None:
+        """The solver may have used a real number between two float32s, which no state can hold."""
+        for feature in self.schema.features:
+            if feature.kind == "real":
+                value, variable = state[feature.index], self.space.variables[feature.name]
+                self.assume(
+                    z3.Or(variable <= rational(value), self.space.test(feature.name, ">", value))
+                )
 
     def _away_from(self, state: Floats) -> Formula:
         moved = []

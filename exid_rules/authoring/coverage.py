@@ -16,6 +16,7 @@ from exid_rules.evaluator import Decision, Mask
 from exid_rules.logs.log import Decisions
 from exid_rules.ruleset import RuleSet
 from exid_rules.sampler import require_ranges
+from exid_rules.states import outside_range
 
 _UNIFORM_STATES = 200_000
 # What a rule is said to cover when it decides some state, but none that was drawn.
@@ -83,8 +84,7 @@ def _logged(rules: RuleSet, log: Decisions) -> _Logged:
         agrees = decision.actions[np.arange(len(log.states)), log.actions.astype(int)]
     outside = np.zeros(len(log.states), bool)
     for feature in rules.schema.features:
-        values, (low, high) = log.states[:, feature.index], feature.extent
-        outside |= (values < low) | (values > high)
+        outside |= outside_range(feature, log.states)
     return _Logged(decision, agrees, outside)
 
 

@@ -30,6 +30,8 @@ def draft_from_log(path: Path, options: LogOptions) -> Draft:
         try:
             if _IDENTIFIER.fullmatch(fold(column.name)):
                 raise _Unfit("it looks like an identifier")
+            if 2 * column.missing > outline.rows:
+                raise _Unfit(f"it is empty in {column.missing:,} of {outline.rows:,} rows")
             features.append(_feature(column, len(features)))
         except _Unfit as reason:
             if outline.is_vector:

@@ -83,7 +83,7 @@ def actions_never_advised(inquiry: Inquiry) -> None:
         if found is NoState.UNDECIDED:
             inquiry.undecided(span, f"whether `{name}` is ever advised")
         elif at not in named or found is NoState.IMPOSSIBLE:
-            help = "A policy will choose it only where the log speaks for it."
+            help = "A policy will choose it only where the log speaks for it, or a limit forces it."
             inquiry.report.add("never-advised", span, f"`{name}` is never advised", help)
 
 

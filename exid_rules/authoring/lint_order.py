@@ -55,7 +55,7 @@ def overlaps(inquiry: Inquiry) -> None:
     found = inquiry.contest.overlaps(live, matching)
     for number, rivals in found.items():
         if rivals.is_undecided:
-            question = "whether more earlier rules overlap this one"
+            question = f"whether any {'other ' * bool(rivals.states)}earlier rule overlaps this one"
             inquiry.undecided(program.rules[number - 1].span, question)
     cases = [(n, *case) for n, rivals in found.items() for case in sorted(rivals.states.items())]
     if not cases:

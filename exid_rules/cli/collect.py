@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,8 @@ from exid_rules.cli.init import draft_from
 from exid_rules.errors import counted
 from exid_rules.logs.cutting import Cut
 from exid_rules.logs.reading import read_log
-from exid_rules.logs.writing import Transitions, check_log_destination, transitions_of, write_log
+from exid_rules.logs.writing import check_log_destination, transitions_of, write_log
 from exid_rules.policy.folder import load_policy
-from exid_rules.policy.policy import Policy
 from exid_rules.ruleset import RuleSet, load, parse
 
 _NOISY_EPSILON = 0.2
@@ -114,8 +113,11 @@ def command(
     else:
         epsilon = _NOISY_EPSILON * (kind == "noisy") if epsilon is None else epsilon
         train_steps = train_steps or (steps if kind == "replay" else 100_000)
-        simulator, run = (env, env_arguments), (steps, train_steps, epsilon, seed)
-        transitions, returns = _simulated(policy or rules, kind == "replay", *simulator, *run)
+        from exid_trainer.environments.collecting import Plan, collect
+
+        plan = Plan(env, env_arguments, steps, train_steps, kind == "replay", epsilon, seed)
+        with redirect_stdout(sys.stderr), output.progress_bar() as progress:
+            transitions, returns = collect(policy or rules, plan, progress)
     rows = cut.rows(transitions["observations"])
     write_log(path, rules.schema, {key: values[rows] for key, values in transitions.items()})
     _report(path, len(rows), len(transitions["rewards"]), returns, as_json)
@@ -123,45 +125,6 @@ def command(
 
 def _declarations(path: Path | None, env: str | None, arguments: dict[str, Any]) -> RuleSet:
     return load(path, env=env) if path else parse(starter_text(draft_from(str(env), arguments)))
-
-
-def _simulated(
-    source: Policy | RuleSet,
-    is_replay: bool,
-    env: str | None,
-    arguments: dict[str, Any],
-    steps: int,
-    train_steps: int,
-    epsilon: float,
-    seed: int,
-) -> tuple[Transitions, list[float]]:
-    """The transitions, and the returns of the whole episodes among them."""
-    from exid_trainer.environments.making import declared_environment, make_environment
-    from exid_trainer.environments.recording import record
-
-    rules = source.rules if isinstance(source, Policy) else source
-    env = env or declared_environment(rules.schema)
-    with (
-        redirect_stdout(sys.stderr),
-        output.progress_bar() as progress,
-        closing(make_environment(env, arguments)) as simulator,
-    ):
-        if isinstance(source, RuleSet):
-            from exid_trainer.context import running
-            from exid_trainer.environments.online_dqn import OnlineDQN
-            from exid_trainer.settings import resolve_settings
-
-            settings = resolve_settings("default", rules.schema.discount, {})
-            with (
-                running(settings, seed, progress) as context,
-                make_environment(env, arguments) as trial,
-            ):
-                learner = OnlineDQN(simulator, rules, context, train_steps)
-                source, recorder = learner.train(trial), learner.recorder
-        if not is_replay:
-            recorder = record(source, simulator, steps, epsilon, seed, progress)
-    ended = sum(step.terminals or step.timeouts for step in recorder.steps[:steps])
-    return recorder.transitions(steps), recorder.returns[:ended]
 
 
 def _report(path: Path, kept: int, made: int, returns: list[float], as_json: bool) -> None:

@@ -102,6 +102,7 @@ log_columns = _together(
     click.option("--reward", metavar="COLUMN", help="The reward's column.  [default: reward]"),
     click.option("--cost", metavar="COLUMN", help="A column to minimise, in place of a reward."),
     click.option("--episode", metavar="COLUMN", help="The episode's column.  [default: episode]"),
+    click.option("--step", metavar="COLUMN", help="The column that counts time.  [default: step]"),
     click.option(
         "--last-row",
         type=click.Choice(["cut-off", "terminal"]),

@@ -99,6 +99,8 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Read", f"{rows}: {transitions} in {counted(summary['episodes'], 'episode')}"
     for reason, count in summary["left_out"].items():
         yield "", f"{counted(count, 'row')} left out: {reason}"
+    if summary["trusts_row_order"]:
+        yield "", "rows were taken to run from oldest to newest; if not, give `--step`"
     by_rules = summary["ended_by_rules"]
     ended = f"{counted(summary['terminated'], 'terminal transition')}"
     yield "", ended + f", {by_rules:,} of them by `ends if` alone" * bool(by_rules)

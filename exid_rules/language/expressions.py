@@ -4,10 +4,8 @@ Every method returns None for an expression that holds a mistake, which is then 
 """
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -15,9 +13,9 @@ import numpy as np
 from exid_rules.errors import closest, listing
 from exid_rules.language import program as p
 from exid_rules.language import syntax as s
+from exid_rules.language.commas import report_decimal_comma, tight_commas
 from exid_rules.language.diagnostics import Report
 from exid_rules.language.limits import MOST_NESTING
-from exid_rules.language.mistakes import report_decimal_comma
 from exid_rules.language.numbers import above, exact_number
 from exid_rules.language.schema import Feature, Label
 from exid_rules.language.source import Span
@@ -172,12 +170,26 @@ class Expressions:
                 return self._junction(node)
 
     def _name(self, node: s.Name) -> Value | None:
+        if node.text not in self.meanings and (help := self._meant_by(node.text)):
+            message = f"`{node.text}` cannot stand here by itself"
+            self.report.add("unknown-name", node.span, message, help)
+            return None
         if node.text not in self.meanings:
             truth = [node.text.lower()] if node.text.lower() in {"true", "false"} else []
             self.unknown(node, "state or name", [*self.meanings, *truth])
             return None
         value, depth = self.meanings[node.text]
         return value if value and self._fits(node.span, depth) else None
+
+    def _meant_by(self, word: str) -> str | None:
+        """Help for a word that is no name, but no slip either."""
+        for value, _ in self.meanings.values():
+            if isinstance(value, Category) and word in (c.name for c in value.feature.categories):
+                name = value.feature.name
+                return f"Write `{name} == {word}`, or for several, `{name} in {{{word}, ...}}`."
+        if word.lower() in {"yes", "no"} and word not in self.unread:
+            return "A flag is tested by its name alone, as in `raining` or `not raining`."
+        return None
 
     def _call(self, node: s.Call) -> p.Number | None:
         name, arguments = node.function.text, node.arguments
@@ -192,14 +204,9 @@ class Expressions:
         return None
 
     def _miscounted(self, node: s.Call) -> None:
-        for left, right in reversed(list(pairwise(node.arguments))):
-            source = self.report.source
-            whole = re.search(r"(?<![\w.])[0-9]+$", source[left.span])
-            fraction = re.match(r"[0-9]+(?![\w.])", source[right.span])
-            if whole and fraction and right.span.start == left.span.end + 1:
-                span = Span(left.span.start + whole.start(), right.span.start + fraction.end())
-                report_decimal_comma(self.report, span)
-                return
+        if tight := list(tight_commas(self.report.source, node.arguments)):
+            report_decimal_comma(self.report, tight[-1])
+            return
         name = node.function.text
         count, example = ("one number", "x") if name == "abs" else ("two numbers", "x, 0")
         help = f"Write it like `{name}({example})`."

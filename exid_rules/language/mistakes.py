@@ -8,6 +8,7 @@ from functools import cached_property
 from lark import Token
 
 from exid_rules.errors import closest
+from exid_rules.language.commas import report_decimal_comma
 from exid_rules.language.diagnostics import Report
 from exid_rules.language.source import Span
 from exid_rules.language.tokens import (
@@ -97,16 +98,6 @@ class Failure:
 
     def replaced(self, where: slice, new: list[Token]) -> list[Token]:
         return [*self.tokens[: where.start], *new, *self.tokens[where.stop : -1]]
-
-
-def report_decimal_comma(report: Report, span: Span) -> None:
-    whole, fraction = report.source[span].split(",")
-    help = f"Write `{whole}.{fraction}`, with a point"
-    if len(fraction) == 3 and whole.strip("0"):
-        help += f", or `{whole}{fraction}` if you mean thousands"
-    report.add(
-        "decimal-comma", span, f"`{whole},{fraction}` has a comma inside the number", f"{help}."
-    )
 
 
 class Recovery:
@@ -226,6 +217,8 @@ class Recovery:
                 help = f"Numbers have no units, and tests are joined by `and` or `or`. {example}"
             elif before and before[-1].type in WORDS and token.type in WORDS:
                 help = f"A name is one word, such as `{before[-1]}_{token}`. {example}"
+        if code == "syntax":
+            help = _idiom(failure) or help
         self.report.add(code, span, message, help)
 
     def _without_clause(self, failure: Failure) -> list[Token]:
@@ -248,6 +241,25 @@ class Recovery:
         if where.start and failure.tokens[where.start - 1].type == "BLOCK_CLOSE":
             filler.insert(0, token_at(span, "_NL"))
         return failure.replaced(where, filler)
+
+
+def _idiom(failure: Failure) -> str | None:
+    """Help for a way of speaking that is natural, but not ours."""
+    token, before = failure.token, failure.before
+    kinds, last = [each.type for each in before], before[-1] if before else ""
+    if token.lower() == "between":
+        return f"A range reads `{last} in [20, 30]`, or `20 < {last} < 30` without its ends."
+    if token.lower() in {"unless", "except"}:
+        return "Put the exception in the condition, with `and not`."
+    if token.type == "COMPARE" and kinds[-1:] in (["_AND"], ["_OR"]):
+        return f"Name the state again in each test, as in `x < 30 {last} x {token} 20`."
+    if token.type == "SQUARE_CLOSE" and "_COMMA" in failure.expected:
+        return "A range has a comma between its ends, as in `[20, 30]`."
+    if token.type == "_AND" and "_ARROW" in kinds:
+        return "One action is taken at a time. Write `or` if either will do."
+    if token.type in {"_NL", "$END"} and kinds[:1] == ["IF"] and "BLOCK_OPEN" in failure.expected:
+        return "Add `->` and an action, or put the rules that belong under it between `{` and `}`."
+    return None
 
 
 def _unclosed(clause: list[Token]) -> Token | None:

@@ -9,6 +9,7 @@ from lark.lark import PostLex
 
 from exid_rules.language import syntax
 from exid_rules.language.builder import Builder
+from exid_rules.language.commas import report_commas_that_parse
 from exid_rules.language.diagnostics import Report
 from exid_rules.language.layout import split_statements
 from exid_rules.language.limits import MOST_BYTES, MOST_SYNTAX_ERRORS
@@ -50,6 +51,7 @@ def parse_syntax(report: Report) -> syntax.File:
             _stop_if_hopeless(report, span_of(tokens[0]))
             tokens = recovery.mend(outcome)
         statements += outcome
+    report_commas_that_parse(report, statements)
     return syntax.File(tuple(statements), frozenset(recovery.unread))
 
 

@@ -62,7 +62,9 @@ def describe_columns(table: Table, places: Sequence[int], decimal: str | None) -
 
 def _is_mostly_numbers(cells: pl.Series) -> bool:
     present = cells.filter(~cells.str.to_lowercase().is_in(list(MISSING_WORDS)))
-    looks = present.str.contains(r"^[-+]?[.,]?[0-9][0-9.,'’\s]*([eE][-+]?[0-9]+)?$")
+    looks = present.str.contains(
+        r"^[-+\p{Sc} ]*[.,]?[0-9][0-9.,'’\s]*([eE][-+]?[0-9]+|[%\p{Sc}])?$"
+    )
     return 2 * int(looks.sum()) >= len(present)
 
 

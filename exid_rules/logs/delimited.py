@@ -68,7 +68,7 @@ def read_decisions(path: Path, schema: Schema, options: LogOptions) -> Rows:
 
 def read_outline(path: Path, options: LogOptions) -> Outline:
     action = options.action or "action"
-    given = [name for name in (options.reward, options.cost, options.episode) if name]
+    given = [name for name in (options.reward, options.cost, options.episode, options.step) if name]
     roles = [action, *given, "action", "episode", *(name for _, name in SINGLE_COLUMNS.values())]
     table = read_table(path, roles)
     place, *_ = table.require([([action], _ACTION_REMEDY), *(([name], "") for name in given)])
@@ -79,8 +79,8 @@ def read_outline(path: Path, options: LogOptions) -> Outline:
     names = [n for n in table.header if fold(n) not in unread and not fold(n).startswith("next_")]
     places = table.require([([name], "") for name in names])
     *candidates, taken = describe_columns(table, [*places, place], options.decimal)
-    notes = _unread_lookalikes(table, used, table.find(options.episode or "episode") is not None)
-    return Outline(candidates, [taken], is_vector=False, notes=tuple(notes))
+    notes = _unread_lookalikes(table, used, options)
+    return Outline(candidates, [taken], len(table.cells), is_vector=False, notes=tuple(notes))
 
 
 def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
@@ -89,7 +89,7 @@ def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
     wanted: list[tuple[Sequence[str], str]] = [
         *_decision_columns(schema, actions),
         ([reward], "Name it with `--reward`, or with `--cost` if less is better."),
-        *([([options.episode], "")] if options.episode else []),
+        *(([name], "") for name in (options.episode, options.step) if name),
     ]
     table = read_table(path, [name for names, _ in wanted for name in names])
     places = table.require(wanted)
@@ -97,6 +97,7 @@ def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
     _refuse_double_use(table, places[: decided + 1], size)
 
     singles = {field: table.find(name) for field, (_, name) in SINGLE_COLUMNS.items()}
+    singles["steps"] = table.find(options.step or "step")
     present = {
         f: at for f, at in (singles | {"rewards": places[decided]}).items() if at is not None
     }
@@ -120,7 +121,7 @@ def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
         skipped=table.skipped,
         warnings=(
             *warnings,
-            *_unread_lookalikes(table, [*places, *following], episodes is not None),
+            *_unread_lookalikes(table, [*places, *following], options),
         ),
         **dict(zip(present, values[decided:], strict=False)),
     )
@@ -155,11 +156,12 @@ def _next_columns(table: Table, schema: Schema) -> tuple[list[int], list[str]]:
     return [], [warning] if 2 * len(absent) <= len(places) else []
 
 
-def _unread_lookalikes(table: Table, used: Sequence[int], has_episodes: bool) -> list[str]:
+def _unread_lookalikes(table: Table, used: Sequence[int], options: LogOptions) -> list[str]:
+    given = {"episode": options.episode, "step": options.step}
     return [
         f"the column `{name}` is not read. If it means `{role}`, rename it to that"
         for role, lookalikes in _LOOKALIKES.items()
-        if table.find(role) is None and not (role == "episode" and has_episodes)
+        if table.find(role) is None and not given.get(role)
         for place, name in enumerate(table.header)
         if fold(name) in lookalikes and place not in used
     ]

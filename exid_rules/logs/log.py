@@ -25,6 +25,7 @@ class LogOptions:
     last_row: Literal["cut-off", "terminal"] = "cut-off"
     drop_missing: bool = False
     decimal: str | None = None
+    step: str | None = None
 
     def __post_init__(self) -> None:
         if self.reward and self.cost:
@@ -97,6 +98,7 @@ class Outline:
     candidates: list[Column]
     """The columns with no other role, which could be states."""
     actions: list[Column]
+    rows: int
     is_vector: bool
     """Whether the candidates are the entries of one array, so that none can be left out."""
     notes: tuple[str, ...] = ()
@@ -117,6 +119,8 @@ class Log:
     terminated: Mask
     episodes: Ints
     propensities: Floats | None
+    trusts_row_order: bool
+    """Whether only the file's order says which row follows which."""
     rows_read: int
     left_out: Mapping[str, int]
     """How many rows made no transition, by reason. With the transitions, they make `rows_read`."""

@@ -85,16 +85,18 @@ def read_outline(path: Path, options: LogOptions) -> Outline:
             for at, values in enumerate(archive.numbers(key, archive.array(key)[0].size).T)
         ]
 
-    return Outline(columns("observations", "obs"), columns(actions, "action"), is_vector=True)
+    entries = columns("observations", "obs")
+    return Outline(entries, columns(actions, "action"), archive.count, is_vector=True)
 
 
 def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
     required = {"rewards": options.cost or options.reward or "rewards", "terminated": "terminals"}
+    required |= {"steps": options.step} if options.step else {}
     optional = {"truncated": "timeouts", "steps": "step", "propensities": "propensities"}
     actions, episode = options.action or "actions", options.episode or "episode"
     keys = ["observations", "next_observations", actions, episode]
     archive = _Archive(path, [*keys, *required.values(), *optional.values()])
-    singles = required | {field: key for field, key in optional.items() if key in archive.arrays}
+    singles = {field: key for field, key in optional.items() if key in archive.arrays} | required
     has_next, has_episodes = "next_observations" in archive.arrays, episode in archive.arrays
     return Rows(
         archive.origin,

@@ -85,12 +85,15 @@ def read_log(
     reward: str | None = None,
     cost: str | None = None,
     episode: str | None = None,
+    step: str | None = None,
     last_row: Literal["cut-off", "terminal"] = "cut-off",
     drop_missing: bool = False,
     decimal: str | None = None,
 ) -> Log:
     """Read a table or an `.npz` archive by the declarations of `rules`. See docs/logs.md."""
-    options = LogOptions(action, reward, cost, episode, last_row, drop_missing, decimal)
+    options = LogOptions(action, reward, cost, episode, last_row, drop_missing, decimal, step)
+    if not isinstance(rules, RuleSet):
+        raise TypeError("`rules` is what `exid_rules.load` returns")
     schema = rules.schema
     rows = _format_of(Path(path)).read_rows(Path(path), schema, options)
     if not len(rows.rewards):
@@ -118,6 +121,7 @@ def read_log(
         propensities=None
         if rows.propensities is None
         else rows.propensities[links.rows].astype(np.float32),
+        trusts_row_order=rows.steps is None and rows.next_states is None,
         rows_read=len(rows.rewards) + sum(rows.skipped.values()),
         left_out=left_out,
         warnings=(*rows.warnings, *_warnings(rows, schema, actions)),

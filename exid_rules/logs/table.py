@@ -104,7 +104,7 @@ def _find_header(lines: Sequence[str], wanted: set[str]) -> tuple[int, str, list
                 (names,) = islice(csv.reader([line], delimiter=separator, skipinitialspace=True), 1)
             except csv.Error:
                 continue
-            score = len(wanted.intersection(map(fold, names))), len(names)
+            score = len(wanted.intersection(map(fold, names))), sum(map(bool, names))
             if score[0] > best[0][0] or (score > best[0] and (above == best[1] or not score[0])):
                 best = score, above, separator, [name.strip() for name in names]
     return best[1:]

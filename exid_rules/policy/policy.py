@@ -79,6 +79,8 @@ class Policy:
 
         Without `rng`, the likeliest action, the first on a tie. With it, a draw.
         """
+        if rng is not None and not hasattr(rng, "exponential"):
+            raise TypeError("`rng` is a generator, such as `numpy.random.default_rng(0)`")
         if self.rules.schema.components:
             return numeric_actions(self.rules.decide(states), self.rules, rng)
         chances = self.probabilities(states)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.answers import show_actions
+from exid_rules.answers import binding_limits, show_actions, show_lines
 from exid_rules.evaluator import Floats
 from exid_rules.language.numbers import shortest
 from exid_rules.policy.policy import Policy
+from exid_rules.states import outside_range
 
 
 def actions_with_reasons(policy: Policy, states: Floats) -> dict[str, list[Any]]:
@@ -36,18 +37,29 @@ def actions_with_reasons(policy: Policy, states: Floats) -> dict[str, list[Any]]
 
     falls_back = policy.falls_back(states, decision)
 
+    program, outside = policy.rules.program, {f: outside_range(f, states) for f in schema.features}
+    matched = policy.rules.evaluator.trace(states).matched
+
     def why(row: int) -> str:
         line = decision.line[row]
         if follows[row]:
-            reason = f"follows line {line}" + "; the log has nothing like it" * bool(
-                falls_back[row]
-            )
+            notes = [
+                f"follows line {line}",
+                *["the log has nothing like it"] * bool(falls_back[row]),
+            ]
         elif line:
             advice = show_actions(schema, decision.actions[row])
-            reason = f"overrules line {line}, which advises {advice}"
+            notes = [f"overrules line {line}, which advises {advice}"]
+        elif matched[row]:
+            notes = [
+                f"the advice of line {policy.rules.evaluator.lines[matched[row]]} is forbidden"
+            ]
         else:
-            reason = "no rule applies"
-        return reason + "; a limit narrows the choice" * bool(limited[row])
+            notes = ["no advice applies" if limited[row] else "no rule applies"]
+        if limited[row]:
+            notes.append(f"limited by {show_lines(program, binding_limits(program, states[row]))}")
+        notes += [f"{f.name} is outside its range" for f, where in outside.items() if where[row]]
+        return "; ".join(notes)
 
     lines = [int(line) or None for line in decision.line]
     return columns | {"rule_line": lines, "why": [why(row) for row in range(len(states))]}

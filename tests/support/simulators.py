@@ -1,3 +1,7 @@
+import os
+import time
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -33,3 +37,24 @@ if clock == 0 and level == 0.5 -> down
 otherwise -> up
 """
 gymnasium.register("Guess-v0", Guess)
+
+
+class Crash(Guess):
+    """Takes its process down, as a fault in a simulator's C code would."""
+
+    def step(self, action):
+        os._exit(9)
+
+
+class Held(Guess):
+    """Where the variable HOLD names a file, it writes that file and then waits to be killed."""
+
+    def step(self, action):
+        if path := os.environ.get("HOLD"):
+            Path(path).touch()
+            time.sleep(600)
+        return super().step(action)
+
+
+gymnasium.register("Crash-v0", Crash)
+gymnasium.register("Held-v0", Held)

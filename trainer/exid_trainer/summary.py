@@ -8,6 +8,7 @@ from exid_rules.errors import counted
 from exid_rules.evaluator import Floats, Mask
 from exid_rules.language.schema import Feature
 from exid_rules.policy.policy import Policy
+from exid_rules.states import outside_range
 from exid_trainer.problem import Problem
 
 _BINS = 10
@@ -30,6 +31,7 @@ def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
         "rows": log.rows_read,
         "transitions": len(log),
         "left_out": dict(log.left_out),
+        "trusts_row_order": log.trusts_row_order,
         "episodes": int(log.episodes.max()) + 1,
         "terminated": int(problem.terminated.sum()),
         "ended_by_rules": int(problem.ended_by_rules.sum()),
@@ -51,8 +53,8 @@ def _warnings(problem: Problem) -> list[str]:
             "Check that the rules and the log use the same units"
         )
     for feature in problem.rules.schema.features:
-        values, (low, high) = log.states[:, feature.index], feature.extent
-        if 2 * (outside := int(((values < low) | (values > high)).sum())) > len(log):
+        values = log.states[:, feature.index]
+        if 2 * (outside := int(outside_range(feature, log.states).sum())) > len(log):
             warnings.append(
                 f"`{feature.name}` is outside its range in {counted(outside, 'transition')}: the "
                 f"log runs from {values.min():g} to {values.max():g}. Check the units"

@@ -51,7 +51,7 @@ def train(
 
             policy = replace(policy, gate=fit_gate(problem))
         steps = learner.metrics[-1]["step"] if learner.metrics else 0
-        summary = (
+        summary: dict[str, Any] = (
             {"method": method, "fallback": bool(policy.gate), "steps": steps}
             | summarise(problem, policy)
             | learner.summary()

@@ -216,3 +216,10 @@ for command in "check", "fmt", "test", "coverage":
         assert not end.code
 assert not {"torch", "gymnasium"} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_a_quotient_that_only_touches_its_threshold_is_decided():
+    header = "state x in [0, 100]\nstate y in [1, 40]\nactions a, b\n"
+    assert not findings(
+        "if x / y < 1.5 -> a\nif x > 60 -> b", "undecided", "overlap", header=header
+    )

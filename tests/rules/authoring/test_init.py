@@ -119,3 +119,15 @@ def test_the_insulin_log(cli, shared):
     rules = exid_rules.parse(cli("init", log, "--action", "dose_class").stdout)
     assert {"glucose", "slot"} <= set(rules.feature_names)
     assert not {"next_glucose", "reward", "timestamp"} & set(rules.feature_names)
+
+
+def test_units_and_a_nearly_empty_column_are_left_out_with_the_reason(cli, write):
+    write("log.csv", "x,wet,cost,notes,action\n1,10%,$1.50,,a\n2,30%,$2,noisy,b\n3,20%,$3,,b")
+    text = cli("init", "log.csv").stdout
+    assert exid_rules.parse(text).feature_names == ["x"]
+    assert (text.count("with no unit or sign"), text.count("empty in 2 of 3 rows")) == (2, 1)
+
+
+def test_a_padded_title_is_not_taken_for_the_header(cli, write):
+    write("log.csv", "My log,,\nx,Watering,Cost\n1,a,1\n2,b,1")
+    assert "`x`, `Watering` and `Cost`" in cli("init", "log.csv", status=1).stderr

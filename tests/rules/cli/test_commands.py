@@ -121,7 +121,7 @@ def test_act_gives_one_row_for_each_state(cli, write):
         ["id", "input_action", "action", "probability", "rule_line", "why"],
         ["'=1+1", "x", "on", "1.0", "4", "follows line 4"],
         ["-2.5", "x", "off", "0.5", "", "no rule applies"],
-        ["'@a", "x", "off", "1.0", "", "no rule applies; a limit narrows the choice"],
+        ["'@a", "x", "off", "1.0", "", "no advice applies; limited by line 3"],
     ]
 
 
@@ -189,3 +189,9 @@ def test_the_insulin_policy_gives_no_dose_under_70(cli, shared):
     states[::2, [1, 3, 4]] = rng.normal(0, 1e6, (10_000, 3))
     assert (policy.probabilities(states)[:, 0] == 1).all()
     assert not policy.act(states, rng=rng).any()
+
+
+def test_act_names_the_limit_and_a_state_out_of_range(cli, write):
+    write("a.rules", RULES + "if heat > 25 -> on")
+    printed = cli("act", "a.rules", write("states.csv", "Heat (C)\n86")).stdout
+    assert "line 5 is forbidden; limited by line 3; heat is outside its range" in printed

@@ -100,6 +100,30 @@ def test_a_thousands_comma_gets_both_hints():
     assert "`1000` if you mean thousands" in only_error("if x < 1,000 -> left").help
 
 
+@pytest.mark.parametrize(
+    "test", ["x in {1,000}", "x in {0,5, 1,5}", "x in {2, 1,500}", "x in [0,05]", "x < max(1,000)"]
+)
+def test_a_comma_inside_a_number_is_not_taken_for_a_separator(test):
+    assert {error.code for error in errors_of(f"if {test} -> left")} == {"decimal-comma"}
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("if x between 0 and 1 -> left", "`x in [20, 30]`"),
+        ("if x < 0 -> left unless on", "`and not`"),
+        ("if x < 1 and > 0 -> left", "`x < 30 and x > 20`"),
+        ("if x in [0-1] -> left", "a comma between its ends"),
+        ("if x < 0 -> left and right", "Write `or`"),
+        ("if on\n  if x < 0 -> left", "between `{` and `}`"),
+        ("if on == yes -> left", "by its name alone"),
+        ("if stage == seed or flower -> left", "`stage in {flower, ...}`"),
+    ],
+)
+def test_natural_phrases_get_our_wording(line, hint):
+    assert hint in only_error(f"state on: flag\nstate stage in {{seed, flower}}\n{line}").help
+
+
 def test_commas_with_no_space_are_fine_where_they_separate():
     assert advice(compiled("if x in [0,5] and y < max(0,5) -> left"), (3, 4)) == ["left"]
 

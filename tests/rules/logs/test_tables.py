@@ -172,3 +172,12 @@ def test_numeric_actions_have_a_column_each(write):
 def test_a_missing_file_is_named(write):
     with pytest.raises(ExidError, match=r"nowhere\.csv: No such file"):
         read_log("nowhere.csv", RULES)
+
+
+def test_a_named_step_column_puts_a_newest_first_log_in_order(write):
+    rules = exid_rules.parse("state x\nactions a")
+    path = write("log.csv", "Day,x,action,reward\n13,30,a,0\n12,20,a,0\n11,10,a,0")
+    assert read_log(path, rules).trusts_row_order
+    log = read_log(path, rules, step="day")
+    assert np.c_[log.states, log.next_states].tolist() == [[10, 20], [20, 30]]
+    assert not log.trusts_row_order

@@ -143,7 +143,8 @@ class _Reader:
         self.rules: dict[tuple[Path, str | None], RuleSet] = {}
 
     def grid(self) -> Grid:
-        top, entries, scales, seen = self.top, list[Entry](), {}, list[str]()
+        top, entries, seen = self.top, list[Entry](), list[str]()
+        scales: dict[str, tuple[float, float]] = {}
         with _within(self.path):
             seeds, plots = top.get("seeds", [0, 1, 2]), top.get("plots", PLOTS[:1])
             if min(*seeds, top.get("first_episode", 0), top.get("episodes", 1) - 1) < 0:
@@ -216,10 +217,19 @@ class _Reader:
         reading = LogOptions(**{key: task[key] for key in _READING if key in task})
         for seed in seeds:
             yield Cell(
-                *(rules.program.source.text, env, task.get("env_args", {})),
-                *(self.digests[log], log.suffix, asdict(reading), keep, fraction),
-                *(method, asdict(settings), seed),
-                *(self.top.get("episodes", 100), self.top.get("first_episode", 10_000)),
+                rules=rules.program.source.text,
+                environment=env,
+                environment_arguments=task.get("env_args", {}),
+                log_digest=self.digests[log],
+                log_suffix=log.suffix,
+                log_options=asdict(reading),
+                keep=keep,
+                fraction=fraction,
+                method=method,
+                settings=asdict(settings),
+                seed=seed,
+                episodes=self.top.get("episodes", 100),
+                first_episode=self.top.get("first_episode", 10_000),
             )
 
 
