@@ -1,6 +1,7 @@
 """The `exid-rules` command. Each subcommand is a thin file that imports its work when run."""
 
 import gc
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -30,6 +31,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Syntax trees and formulas are many small objects, and no cycles: collecting is waste.
         gc.set_threshold(100_000)
+        # A pipe on Windows would otherwise fail on the first name outside its code page.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         try:
             return super().invoke(ctx)
         except ExidError as error:

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 from dataclasses import fields
@@ -195,3 +196,11 @@ def test_act_names_the_limit_and_a_state_out_of_range(cli, write):
     write("a.rules", RULES + "if heat > 25 -> on")
     printed = cli("act", "a.rules", write("states.csv", "Heat (C)\n86")).stdout
     assert "line 5 is forbidden; limited by line 3; heat is outside its range" in printed
+
+
+def test_output_is_utf8_whatever_the_systems_encoding():
+    command = [sys.executable, "-m", "exid_rules", "coverage", "heat.rules", "--tree"]
+    result = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert "└─ uncovered" in result.stdout.decode()
