@@ -3,7 +3,11 @@ TORCH ?= 2.13.0
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint install
+LOGS ?= logs
+TASKS := mountaincar cartpole lunarlander
+LOG_NAMES := $(foreach kind,expert replay noisy,$(TASKS:%=%-$(kind))) lavagap-replay obstacles-replay
+
+.PHONY: demo test lint install experiment
 
 demo: install
 	$(BIN)/exid-rules demo
@@ -18,6 +22,14 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports
 
 install: .venv/installed
+
+experiment: .venv/dev-installed $(LOG_NAMES:%=$(LOGS)/%.npz)
+	$(BIN)/exid-rules bench grids/*.toml --logs $(LOGS) -o results
+
+$(LOGS)/%.npz: | .venv/dev-installed
+	mkdir -p $(LOGS)
+	$(BIN)/exid-rules collect --rules rules/$(firstword $(subst -, ,$*)).rules \
+		--kind $(lastword $(subst -, ,$*)) -o $@
 
 # PyPI's torch for Linux brings several GB of CUDA, so a CPU build is tried first: from pip's own
 # index, then from PyTorch's. For a GPU, install torch into .venv before running make.
