@@ -28,6 +28,9 @@ _WARM_UP = 500
 _MOST_REMEMBERED = 100_000
 # ε falls from 1 to this over the first fifth of the run.
 _LAST_EPSILON = 0.05
+# In every other episode, exploring repeats the last action this often. Independent draws cancel
+# out, and never reach a goal that needs a run-up.
+_PERSISTENCE = 0.95
 _CHECKPOINTS, _CHECKPOINT_EPISODES = 20, 10
 
 
@@ -65,7 +68,12 @@ class OnlineDQN:
         inputs, forbidden = self.scaling(state), self._forbidden(state)
         q = np.where(forbidden, -np.inf, self.critic(self.context.tensor(inputs))[0].cpu().numpy())
         one_hots = np.eye(len(q))
-        action = self.recorder.explore(one_hots[q.argmax()], ~forbidden, epsilon)
+        chances = one_hots[q.argmax()]
+        if self.recent and len(self.recorder.returns) % 2 and not forbidden[self.recent[-1][1]]:
+            repeating = epsilon * _PERSISTENCE
+            epsilon -= repeating
+            chances = chances + (one_hots[self.recent[-1][1]] - chances) * repeating / (1 - epsilon)
+        action = self.recorder.explore(chances, ~forbidden, epsilon)
         last = self.recorder.steps[-1]
         self.recent.append((inputs[0], action, float(last.rewards)))
         following = last.next_observations[None]
