@@ -12,67 +12,27 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from numpy.typing import NDArray
 
 from exid_rules.answers import show_actions
-from exid_rules.errors import ExidError, closest, listing
+from exid_rules.authoring.plane import (
+    cell_edges,
+    held_state,
+    label_axes,
+    places,
+    plane_features,
+    states_across,
+)
+from exid_rules.errors import ExidError
 from exid_rules.evaluator import Floats
 from exid_rules.files import replace_file
 from exid_rules.language.schema import Feature
 from exid_rules.logs.log import Decisions
 from exid_rules.ruleset import RuleSet
-from exid_rules.states import check_values, complaint, read_word, show_state, show_value
+from exid_rules.states import show_state
 
-_PIXELS = 400
 _MOST_POINTS = 5000
 _SILENT = (0.93, 0.93, 0.93, 1.0)
 _PALE = 0.3
-
-
-def _feature(rules: RuleSet, name: str) -> Feature:
-    features = {feature.name: feature for feature in rules.schema.features}
-    if name not in features:
-        meant = closest(name, features)
-        hint = f"Did you mean `{meant}`?" if meant else f"The choices are {listing(features)}"
-        raise ExidError(f"{rules.program.source.name}: there is no state `{name}`. {hint}")
-    return features[name]
-
-
-def _axes(rules: RuleSet, names: Sequence[str]) -> list[Feature]:
-    """Those that are named, then those that the rules read."""
-    chosen = [_feature(rules, name) for name in names]
-    return list(dict.fromkeys([*chosen, *rules.program.deciding_features, *rules.schema.features]))[
-        :2
-    ]
-
-
-def _slice(rules: RuleSet, log: Decisions | None, fixed: Mapping[str, str]) -> Floats:
-    """The state that the other features are held at: the log's median, or the range's middle."""
-    state = np.zeros(rules.schema.size, np.float32)
-    for feature in rules.schema.features:
-        values = log.states[:, feature.index] if log else _steps(feature)
-        state[feature.index] = np.quantile(values, 0.5, method="lower")
-        if feature.kind == "real":
-            state[feature.index] = float(f"{np.median(values):.3g}")
-    for name, text in fixed.items():
-        feature = _feature(rules, name)
-        if (value := read_word(feature, text)) is None:
-            raise ExidError(f"--at: {complaint(feature, text)}")
-        state[feature.index] = value
-    check_values(rules.schema.features, state[None])
-    return state
-
-
-def _steps(feature: Feature) -> NDArray[np.float64]:
-    if feature.categories:
-        return np.sort([float(label.code) for label in feature.categories])
-    steps = np.linspace(*feature.extent, _PIXELS + 1)
-    return steps if feature.kind == "real" else np.unique(steps.round())
-
-
-def _places(feature: Feature, values: NDArray[Any]) -> NDArray[Any]:
-    """Categories stand side by side, whatever their codes."""
-    return _steps(feature).searchsorted(values) if feature.categories else values
 
 
 def plot_regions(
@@ -82,26 +42,17 @@ def plot_regions(
     names: Sequence[str],
     fixed: Mapping[str, str],
 ) -> None:
-    features, schema = _axes(rules, names), rules.schema
+    features, schema = plane_features(rules, names), rules.schema
     if not features:
         raise ExidError(f"{rules.program.source.name}: there is no named state to plot")
-    held = _slice(rules, log, fixed)
-    grid = np.meshgrid(*map(_steps, features))
-    states = np.tile(held, (grid[0].size, 1))
-    for feature, values in zip(features, grid, strict=True):
-        states[:, feature.index] = values.ravel()
+    held = held_state(rules, log.states if log else None, fixed)
+    states = states_across(features, held)
     figure = Figure(figsize=(9, 5.5), layout="constrained")
     axes = figure.subplots()
     handles = _paint(axes, rules, features, states)
     if log:
         handles += _scatter(axes, rules, features, log)
-    for feature, axis in zip(features, (axes.xaxis, axes.yaxis), strict=False):
-        axis.set_label_text(feature.name)
-        if feature.kind in {"category", "flag"}:
-            steps = _steps(feature)
-            axis.set_ticks(_places(feature, steps), [show_value(feature, v) for v in steps])
-    if len(features) == 1:
-        axes.set_yticks([])
+    label_axes(axes, features)
     others = [f for f in rules.program.deciding_features if f not in features]
     title = Path(rules.program.source.name).name + f", at {show_state(others, held)}" * bool(others)
     axes.set_title(textwrap.fill(title, 80), parse_math=False, fontsize=10)
@@ -125,9 +76,9 @@ def _paint(axes: Axes, rules: RuleSet, features: Sequence[Feature], states: Floa
         _SILENT if label == "uncovered" else colormaps["tab10"](order.index(label) % 10, _PALE)
         for label in labels
     ]
-    edges = [_edges(_places(feature, _steps(feature))) for feature in features] + [np.array([0, 1])]
+    edges = cell_edges(features)
     axes.pcolormesh(
-        *edges[:2],
+        *edges,
         kinds.reshape(len(edges[1]) - 1, -1),
         cmap=ListedColormap(colours),
         vmin=-0.5,
@@ -139,17 +90,12 @@ def _paint(axes: Axes, rules: RuleSet, features: Sequence[Feature], states: Floa
     ]
 
 
-def _edges(centres: NDArray[Any]) -> NDArray[np.float64]:
-    half = (centres[-1] - centres[0]) / (2 * len(centres) - 2) if centres[-1] > centres[0] else 0.5
-    return np.linspace(centres[0] - half, centres[-1] + half, len(centres) + 1)
-
-
 def _scatter(axes: Axes, rules: RuleSet, features: Sequence[Feature], log: Decisions) -> list[Any]:
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(log.states))[:_MOST_POINTS]
     # Whole numbers and categories are jittered, or all of a cell's rows would be one dot.
     x, y, *_ = [
-        _places(f, log.states[rows, f.index])
+        places(f, log.states[rows, f.index])
         + (f.kind != "real") * rng.uniform(-0.3, 0.3, len(rows))
         for f in features
     ] + [rng.uniform(0.1, 0.9, len(rows))]

@@ -24,6 +24,13 @@ _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]+([eE][-+]?[0-9]+)?$).")
 @click.option(
     "--keep", metavar="COLUMNS", multiple=True, help="Columns to copy, separated by commas."
 )
+@click.option(
+    "--unsupported",
+    type=click.Choice(["act", "defer"]),
+    default="act",
+    show_default=True,
+    help="`defer` leaves the action blank where neither the log nor the rules know the state.",
+)
 @options.known_environment
 @options.decimal
 @options.as_json
@@ -31,6 +38,7 @@ def command(
     policy_path: Path,
     states_path: Path,
     keep: tuple[str, ...],
+    unsupported: str,
     env: str | None,
     decimal: str | None,
     as_json: bool,
@@ -44,7 +52,7 @@ def command(
     names = options.comma_separated(keep)
     origin, states, kept = read_states(states_path, policy.rules.schema, decimal, names)
     try:
-        answers = actions_with_reasons(policy, states)
+        answers = actions_with_reasons(policy, states, defer=unsupported == "defer")
     except StateError as error:
         raise origin.located(error) from None
     taken = set(map(fold, answers))

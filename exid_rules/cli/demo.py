@@ -75,7 +75,7 @@ def _run(folder: Path, seed: int, settings: dict[str, Any]) -> dict[str, Any]:
             def advance(stage: str, done: int, total: int, method: str = method) -> None:
                 progress(f"{method}: {stage}", done, total)
 
-            run = train(rules, log, method, seed=seed, progress=advance, **settings)
+            run = train(rules, log, method, seed=seed, progress=advance, estimate=False, **settings)
             run.save(folder / method)
             score = evaluate(run, env, _EPISODES, seed=seed, progress=advance)
             scores[method] = {

@@ -9,11 +9,23 @@ import click
 
 from exid_rules.cli import options, output
 from exid_rules.errors import counted
+from exid_rules.logs.reading import read_log
 from exid_rules.policy.folder import load_policy
+from exid_rules.policy.policy import Policy
+from exid_trainer.estimation import wording
 
 
 @click.command("evaluate")
 @click.argument("path", metavar="POLICY", type=options.PATH)
+@click.option(
+    "--log", "log_path", type=options.PATH, help="Estimate from this log, with no simulator."
+)
+@click.option(
+    "--gamma",
+    "--discount",
+    type=click.FloatRange(0, 1),
+    help="For --log.  [default: the run's, or the rules', or 0.99]",
+)
 @options.simulator
 @click.option(
     "--episodes",
@@ -31,8 +43,63 @@ from exid_rules.policy.folder import load_policy
 )
 @options.seed
 @options.as_json
+@options.log_columns
 def command(
     path: Path,
+    log_path: Path | None,
+    gamma: float | None,
+    env: str | None,
+    env_arguments: dict[str, Any],
+    episodes: int,
+    max_steps: int,
+    seed: int,
+    as_json: bool,
+    **columns: Any,
+) -> None:
+    """Estimate a policy's return from a log, or measure it in a simulator.
+
+    POLICY is a run folder, a compiled folder or a rule file. Without --log, the simulator is --env,
+    or else the one on the rules' `environment` line.
+    """
+    if log_path and any(map(options.was_given, ["episodes", "max_steps", "env_arguments"])):
+        raise click.UsageError(
+            "--episodes, --max-steps and --env-arg are for a simulator, not --log"
+        )
+    if not log_path and any(map(options.was_given, ["gamma", *columns])):
+        raise click.UsageError("--gamma and the columns' flags go with --log")
+    policy = load_policy(path, env=env)
+    output.print_diagnostics(policy.rules.diagnostics)
+    if log_path:
+        log = read_log(log_path, policy.rules, **options.remembered(policy, columns))
+        from exid_trainer.estimation.estimating import estimate
+
+        found = estimate(policy, log, gamma=gamma, seed=seed).as_json()
+        output.print_warnings([*log.warnings, *found["warnings"]])
+        (output.print_json if as_json else _print_estimate)(found)
+    else:
+        _simulate(policy, env, env_arguments, episodes, max_steps, seed, as_json)
+
+
+def _print_estimate(estimate: dict[str, Any]) -> None:
+    click.echo(click.wrap_text(f"{wording.headline(estimate)}: {estimate['reason']}.", 100) + "\n")
+    named = {"verdict": estimate | {"reason": None}} if estimate["supported"] else {}
+    named |= {wording.TITLES[name]: each for name, each in estimate["estimators"].items()}
+    rows = [
+        (name, *wording.columns(each), f"{each['effective_sample_size']:,.0f}")
+        for name, each in named.items()
+        if not each["reason"]
+    ]
+    if rows:
+        header = "", "policy", "logging policy", "difference", "effective episodes"
+        output.print_table([header, *rows], "<>>>>")
+    for name, each in named.items():
+        if each["reason"]:
+            click.echo(f"{name}: not used, since {each['reason']}")
+    click.echo("\n" + click.wrap_text(wording.method_line(estimate), 100))
+
+
+def _simulate(
+    policy: Policy,
     env: str | None,
     env_arguments: dict[str, Any],
     episodes: int,
@@ -40,16 +107,9 @@ def command(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Measure a policy's return in a simulator.
-
-    POLICY is a run folder, a compiled folder or a rule file. The simulator is --env, or else the
-    one on the rules' `environment` line.
-    """
     from exid_trainer.environments.making import declared_environment, make_environment
     from exid_trainer.evaluation.simulator import evaluate
 
-    policy = load_policy(path, env=env)
-    output.print_diagnostics(policy.rules.diagnostics)
     env = env or declared_environment(policy.rules.schema)
     with (
         redirect_stdout(sys.stderr),

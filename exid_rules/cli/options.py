@@ -115,6 +115,21 @@ log_columns = _together(
 )
 
 
+def was_given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source is not click.core.ParameterSource.DEFAULT
+
+
+def remembered(policy: object, columns: dict[str, Any]) -> dict[str, Any]:
+    """The flags of `log_columns` that were given, over those that a run's log was read with."""
+    given = {name: value for name, value in columns.items() if was_given(name)}
+    logs = getattr(policy, "record", {}).get("logs")
+    stored = logs[-1]["options"] if logs else {}
+    # The decimal mark belongs to a file, and a reward replaces a cost.
+    replaced = {"decimal", *(("reward", "cost") if given.keys() & {"reward", "cost"} else ())}
+    return {name: stored[name] for name in columns.keys() & stored.keys() - replaced} | given
+
+
 def time_limit(default: float) -> Callable[[CommandT], CommandT]:
     return click.option(
         "--time-limit",

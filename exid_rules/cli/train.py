@@ -8,8 +8,10 @@ import click
 
 from exid_rules.cli import options, output
 from exid_rules.errors import counted, percent
+from exid_rules.files import replace_file
 from exid_rules.logs.reading import read_log
-from exid_rules.policy.folder import Run, check_destination, load_policy
+from exid_rules.policy.folder import REPORT, Run, check_destination, load_policy
+from exid_trainer.estimation import wording
 from exid_trainer.methods import DEFAULT_METHOD, METHODS
 from exid_trainer.settings import PRESETS
 
@@ -84,11 +86,16 @@ def command(
             **settings,
         )
     run.save(folder, overwrite=overwrite)
+    from exid_trainer.report.page import report_page
+
+    replace_file(folder / REPORT, report_page(run).encode())
     output.print_warnings(run.summary["warnings"])
     if as_json:
         output.print_json(run.summary)
     else:
-        output.print_table([*_summary_lines(run.summary), ("Saved", f"in {folder}")], "<<")
+        output.print_table(
+            [*_summary_lines(run.summary), ("Saved", f"in {folder}, with {REPORT}")], "<<"
+        )
 
 
 def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -123,3 +130,9 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     )
     trained = f", {counted(summary['steps'], 'step')}, {horizon}" if summary["steps"] else ""
     yield "Policy", summary["method"] + "+D" * summary["fallback"] + trained
+    if estimate := summary["estimate"]:
+        yield "Verdict", wording.headline(estimate).lower()
+        if estimate["supported"]:
+            yield "", f"difference in discounted return: {wording.columns(estimate)[2]}"
+        yield from (("", note) for note in [estimate["reason"]] * (not estimate["supported"]))
+        yield from (("", note) for note in estimate["warnings"])

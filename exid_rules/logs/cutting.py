@@ -1,7 +1,5 @@
 """Cuts a log down, to make a small one with whole situations missing."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from exid_rules.errors import ExidError
@@ -10,7 +8,7 @@ from exid_rules.language.checker import check_source
 from exid_rules.language.diagnostics import RulesError
 from exid_rules.language.schema import Schema
 from exid_rules.language.source import Source
-from exid_rules.logs.log import Log, Origin
+from exid_rules.logs.log import Log
 
 
 class Cut:
@@ -41,14 +39,4 @@ class Cut:
         return rows[:count]
 
     def applied_to(self, log: Log) -> Log:
-        rows = self.rows(log.states)
-        fields = ("states", "actions", "rewards", "next_states", "terminated", "propensities")
-        arrays = {name: a[rows] for name in fields if (a := getattr(log, name)) is not None}
-        dropped = {"outside the cut": len(log) - len(rows)} if len(rows) < len(log) else {}
-        return replace(
-            log,
-            origin=Origin(log.origin.name, log.origin.rows[rows]),
-            episodes=np.unique(log.episodes[rows], return_inverse=True)[1],
-            left_out={**log.left_out, **dropped},
-            **arrays,
-        )
+        return log.take(self.rows(log.states), "outside the cut")

@@ -1,8 +1,8 @@
 """A log's rows as they were read, and the transitions that they make."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,6 +130,16 @@ class Log:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def take(self, rows: Ints, reason: str) -> "Log":
+        """These transitions, in rising order. `reason` accounts for the others."""
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        arrays["episodes"] = np.unique(arrays["episodes"], return_inverse=True)[1]
+        dropped = {reason: len(self) - len(rows)} if len(rows) < len(self) else {}
+        origin = replace(self.origin, rows=self.origin.rows[rows])
+        return replace(self, origin=origin, left_out={**self.left_out, **dropped}, **arrays)
 
     def __repr__(self) -> str:
         return f"<Log {self.origin.name}: {len(self)} transitions from {self.rows_read} rows>"

@@ -26,6 +26,7 @@ MANIFEST, RULES, WEIGHTS, METRICS = (
     "weights.safetensors",
     "metrics.jsonl",
 )
+REPORT = "report.html"
 # A file manager leaves these in any folder that it has shown.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -50,8 +51,8 @@ class Run(Policy):
             RULES: self.rules.program.source.text.encode(),
             METRICS: "".join(json.dumps(row) + "\n" for row in self.metrics).encode(),
         }
-        if self.network:
-            files[WEIGHTS] = safetensors.numpy.save(arrays_of(self))
+        if arrays := arrays_of(self):
+            files[WEIGHTS] = safetensors.numpy.save(arrays)
         manifest = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -80,7 +81,7 @@ def check_destination(path: PathLike, overwrite: bool) -> None:
         if folder.resolve() == Path.cwd():
             raise ExidError(f"{path}: a run needs a folder of its own, such as `run`")
         held = {child.name for child in folder.iterdir()} - _LITTER if nearest == folder else set()
-    ours = {MANIFEST, RULES, WEIGHTS, METRICS} if {MANIFEST, RULES} <= held else set()
+    ours = {MANIFEST, RULES, WEIGHTS, METRICS, REPORT} if {MANIFEST, RULES} <= held else set()
     if foreign := sorted(held - ours):
         raise ExidError(
             f"{path}: the folder holds {listing(foreign, most=3)}, which no run wrote. "

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError
 from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.policy.explanation import Explanation, explain
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.network import Network
 from exid_rules.ruleset import RuleSet
@@ -32,7 +33,7 @@ class Policy:
 
     The chances are a softmax of the network's scores over `temperature`; at 0, the best share
     them. With no network, the policy is the rules: their advice, or any action where there is none.
-    With a gate, the rules take over in covered states that are unlike any in the log.
+    The gate knows which states are like the log's. With `fallback`, the rules decide the others.
     """
 
     rules: RuleSet
@@ -40,6 +41,7 @@ class Policy:
     temperature: float = 1.0
     shortlist: Shortlist | None = field(default=None, kw_only=True)
     gate: Gate | None = field(default=None, kw_only=True)
+    fallback: bool = field(default=False, kw_only=True)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
@@ -50,7 +52,7 @@ class Policy:
             raise ExidError("numeric actions have no table of probabilities. Use `act`")
         states = as_states(self.rules.schema, states)
         decision = self.rules.decide_checked(
-            states, limits_only=bool(self.network and not self.gate)
+            states, limits_only=bool(self.network and not self.fallback)
         )
         if self.network is None:
             weights = (
@@ -62,7 +64,7 @@ class Policy:
             scores = np.where(barred, -np.inf, self.network(states).astype(np.float64))
             behind = scores - scores.max(axis=1, keepdims=True)
             weights = np.exp(behind / self.temperature) if self.temperature else (behind == 0) * 1.0
-        if self.gate:
+        if self.fallback:
             weights = np.where(
                 self.falls_back(states, decision)[:, None], decision.actions, weights
             )
@@ -70,9 +72,14 @@ class Policy:
         return chances
 
     def falls_back(self, states: Floats, decision: Decision) -> Mask:
-        if self.gate is None:
-            return np.zeros(len(states), bool)
-        return decision.covered & ~self.gate.is_familiar(states)
+        return self.fallback & decision.covered & ~self.is_near_log(states)
+
+    def is_near_log(self, states: Floats) -> Mask:
+        return self.gate.is_familiar(states) if self.gate else np.zeros(len(states), bool)
+
+    def explain(self, states: Any) -> Explanation:
+        """The likeliest action in each state, and what it rests on."""
+        return explain(self, as_states(self.rules.schema, states))
 
     def act(self, states: Any, rng: np.random.Generator | None = None) -> NDArray[Any]:
         """(n,) action codes, or (n, components) values.

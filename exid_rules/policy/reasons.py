@@ -1,8 +1,6 @@
-"""A policy's likeliest actions by name, each beside what the rules said."""
+"""A policy's likeliest actions by name, each with its reasons in words."""
 
 from typing import Any
-
-import numpy as np
 
 from exid_rules.answers import binding_limits, show_actions, show_lines
 from exid_rules.evaluator import Floats
@@ -10,43 +8,42 @@ from exid_rules.language.numbers import shortest
 from exid_rules.policy.policy import Policy
 from exid_rules.states import outside_range
 
+_SUPPORT_NOTES = {
+    "log": [],
+    "rules": ["the log has nothing like it"],
+    "neither": ["neither the log nor the rules know this state"],
+}
 
-def actions_with_reasons(policy: Policy, states: Floats) -> dict[str, list[Any]]:
-    """Columns: the action or its components, then `probability`, `rule_line` and `why`."""
-    schema, decision = policy.rules.schema, policy.rules.decide_checked(states)
+
+def actions_with_reasons(
+    policy: Policy, states: Floats, defer: bool = False
+) -> dict[str, list[Any]]:
+    """Columns: the action or its components, `probability`, `rule_line`, `support` and `why`."""
+    schema, explained = policy.rules.schema, policy.explain(states)
+    decision = explained.decision
     columns: dict[str, list[Any]]
-    if schema.components:
+    if explained.probabilities is None:
         columns = {
             part.name: [(int if part.whole else float)(float(shortest(value))) for value in values]
-            for part, values in zip(schema.components, policy.act(states).T, strict=True)
+            for part, values in zip(schema.components, explained.actions.T, strict=True)
         }
-        follows = decision.covered
-        ranges = np.array([part.range for part in schema.components], np.float32)
-        limited = ((decision.low != ranges[:, 0]) | (decision.high != ranges[:, 1])).any(axis=1)
     else:
-        chances = policy.probabilities(states)
-        best = chances.argmax(axis=1)
         columns = {
-            "action": [schema.actions[action].name for action in best],
-            "probability": chances.max(axis=1).round(3).tolist(),
+            "action": [schema.actions[at].name for at in explained.probabilities.argmax(axis=1)],
+            "probability": explained.probabilities.max(axis=1).round(3).tolist(),
         }
-        follows, limited = (
-            decision.actions[np.arange(len(best)), best],
-            decision.forbidden.any(axis=1),
-        )
-
-    falls_back = policy.falls_back(states, decision)
+    deferred = defer & (explained.support == "neither")
+    for cells in columns.values():
+        for row in deferred.nonzero()[0]:
+            cells[row] = None
 
     program, outside = policy.rules.program, {f: outside_range(f, states) for f in schema.features}
     matched = policy.rules.evaluator.trace(states).matched
 
     def why(row: int) -> str:
         line = decision.line[row]
-        if follows[row]:
-            notes = [
-                f"follows line {line}",
-                *["the log has nothing like it"] * bool(falls_back[row]),
-            ]
+        if explained.follows[row]:
+            notes = [f"follows line {line}"]
         elif line:
             advice = show_actions(schema, decision.actions[row])
             notes = [f"overrules line {line}, which advises {advice}"]
@@ -55,11 +52,16 @@ def actions_with_reasons(policy: Policy, states: Floats) -> dict[str, list[Any]]
                 f"the advice of line {policy.rules.evaluator.lines[matched[row]]} is forbidden"
             ]
         else:
-            notes = ["no advice applies" if limited[row] else "no rule applies"]
-        if limited[row]:
-            notes.append(f"limited by {show_lines(program, binding_limits(program, states[row]))}")
+            notes = ["no advice applies" if explained.limited[row] else "no rule applies"]
+        if explained.limited[row]:
+            verb = "held back" if explained.bound[row] else "limited"
+            notes.append(f"{verb} by {show_lines(program, binding_limits(program, states[row]))}")
+        notes += _SUPPORT_NOTES[explained.support[row]] * bool(policy.gate)
         notes += [f"{f.name} is outside its range" for f, where in outside.items() if where[row]]
-        return "; ".join(notes)
+        return "; ".join(notes + ["deferred"] * bool(deferred[row]))
 
-    lines = [int(line) or None for line in decision.line]
-    return columns | {"rule_line": lines, "why": [why(row) for row in range(len(states))]}
+    return columns | {
+        "rule_line": [int(line) or None for line in decision.line],
+        "support": explained.support.tolist(),
+        "why": [why(row) for row in range(len(states))],
+    }

@@ -23,6 +23,7 @@ def head_of(policy: Policy) -> dict[str, Any]:
         "temperature": policy.temperature,
         "shortlist": shortlist and {**_shape(shortlist.clone), "fraction": shortlist.fraction},
         "gate": policy.gate is not None,
+        "fallback": policy.fallback,
     }
 
 
@@ -76,4 +77,5 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         raise ValueError("it does not describe these weights")
     if not 0 <= head["temperature"] < np.inf or (shortlist and not 0 <= shortlist.fraction <= 1):
         raise ValueError("the temperature or the fraction is out of range")
-    return Policy(rules, main, head["temperature"], shortlist=shortlist, gate=gate)
+    parts = {"shortlist": shortlist, "gate": gate, "fallback": bool(head["fallback"])}
+    return Policy(rules, main, head["temperature"], **parts)

@@ -8,7 +8,7 @@ import exid_trainer
 CORRIDOR = """state x in [0, 1]
 actions left, right
 """
-QUICK = {"steps": 300, "teacher_steps": 200}
+QUICK = {"steps": 300, "teacher_steps": 200, "estimate": False}
 
 
 def one_step_log(path, rules, states, actions, rewards):

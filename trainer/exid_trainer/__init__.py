@@ -9,11 +9,25 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from exid_trainer.compiling import compile_rules
+    from exid_trainer.estimation.estimating import estimate
+    from exid_trainer.estimation.verdict import Estimate
     from exid_trainer.evaluation.simulator import Evaluation, evaluate
+    from exid_trainer.report.page import report_page
     from exid_trainer.training import train
 
-__all__ = ["Evaluation", "compile_rules", "evaluate", "train"]
+__all__ = [
+    "Estimate",
+    "Evaluation",
+    "compile_rules",
+    "estimate",
+    "evaluate",
+    "report_page",
+    "train",
+]
 _HOMES = {
+    "Estimate": "estimation.verdict",
+    "estimate": "estimation.estimating",
+    "report_page": "report.page",
     "Evaluation": "evaluation.simulator",
     "compile_rules": "compiling",
     "evaluate": "evaluation.simulator",

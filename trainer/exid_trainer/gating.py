@@ -1,13 +1,14 @@
-"""Sums up where a log has data, for the gate that hands other states back to the rules."""
+"""Sums up where a log has data, so that a policy can tell which states are like it."""
 
 import warnings
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 
+from exid_rules.evaluator import Floats
+from exid_rules.language.schema import Schema
 from exid_rules.policy.gate import Gate
 from exid_trainer.inputs import fit_scaling
-from exid_trainer.problem import Problem
 
 _MOST_BALLS = 128
 _MOST_CLUSTERED_ROWS = 20_000
@@ -18,9 +19,8 @@ _WIDENING = 1.25
 _MARGIN = 0.1
 
 
-def fit_gate(problem: Problem) -> Gate:
-    states, rng = problem.log.states, problem.context.rng("gate")
-    scaling = fit_scaling(problem.rules.schema, states)
+def fit_gate(schema: Schema, states: Floats, rng: np.random.Generator) -> Gate:
+    scaling = fit_scaling(schema, states)
     inputs = scaling(states)
     centres = inputs.mean(axis=0, keepdims=True)
     owners, distances = np.zeros(len(inputs), int), np.zeros(len(inputs), np.float32)

@@ -94,6 +94,9 @@ class Settings:
     lspi_iterations: int = _setting(20, "lspi: most rounds of policy iteration.", _COUNT)
     lspi_ridge: float = _setting(0.1, "lspi: ridge on the least-squares system.", _ANY)
 
+    holdout: float = _setting(0.0, "Share of the episodes kept back for the estimate.", (0, 0.9))
+    estimate: bool = _setting(True, "Estimate the policy's value from the log.")
+
     device: str = _setting("cpu", "A torch device, such as cuda.")
     threads: int = _setting(1, "CPU threads. Small networks are fastest on one.", (1, 1024))
 

@@ -5,13 +5,10 @@ from typing import Any
 import numpy as np
 
 from exid_rules.errors import counted
-from exid_rules.evaluator import Floats, Mask
-from exid_rules.language.schema import Feature
+from exid_rules.evaluator import Mask
 from exid_rules.policy.policy import Policy
 from exid_rules.states import outside_range
 from exid_trainer.problem import Problem
-
-_BINS = 10
 
 
 def _share(among: Mask) -> float | None:
@@ -60,30 +57,3 @@ def _warnings(problem: Problem) -> list[str]:
                 f"log runs from {values.min():g} to {values.max():g}. Check the units"
             )
     return warnings
-
-
-def where_data_was(problem: Problem) -> dict[str, Any]:
-    """Counts of transitions, by rule and by each feature's value. It holds no row of the log."""
-    program = problem.rules.program
-    by_rule = np.bincount(problem.decision.rule, minlength=len(program.rules) + 1)
-    return {
-        "uncovered": int(by_rule[0]),
-        "by_rule": by_rule[1:].tolist(),
-        "by_feature": {
-            feature.name: _counts(feature, problem.log.states[:, feature.index])
-            for feature in program.schema.features
-        },
-    }
-
-
-def _counts(feature: Feature, values: Floats) -> dict[str, Any]:
-    if feature.categories:
-        return {"counts": {c.name: int((values == c.code).sum()) for c in feature.categories}}
-    low, high = feature.extent
-    edges = np.linspace(low, high, 3 if feature.kind == "flag" else _BINS + 1)
-    return {
-        "edges": edges.tolist(),
-        "counts": np.histogram(values, edges)[0].tolist(),
-        "below": int((values < low).sum()),
-        "above": int((values > high).sum()),
-    }

@@ -1,21 +1,26 @@
 """`train`: rules and a log go in, a run comes out."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from exid_rules.errors import ExidError, listing
 from exid_rules.logs.log import Log
 from exid_rules.policy.folder import Run
 from exid_rules.policy.policy import Policy
 from exid_rules.ruleset import RuleSet
-from exid_trainer.context import Progress, running
+from exid_trainer.context import Context, Progress, running
+from exid_trainer.holdout import SEEN_WARNING, describe, held_out
 from exid_trainer.learners.base import Learner
 from exid_trainer.methods import DEFAULT_METHOD, METHODS, method_named
 from exid_trainer.problem import Problem
+from exid_trainer.record import Record
+from exid_trainer.report.data import survey_data
 from exid_trainer.settings import resolve_settings
-from exid_trainer.summary import summarise, where_data_was
+from exid_trainer.summary import summarise
 from exid_trainer.teacher import survey
 
 
@@ -43,30 +48,53 @@ def train(
     _check_arguments(rules, log, method, teacher)
     resolved = resolve_settings(preset, rules.schema.discount, settings, method)
     with running(resolved, seed, progress) as context:
-        problem = Problem(rules, log, context, teacher.network if teacher else None)
+        held = held_out(log, resolved.holdout, context.rng("holdout"))
+        seen = log.take(np.flatnonzero(~held), "held out") if held.any() else log
+        problem = Problem(rules, seen, context, teacher.network if teacher else None)
         learner = learner_for(method)(problem)
         policy = learner.learn()
-        if resolved.fallback and policy.network:
-            from exid_trainer.gating import fit_gate
-
-            policy = replace(policy, gate=fit_gate(problem))
+        fallback = policy.fallback or (resolved.fallback and bool(policy.network))
+        policy = replace(policy, gate=problem.gate, fallback=fallback)
         steps = learner.metrics[-1]["step"] if learner.metrics else 0
         summary: dict[str, Any] = (
-            {"method": method, "fallback": bool(policy.gate), "steps": steps}
+            {"method": method, "fallback": fallback, "steps": steps}
             | summarise(problem, policy)
             | learner.summary()
         )
         summary["warnings"] += learner.warnings
         if learner.first_teacher:
-            surveyed = survey(problem.rules, learner.first_teacher, log.states, context)
+            surveyed = survey(problem.rules, learner.first_teacher, seen.states, context)
             summary["teacher_agreement"] = surveyed["agreement"]
             summary["warnings"] += surveyed["warnings"]
+        unseen = (
+            Record(problem.rules, log.take(np.flatnonzero(held), "trained on"))
+            if held.any()
+            else None
+        )
+        data = survey_data(problem, policy, context.rng("data"), unseen)
+        summary["estimate"] = None
+        if resolved.estimate and rules.schema.actions:
+            context.progress("estimating", 0, 1)
+            summary["estimate"] = _estimate(
+                policy, unseen or problem, method, bool(unseen), context
+            )
     record = context.record(method, preset) | {
-        "log": {"name": Path(log.origin.name).name, "sha256": log.sha256, **asdict(log.options)},
+        "rules_name": Path(rules.program.source.name).name,
+        "logs": [describe(log, held)],
         "summary": summary,
-        "data": where_data_was(problem),
+        "data": data,
     }
     return Run(**vars(policy), record=record, metrics=learner.metrics)
+
+
+def _estimate(
+    policy: Policy, record: Record, method: str, is_unseen: bool, context: Context
+) -> dict[str, Any]:
+    from exid_trainer.estimation.estimating import estimate_on
+
+    warnings = [] if is_unseen or method == "rules" else [SEEN_WARNING]
+    found = estimate_on(policy, record.log, context.settings.gamma, context.seed, warnings)
+    return found.as_json()
 
 
 def _check_arguments(rules: RuleSet, log: Log, method: str, teacher: Policy | None) -> None:

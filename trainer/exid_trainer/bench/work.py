@@ -63,7 +63,8 @@ def _run(cell: Cell, data: bytes) -> Result:
             )
             for _ in range(min(cell.episodes, _MOST_ENVIRONMENTS))
         ]
-        run = train(rules, cut.applied_to(whole), cell.method, seed=cell.seed, **cell.settings)
+        settings = cell.settings | {"estimate": False}
+        run = train(rules, cut.applied_to(whole), cell.method, seed=cell.seed, **settings)
         returns = returns_in_lockstep(run, envs, cell.episodes, cell.first_episode)
     return {
         "return": float(np.mean(returns)),

@@ -70,7 +70,12 @@ def evaluate(
 
 
 def returns_in_lockstep(
-    policy: Policy, envs: Sequence[Env], episodes: int, seed: int, max_steps: int = 10_000
+    policy: Policy,
+    envs: Sequence[Env],
+    episodes: int,
+    seed: int,
+    max_steps: int = 10_000,
+    gamma: float = 1,
 ) -> list[float]:
     """As `evaluate`, but several times faster: one call of the policy serves every environment."""
     bridge, rng = Bridge(envs[0], policy.rules.schema), np.random.default_rng(seed)
@@ -78,11 +83,11 @@ def returns_in_lockstep(
     for first in range(0, episodes, len(envs)):
         going = dict(zip(range(first, episodes), envs, strict=False))
         observations = [env.reset(seed=seed + episode)[0] for episode, env in going.items()]
-        for _ in range(max_steps):
+        for step in range(max_steps):
             actions, observations = policy.act(bridge.states(observations), rng=rng), []
             for (episode, env), action in zip(list(going.items()), actions, strict=True):
                 observation, reward, terminated, truncated, _ = env.step(bridge.action(action))
-                returns[episode] += float(reward)
+                returns[episode] += gamma**step * float(reward)
                 if terminated or truncated:
                     del going[episode]
                 else:

@@ -1,0 +1,43 @@
+"""`exid-rules report`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exid_rules.cli import options, output
+from exid_rules.errors import ExidError
+from exid_rules.files import replace_file
+from exid_rules.logs.reading import read_log
+from exid_rules.policy.folder import REPORT, load_run
+
+
+@click.command("report")
+@click.argument("folder", metavar="RUN", type=options.PATH)
+@click.option(
+    "-o", "--output", "path", metavar="FILE", type=options.PATH, help=f"[default: RUN/{REPORT}]"
+)
+@click.option("--overwrite", "--force", is_flag=True, help="Replace FILE if it is there.")
+@click.option("--log", "log_path", type=options.PATH, help="Judge the policy on this log.")
+@options.as_json
+@options.log_columns
+def command(
+    folder: Path,
+    path: Path | None,
+    overwrite: bool,
+    log_path: Path | None,
+    as_json: bool,
+    **columns: Any,
+) -> None:
+    """Write one self-contained HTML page on a run, for the expert."""
+    run = load_run(folder)
+    if path and path.exists() and not overwrite:
+        raise ExidError(f"{path}: the file is already there. Choose another, or `--overwrite`")
+    log = read_log(log_path, run.rules, **options.remembered(run, columns)) if log_path else None
+    from exid_trainer.report.page import report_page
+
+    replace_file(path := path or folder / REPORT, report_page(run, log).encode())
+    if as_json:
+        output.print_json({"report": str(path)})
+    else:
+        click.echo(f"Wrote {path}")

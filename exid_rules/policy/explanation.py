@@ -1,0 +1,72 @@
+"""What each of a policy's decisions rests on."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.language.schema import Schema
+
+if TYPE_CHECKING:
+    from exid_rules.policy.policy import Policy
+
+# A numeric action follows advice that it is within this share of the range of.
+_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Each field has one entry, or one row, for each state."""
+
+    actions: NDArray[Any]
+    """What `act` returns."""
+    probabilities: NDArray[np.float64] | None
+    scores: Floats | None
+    """The network's, before the limits. None where the policy has no network."""
+    decision: Decision
+    """What the rules say."""
+    follows: Mask
+    overrules: Mask
+    limited: Mask
+    """Whether a `never` applies."""
+    bound: Mask
+    """Whether it took out the action that would have been chosen."""
+    support: NDArray[np.str_]
+    """`log` near the log; else `rules` where they cover the state; else `neither`."""
+
+
+def follows_advice(schema: Schema, decision: Decision, actions: NDArray[Any]) -> Mask:
+    """`actions` are positions among the named ones, or (n, components) values."""
+    if not schema.components:
+        return decision.actions[np.arange(len(actions)), actions.astype(int)]
+    widths = np.ptp([part.range for part in schema.components], axis=1)
+    strays = np.abs(actions - decision.actions) > _TOLERANCE * widths
+    return decision.covered & ~strays.any(axis=1)
+
+
+def explain(policy: "Policy", states: Floats) -> Explanation:
+    rules, rows = policy.rules, np.arange(len(states))
+    decision, actions = rules.decide_checked(states), policy.act(states)
+    scores, chances = policy.network(states) if policy.network else None, None
+    if components := rules.schema.components:
+        low, high = np.array([part.range for part in components], np.float32).T
+        follows = follows_advice(rules.schema, decision, actions)
+        limited = ((decision.low != low) | (decision.high != high)).any(axis=1)
+        at_low, at_high = (actions == edge for edge in (decision.low, decision.high))
+        bound = ((at_low & (actions > low)) | (at_high & (actions < high))).any(axis=1)
+    else:
+        chances = policy.probabilities(states)
+        follows = follows_advice(rules.schema, decision, chances.argmax(axis=1))
+        limited = decision.forbidden.any(axis=1)
+        advice = rules.evaluator.advice[rules.evaluator.trace(states).matched]
+        bound = advice.any(axis=1) & decision.forbidden[rows, advice.argmax(axis=1)]
+        if scores is not None:
+            barred = decision.forbidden[rows, scores.argmax(axis=1)]
+            bound = np.where(policy.falls_back(states, decision), bound, barred)
+    support = np.select([policy.is_near_log(states), decision.covered], ["log", "rules"], "neither")
+    overrules = decision.covered & ~follows
+    return Explanation(
+        actions, chances, scores, decision, follows, overrules, limited, bound, support
+    )

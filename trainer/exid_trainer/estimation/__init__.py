@@ -1,0 +1,1 @@
+"""Estimates a policy's value from a log alone. docs/trust.md has the methods."""

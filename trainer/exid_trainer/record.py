@@ -1,0 +1,68 @@
+"""A log as the rules read it: their decisions, their limits and their endings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from exid_rules.errors import ExidError, StateError
+from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.language.schema import Schema
+from exid_rules.logs.log import Log
+from exid_rules.ruleset import RuleSet
+
+
+def _layout(schema: Schema) -> object:
+    """What a log must share with the rules: all but the ranges."""
+    return [replace(feature, range=None) for feature in schema.entries], schema.actions
+
+
+@dataclass
+class Record:
+    rules: RuleSet
+    log: Log
+
+    def __post_init__(self) -> None:
+        log = self.log
+        if _layout(log.schema) != _layout(self.rules.schema):
+            raise ExidError(
+                f"{log.origin.name} was read with other declarations than those of "
+                f"{self.rules.program.source.name}. Read it again with these rules"
+            )
+        self.rules = self.rules.with_ranges_from(np.vstack([log.states, log.next_states]))
+        with self._naming_rows():
+            self.decision: Decision = self.rules.decide_checked(log.states)
+        with self._naming_rows("in its next state, "):
+            self.ended_by_rules = self._endings()
+            self.terminated: Mask = log.terminated | self.ended_by_rules
+            # Nothing is chosen after an ending, so the limits need not make sense there.
+            self.following: Floats = np.where(self.terminated[:, None], log.states, log.next_states)
+            self.next_forbidden = self.rules.decide_checked(
+                self.following, limits_only=True
+            ).forbidden
+
+    @contextmanager
+    def _naming_rows(self, where: str = "") -> Iterator[None]:
+        try:
+            yield
+        except StateError as error:
+            raise self.log.origin.error(error.row, where + error.cause) from None
+
+    def _endings(self) -> Mask:
+        ended, fault_line = self.rules.evaluator.endings(self.log.next_states)
+        if (faulty := (fault_line > 0) & ~self.log.terminated).any():
+            raise self.rules.division_error(int(faulty.argmax()), int(fault_line[faulty][0]))
+        return ended & ~self.log.terminated
+
+    @cached_property
+    def breaks_limit(self) -> Mask:
+        return self.decision.excludes(self.log.actions)
+
+    @cached_property
+    def continues(self) -> Mask:
+        """Where the next transition takes up where this one leaves off."""
+        log = self.log
+        joins = (log.next_states[:-1] == log.states[1:]).all(axis=1) & (np.diff(log.episodes) == 0)
+        return np.append(joins, False) & ~self.terminated
