@@ -78,7 +78,7 @@ def walk(_: Path) -> bool:
 
 
 def sepsis(_: Path) -> bool:
-    (problem, clinicians), rules = icu_sepsis(), exid_rules.load(RULES / "sepsis.rules")
+    (problem, clinicians), rules = icu_sepsis(), exid_rules.load(RULES.with_name("examples") / "sepsis.rules")
     log = as_log(problem.simulate(clinicians, 10_000, seed=1000), rules)
     clone = exid_trainer.train(rules, log, "bc", temperature=1, estimate=False)
     return covers("a clone of the clinicians", problem, clinicians, clone, (50, 2000), 1)
@@ -124,9 +124,7 @@ def slices(shared: Path) -> bool:
                 found["verdict"],
             )
             print(f"| {' | '.join(row)} |", flush=True)
-    print(
-        f"noisy and replay: {called} of {clear} clear differences called; {wrong} worse called better"
-    )
+    print(f"noisy and replay: {called} of {clear} clear ones called; {wrong} worse called better")
     return not wrong and 3 * called >= clear
 
 
@@ -135,9 +133,7 @@ def insulin(shared: Path) -> bool:
     log = exid_rules.read_log(shared / "logs" / "insulin_decisions.csv", rules, action="dose_class")
     for holdout in 0, 0.5:
         found = exid_trainer.train(rules, log, "bc", holdout=holdout).summary["estimate"]
-        print(
-            f"clone, holdout {holdout}: baseline {found['baseline']:.1f}; {found['verdict']}: {found['reason']}"
-        )
+        print(f"clone, holdout {holdout}: baseline {found['baseline']:.1f}; {found['verdict']}")
         verdicts.add(found["verdict"])
     return not verdicts & {"better", "worse"}
 

@@ -1,4 +1,4 @@
-"""ICU-Sepsis (Choudhary et al., 2024), for rules/sepsis.rules. It needs the `sepsis` extra.
+"""ICU-Sepsis (Choudhary et al., 2024), for examples/sepsis.rules. It needs the `sepsis` extra.
 
 python -m examples.sepsis log FILE.npz [--episodes N] [--seed N]   simulates the clinicians
 python -m examples.sepsis value POLICY                             gives the exact survival

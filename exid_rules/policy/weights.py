@@ -77,5 +77,9 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         raise ValueError("it does not describe these weights")
     if not 0 <= head["temperature"] < np.inf or (shortlist and not 0 <= shortlist.fraction <= 1):
         raise ValueError("the temperature or the fraction is out of range")
-    parts = {"shortlist": shortlist, "gate": gate, "fallback": bool(head["fallback"])}
+    parts: dict[str, Any] = {
+        "shortlist": shortlist,
+        "gate": gate,
+        "fallback": bool(head["fallback"]),
+    }
     return Policy(rules, main, head["temperature"], **parts)

@@ -19,7 +19,18 @@ def page(cli, write):
     )
     rules = write("walk.rules", f"{WALK_RULES}{HOSTILE}\nif x < 2 -> left\nif x > 2 -> right\n")
     (log,) = Path().glob("*log.npz")
-    flags = "--method", "exid", "--steps", 600, "--teacher-steps", 200, "--alpha", 0.01
+    flags = (
+        "--method",
+        "exid",
+        "--steps",
+        600,
+        "--teacher-steps",
+        200,
+        "--alpha",
+        0.01,
+        "--lambda",
+        0.001,
+    )
     cli("train", rules, log, "-o", "run", "--holdout", 0.5, *flags)
     return Path("run/report.html").resolve()
 

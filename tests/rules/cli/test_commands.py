@@ -40,8 +40,9 @@ def test_train_prints_a_summary_and_remembers_how_the_log_was_read(cli):
         assert phrase in result.stdout
     assert "training: 60/60" in result.stderr
     manifest = json.loads(Path("run/manifest.json").read_text())
-    assert (manifest["log"]["cost"], manifest["settings"]["rule_weight"]) == ("kwh", 0.3)
-    assert len(manifest["log"]["sha256"]) == 64
+    (log,) = manifest["logs"]
+    assert (log["options"]["cost"], manifest["settings"]["rule_weight"]) == ("kwh", 0.3)
+    assert len(log["sha256"]) == 64
     assert "already there" in cli("train", "heat.rules", "log.csv", "-o", "run", status=1).stderr
 
 
@@ -105,8 +106,8 @@ def test_numeric_rules_compile_and_act_but_are_not_learned(cli, write):
     )
     cli("compile", "dose.rules", "-o", "out")
     assert cli("act", "out", "log.csv").stdout.splitlines()[:3:2] == [
-        "kwh,rule_line,why",
-        "0.1,3,follows line 3",
+        "kwh,rule_line,support,why",
+        "0.1,3,rules,follows line 3",
     ]
     refusal = cli(
         "train", "dose.rules", "log.csv", "-o", "run", "--reward", "unit", status=1
@@ -119,10 +120,10 @@ def test_act_gives_one_row_for_each_state(cli, write):
     assert list(
         csv.reader(cli("act", "heat.rules", "now.csv", "--keep", "id,action").stdout.splitlines())
     ) == [
-        ["id", "input_action", "action", "probability", "rule_line", "why"],
-        ["'=1+1", "x", "on", "1.0", "4", "follows line 4"],
-        ["-2.5", "x", "off", "0.5", "", "no rule applies"],
-        ["'@a", "x", "off", "1.0", "", "no advice applies; limited by line 3"],
+        ["id", "input_action", "action", "probability", "rule_line", "support", "why"],
+        ["'=1+1", "x", "on", "1.0", "4", "rules", "follows line 4"],
+        ["-2.5", "x", "off", "0.5", "", "neither", "no rule applies"],
+        ["'@a", "x", "off", "1.0", "", "neither", "no advice applies; limited by line 3"],
     ]
 
 
@@ -195,7 +196,7 @@ def test_the_insulin_policy_gives_no_dose_under_70(cli, shared):
 def test_act_names_the_limit_and_a_state_out_of_range(cli, write):
     write("a.rules", RULES + "if heat > 25 -> on")
     printed = cli("act", "a.rules", write("states.csv", "Heat (C)\n86")).stdout
-    assert "line 5 is forbidden; limited by line 3; heat is outside its range" in printed
+    assert "line 5 is forbidden; held back by line 3; heat is outside its range" in printed
 
 
 def test_output_is_utf8_whatever_the_systems_encoding():

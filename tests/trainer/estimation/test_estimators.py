@@ -68,7 +68,7 @@ def test_the_fitted_values_match_a_case_worked_by_hand(name, error, write):
 
 @pytest.mark.parametrize("propensities", ["log", "model"])
 def test_every_estimator_converges_to_the_exact_values(propensities, as_log):
-    logging = np.array([[0.5, 0.5], [0.2, 0.8], [0.5, 0.5], [0.6, 0.4], [0.3, 0.7], [0.5, 0.5]])
+    logging = np.array([[0.5, 0.5], [0.4, 0.6], [0.2, 0.8], [0.6, 0.4], [0.4, 0.6], [0.5, 0.5]])
     arrays = WALK.simulate(logging, 7000, seed=0)
     if propensities == "model":
         del arrays["propensities"]
@@ -105,7 +105,7 @@ def test_the_interval_holds_the_exact_value_about_as_often_as_it_claims(as_log):
 
 def test_influences_give_the_spread_of_fresh_logs(as_log):
     found = [exid_trainer.estimate(MIXED, as_log(WALK.simulate(COIN, 200, s))) for s in range(40)]
-    for name in "fitted_q", "least_squares_q":
+    for name in "fitted_q", "least_squares_q", "doubly_robust":
         figures = [each.estimators[name] for each in found]
         claimed = np.mean([each.difference_high - each.difference_low for each in figures]) / 3.29
         assert claimed == pytest.approx(np.std([each.difference for each in figures]), rel=0.3)

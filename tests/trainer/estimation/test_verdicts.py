@@ -111,7 +111,7 @@ def test_icu_sepsis_has_the_published_values_and_the_log_recovers_the_clinicians
     problem, clinicians = icu_sepsis()
     assert problem.value(clinicians, 1) == pytest.approx(0.7818, abs=1e-4)
     assert problem.value(np.full_like(clinicians, 1 / 25), 1) == pytest.approx(0.7801, abs=1e-4)
-    rules = exid_rules.load(ROOT / "rules/sepsis.rules")
+    rules = exid_rules.load(ROOT / "examples/sepsis.rules")
     np.savez(tmp_path / "log.npz", **problem.simulate(clinicians, 1000, seed=0))
     log = exid_rules.read_log(tmp_path / "log.npz", rules)
     found = exid_trainer.estimate(exid_rules.Policy(rules), log, gamma=1)

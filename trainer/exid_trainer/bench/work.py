@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def _run(cell: Cell, data: bytes) -> Result:
             )
             for _ in range(min(cell.episodes, _MOST_ENVIRONMENTS))
         ]
-        settings = cell.settings | {"estimate": False}
+        settings: dict[str, Any] = cell.settings | {"estimate": False}
         run = train(rules, cut.applied_to(whole), cell.method, seed=cell.seed, **settings)
         returns = returns_in_lockstep(run, envs, cell.episodes, cell.first_episode)
     return {

@@ -93,9 +93,11 @@ class Estimators:
         evidence, other_fold = self.evidence, self.fold.astype(int)
         q = np.stack([linear.q_from(0), linear.q_from(1)]).clip(*evidence.possible_returns)
         values = (q * linear.chances).sum(axis=2)
+        here = values[other_fold, evidence.here]
         return self.weighting.doubly_robust(
-            q[other_fold, evidence.here, evidence.actions],
-            values[other_fold, evidence.here],
+            # The logging policy's chances were read off these very actions, so Q adds nothing to V.
+            here if is_logging_policy else q[other_fold, evidence.here, evidence.actions],
+            here,
             values[other_fold, evidence.next],
             is_logging_policy,
         )

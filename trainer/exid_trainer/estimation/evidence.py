@@ -48,7 +48,7 @@ class Evidence:
         log, record = self.record.log, self.record
         self.rewards: Doubles = log.rewards.astype(float)
         self.actions: NDArray[np.int64] = log.actions.astype(np.int64)
-        self.discounts: Doubles = ~record.terminated * self.gamma
+        self.discounts: Doubles = np.where(record.terminated, 0.0, self.gamma)
         self.episodes: Ints = log.episodes
         self.starts: Ints = np.flatnonzero(np.diff(log.episodes, prepend=-1))
         both = np.vstack([log.states, record.following])
@@ -82,7 +82,7 @@ class Evidence:
     @cached_property
     def unbroken(self) -> Mask:
         """The rows that an episode's first leads to, with no gap or ending on the way."""
-        breaks = np.cumsum(~self.record.continues) - ~self.record.continues
+        breaks: Ints = np.cumsum(~self.record.continues) - ~self.record.continues
         return breaks == breaks[self.starts][self.episodes]
 
     @cached_property
@@ -108,7 +108,7 @@ class Evidence:
         return self.rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(float)
 
     def by_unit(self, values: Doubles, rows: Ints | slice = slice(None)) -> Doubles:
-        return np.bincount(self.units[rows], values, self.unit_count)
+        return np.bincount(self.units[rows], values, self.unit_count).astype(float)
 
     def ratio(self, numerators: Doubles, denominators: Doubles | None = None) -> Valuation:
         """Σ numerators / Σ denominators, with one of each for each episode."""

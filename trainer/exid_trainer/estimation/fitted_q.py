@@ -61,7 +61,7 @@ class FittedQ:
         parts = [diags_array(p) @ means for p, means in zip(chances.T, self.means, strict=True)]
         pairs = list(zip(parts, self.sums, strict=True))
         step = csr_array(sum(part @ (sums @ self.leads_to) for part, sums in pairs))
-        values = _solved(step, sum(part @ (sums @ self.rewards) for part, sums in pairs))
+        values = _solved(step, np.sum([part @ (sums @ self.rewards) for part, sums in pairs], 0))
         firsts = np.bincount(evidence.here[evidence.starts], minlength=len(values))
         visits = _solved(step.T, firsts / firsts.sum()).clip(0)
 

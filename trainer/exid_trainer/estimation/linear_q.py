@@ -56,7 +56,7 @@ class LinearQ:
     def q_from(self, fold: int) -> Doubles:
         """(points, actions), from one fold's rows alone."""
         matrix, right = self.equations[fold]
-        return self._table(np.linalg.solve(matrix + self.penalty, right))
+        return self._table(np.linalg.solve(matrix + self.penalty, right).astype(float))
 
     def fit(self, is_logging_policy: bool = False) -> tuple[Valuation, Doubles]:
         """Also gives each row's weight in the estimate, which may be negative."""

@@ -49,7 +49,7 @@ class Weighting:
         return bool(abs(mean.value - 1) <= max(_WEIGHT_TOLERANCE, 3 * mean.resampled.std()))
 
     def _discounted_sums(self, values: Doubles) -> Doubles:
-        return np.bincount(self.evidence.episodes, self.discounting * values)
+        return np.bincount(self.evidence.episodes, self.discounting * values).astype(float)
 
     def _against_logged_returns(self, valued: Callable[[Doubles], Valuation]) -> Pair:
         if (unseen := self.evidence.unseen_future) > MOST_UNSEEN_FUTURE:
