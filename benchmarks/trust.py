@@ -22,7 +22,7 @@ from exid_trainer.environments.making import make_environment
 from exid_trainer.evaluation.simulator import returns_in_lockstep
 
 RULES = Path(__file__).resolve().parent.parent / "rules"
-SLICE, GAMMA, EPISODES = (60_000, 80_000), 0.99, 100
+SLICE, GAMMA, EPISODES = (40_000, 60_000), 0.99, 100
 # A difference is clear if it is over three standard errors, and this share of the task's scale.
 CLEAR = 0.05
 SCALES = {"mountaincar": 25, "cartpole": 80, "lunarlander": 100, "lavagap": 0.9, "obstacles": 0.9}
@@ -78,7 +78,10 @@ def walk(_: Path) -> bool:
 
 
 def sepsis(_: Path) -> bool:
-    (problem, clinicians), rules = icu_sepsis(), exid_rules.load(RULES.with_name("examples") / "sepsis.rules")
+    (problem, clinicians), rules = (
+        icu_sepsis(),
+        exid_rules.load(RULES.with_name("examples") / "sepsis.rules"),
+    )
     log = as_log(problem.simulate(clinicians, 10_000, seed=1000), rules)
     clone = exid_trainer.train(rules, log, "bc", temperature=1, estimate=False)
     return covers("a clone of the clinicians", problem, clinicians, clone, (50, 2000), 1)

@@ -10,7 +10,7 @@ from exid_rules.cli import options, output
 from exid_rules.errors import counted, percent
 from exid_rules.files import replace_file
 from exid_rules.logs.reading import read_log
-from exid_rules.policy.folder import REPORT, Run, check_destination, load_policy
+from exid_rules.policy.folder import REPORT, Run, check_destination, load_policy, load_run
 from exid_trainer.estimation import wording
 from exid_trainer.methods import DEFAULT_METHOD, METHODS
 from exid_trainer.settings import PRESETS
@@ -20,7 +20,7 @@ _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m i
 
 @click.command("train", epilog=_METHOD_LIST)
 @click.argument("rules_path", metavar="RULES", type=options.PATH)
-@click.argument("log_path", metavar="LOG", type=options.PATH)
+@click.argument("log_paths", metavar="LOG...", type=options.PATH, nargs=-1, required=True)
 @click.option(
     "-o",
     "--output",
@@ -34,10 +34,11 @@ _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m i
 @click.option(
     "--method",
     type=click.Choice(list(METHODS)),
-    default=DEFAULT_METHOD,
-    show_default=True,
     metavar="METHOD",
-    help="See below.",
+    help=f"See below.  [default: {DEFAULT_METHOD}; with --preset paper, exid]",
+)
+@click.option(
+    "--from", "earlier_path", metavar="RUN", type=options.PATH, help="A run to go on from."
 )
 @click.option(
     "--preset",
@@ -52,10 +53,11 @@ _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m i
 @options.settings()
 def command(
     rules_path: Path,
-    log_path: Path,
+    log_paths: tuple[Path, ...],
     folder: Path,
     overwrite: bool,
-    method: str,
+    method: str | None,
+    earlier_path: Path | None,
     preset: str,
     seed: int,
     env: str | None,
@@ -64,24 +66,26 @@ def command(
 ) -> None:
     """Learn a policy from rules and a log, offline.
 
-    RULES is a rule file or a compiled folder. LOG is a CSV table or an .npz archive.
+    RULES is a rule file or a compiled folder. Each LOG is a CSV table or an .npz archive.
     """
     settings = options.take_settings(rest)
     source = load_policy(rules_path, env=env)
     output.print_diagnostics(source.rules.diagnostics)
     check_destination(folder, overwrite)
-    log = read_log(log_path, source.rules, **rest)
+    earlier = load_run(earlier_path) if earlier_path else None
+    logs = [read_log(path, source.rules, **options.remembered(earlier, rest)) for path in log_paths]
     is_teacher = isinstance(source, Run) and source.record.get("method") == "teacher"
     with output.progress_bar() as progress:
         from exid_trainer.training import train
 
         run = train(
             source.rules,
-            log,
+            logs,
             method,
             seed=seed,
             preset=preset,
             teacher=source if is_teacher else None,
+            earlier=earlier,
             progress=progress,
             **settings,
         )
@@ -130,6 +134,11 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     )
     trained = f", {counted(summary['steps'], 'step')}, {horizon}" if summary["steps"] else ""
     yield "Policy", summary["method"] + "+D" * summary["fallback"] + trained
+    if choice := summary.get("choice"):
+        yield "Kept", choice["kept"]
+        yield "", choice["why"]
+        if values := [f"{n} {v:.4g}" for n, v in choice["in_model"].items() if v is not None]:
+            yield "", f"cautious returns in the model: {', '.join(values)}"
     if estimate := summary["estimate"]:
         yield "Verdict", wording.headline(estimate).lower()
         if estimate["supported"]:

@@ -24,7 +24,7 @@ class Explanation:
     """What `act` returns."""
     probabilities: NDArray[np.float64] | None
     scores: Floats | None
-    """The network's, before the limits. None where the policy has no network."""
+    """Before the limits. None where the policy has no network."""
     decision: Decision
     """What the rules say."""
     follows: Mask
@@ -49,7 +49,7 @@ def follows_advice(schema: Schema, decision: Decision, actions: NDArray[Any]) ->
 def explain(policy: "Policy", states: Floats) -> Explanation:
     rules, rows = policy.rules, np.arange(len(states))
     decision, actions = rules.decide_checked(states), policy.act(states)
-    scores, chances = policy.network(states) if policy.network else None, None
+    scores, chances = policy.scores_given(states, decision), None
     if components := rules.schema.components:
         low, high = np.array([part.range for part in components], np.float32).T
         follows = follows_advice(rules.schema, decision, actions)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError
 from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.policy.choosing import advice_table, advised_values, chances_from, values_from
 from exid_rules.policy.explanation import Explanation, explain
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.network import Network
@@ -40,6 +41,8 @@ class Policy:
     network: Network | None = None
     temperature: float = 1.0
     shortlist: Shortlist | None = field(default=None, kw_only=True)
+    advice_weights: Floats | None = field(default=None, kw_only=True)
+    """For each rule, what its advice adds to the scores."""
     gate: Gate | None = field(default=None, kw_only=True)
     fallback: bool = field(default=False, kw_only=True)
 
@@ -51,25 +54,41 @@ class Policy:
         if self.rules.schema.components:
             raise ExidError("numeric actions have no table of probabilities. Use `act`")
         states = as_states(self.rules.schema, states)
-        decision = self.rules.decide_checked(
-            states, limits_only=bool(self.network and not self.fallback)
-        )
+        return self.chances_given(states, self._decision(states))
+
+    def _decision(self, states: Floats) -> Decision:
+        heeds_advice = not self.network or self.fallback or self.advice_weights is not None
+        return self.rules.decide_checked(states, limits_only=not heeds_advice)
+
+    def scores_given(self, states: Floats, decision: Decision) -> Floats | None:
         if self.network is None:
-            weights = (
-                np.where(decision.covered[:, None], decision.actions, ~decision.forbidden) * 1.0
-            )
-        else:
-            barred = decision.forbidden
-            barred = self.shortlist.excluded(states, barred) if self.shortlist else barred
-            scores = np.where(barred, -np.inf, self.network(states).astype(np.float64))
-            behind = scores - scores.max(axis=1, keepdims=True)
-            weights = np.exp(behind / self.temperature) if self.temperature else (behind == 0) * 1.0
+            return None
+        scores = self.network(states)
+        if self.advice_weights is not None:
+            weights = np.append(np.float32(0), self.advice_weights)[decision.rule, None]
+            scores += weights * advice_table(self.rules.schema, decision)
+        return scores
+
+    def chances_given(self, states: Floats, decision: Decision) -> NDArray[np.float64]:
+        barred, scores = decision.forbidden, self.scores_given(states, decision)
+        if scores is None:
+            return chances_from(advice_table(self.rules.schema, decision), barred, 0)
+        shortlisted = self.shortlist.excluded(states, barred) if self.shortlist else barred
+        chances = chances_from(scores, shortlisted, self.temperature)
         if self.fallback:
-            weights = np.where(
-                self.falls_back(states, decision)[:, None], decision.actions, weights
-            )
-        chances: NDArray[np.float64] = weights / weights.sum(axis=1, keepdims=True)
+            advice = decision.actions[rows := self.falls_back(states, decision)]
+            chances[rows] = advice / advice.sum(axis=1, keepdims=True)
         return chances
+
+    def values_given(self, states: Floats, decision: Decision, share: Floats | float) -> Floats:
+        """`share` places what neither a network nor the advice sets."""
+        if (scores := self.scores_given(states, decision)) is None:
+            return advised_values(self.rules.schema, decision, share)
+        values = values_from(self.rules.schema, scores, decision)
+        if self.fallback:
+            advised = self.falls_back(states, decision)[:, None] & ~np.isnan(decision.actions)
+            values[advised] = decision.actions[advised]
+        return values
 
     def falls_back(self, states: Floats, decision: Decision) -> Mask:
         return self.fallback & decision.covered & ~self.is_near_log(states)
@@ -89,18 +108,11 @@ class Policy:
         if rng is not None and not hasattr(rng, "exponential"):
             raise TypeError("`rng` is a generator, such as `numpy.random.default_rng(0)`")
         if self.rules.schema.components:
-            return numeric_actions(self.rules.decide(states), self.rules, rng)
+            decision = self._decision(states := as_states(self.rules.schema, states))
+            share = 0.5 if rng is None else rng.random(decision.low.shape, np.float32)
+            return self.values_given(states, decision, share)
         chances = self.probabilities(states)
         if rng is not None:
             chances = np.where(chances > 0, chances / rng.exponential(size=chances.shape), -1)
         codes = np.array([label.code for label in self.rules.schema.actions])
         return codes.take(chances.argmax(axis=1))
-
-
-def numeric_actions(decision: Decision, rules: RuleSet, rng: np.random.Generator | None) -> Floats:
-    """The advice. What it leaves unset is the middle of what is allowed, or a uniform draw."""
-    whole = np.array([component.whole for component in rules.schema.components])
-    share = 0.5 if rng is None else rng.random(decision.low.shape)
-    free = decision.low + share * (decision.high.astype(float) - decision.low + whole)
-    free = np.where(whole, np.floor(free), free).clip(decision.low, decision.high)
-    return np.where(np.isnan(decision.actions), free, decision.actions).astype(np.float32)

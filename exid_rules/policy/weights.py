@@ -35,6 +35,8 @@ def arrays_of(policy: Policy) -> Arrays:
     arrays = _network_arrays(policy.network, "") if policy.network else {}
     if policy.shortlist:
         arrays |= _network_arrays(policy.shortlist.clone, "shortlist.")
+    if policy.advice_weights is not None:
+        arrays["advice_weights"] = policy.advice_weights
     if policy.gate:
         arrays |= _scaling_arrays(policy.gate.scaling, "gate.")
         arrays |= {f"gate.{name}": getattr(policy.gate, name) for name in _GATE_ARRAYS}
@@ -63,7 +65,7 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         names = (f"{prefix}layers.{index}" for index in range(shape["layers"]))
         layers = tuple((arrays.pop(f"{name}.weight"), arrays.pop(f"{name}.bias")) for name in names)
         read = Network(scaling(prefix), layers, shape["activation"])
-        if read.activation not in ACTIVATIONS or read(probe).shape[1] != len(rules.schema.actions):
+        if read.activation not in ACTIVATIONS or read(probe).shape[1] != len(rules.action_names):
             raise ValueError("it does not describe these weights")
         return read
 
@@ -73,7 +75,8 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
     if head["gate"]:
         gate = Gate(scaling("gate."), *(arrays.pop(f"gate.{name}") for name in _GATE_ARRAYS))
         gate.is_familiar(probe)
-    if arrays:
+    weights = arrays.pop("advice_weights", None)
+    if arrays or (weights is not None and weights.shape != (len(rules.program.rules),)):
         raise ValueError("it does not describe these weights")
     if not 0 <= head["temperature"] < np.inf or (shortlist and not 0 <= shortlist.fraction <= 1):
         raise ValueError("the temperature or the fraction is out of range")
@@ -82,4 +85,4 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         "gate": gate,
         "fallback": bool(head["fallback"]),
     }
-    return Policy(rules, main, head["temperature"], **parts)
+    return Policy(rules, main, head["temperature"], advice_weights=weights, **parts)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from exid_rules import __version__
 from exid_rules.errors import ExidError
@@ -61,6 +62,7 @@ def running(settings: Settings, seed: int, progress: Progress | None) -> Iterato
     threads = torch.get_num_threads()
     torch.set_num_threads(settings.threads)
     try:
-        yield Context(settings, int(seed), device, progress or (lambda *_: None))
+        with threadpool_limits(settings.threads, "blas"):
+            yield Context(settings, int(seed), device, progress or (lambda *_: None))
     finally:
         torch.set_num_threads(threads)

@@ -56,7 +56,8 @@ def unseen_by(policy: Policy, log: Log) -> tuple[Log, list[str]]:
     if not isinstance(policy, Run) or policy.record.get("method") == "rules":
         return log, []
     fingerprint = _fingerprint(log)
-    for seen in policy.record.get("logs", ()):
+    earlier = [seen | {"held_out": []} for seen in policy.record.get("earlier_logs", ())]
+    for seen in *earlier, *policy.record.get("logs", ()):
         if seen["transitions_sha256"] == fingerprint and seen["held_out"]:
             rows = np.concatenate([np.arange(*ends) for ends in seen["held_out"]])
             part = log.take(rows, "trained on")

@@ -52,15 +52,20 @@ class Descent:
 
 
 @contextmanager
-def at_full_speed() -> Iterator[None]:
-    """No autograd, and no subnormal numbers: the averages of idle units decay into them, and they
-    are slow. Rules must not be evaluated inside, since a test against 0 could change."""
+def without_subnormals() -> Iterator[None]:
+    """The averages of idle units decay into subnormal numbers, which are slow. Rules must not be
+    evaluated inside, since a test against 0 could change."""
     torch.set_flush_denormal(True)
     try:
-        with torch.inference_mode():
-            yield
+        yield
     finally:
         torch.set_flush_denormal(False)
+
+
+@contextmanager
+def at_full_speed() -> Iterator[None]:
+    with without_subnormals(), torch.inference_mode():
+        yield
 
 
 def drawn_rows(rng: np.random.Generator, among: int, size: int, width: int) -> Iterator[Ints]:

@@ -14,9 +14,11 @@ class Method(NamedTuple):
     """Replaces the preset's, where the method's own definition fixes it."""
 
 
-DEFAULT_METHOD = "exid"
+DEFAULT_METHOD = "auto"
 METHODS = {
+    "auto": Method("auto", "Auto", "the best of several candidates, judged from the log alone"),
     "exid": Method("exid", "ExID", "CQL, held to the rules where the log does not overrule them"),
+    "model": Method("model", "ModelBased", "the rules, improved in a model learned from the log"),
     "cql": Method("cql", "CQL", "conservative Q-learning on the log alone"),
     "bc": Method("bc", "Cloning", "a clone of the logged actions"),
     "rules": Method(
@@ -33,6 +35,10 @@ METHODS = {
     "lspi": Method("lspi", "LSPI", "policy iteration with a linear Q, by least squares", 0),
     "kl": Method("kl", "KLConstrained", "an actor-critic that stays close to the log's policy", 1),
 }
+
+
+def default_method(preset: str) -> str:
+    return "exid" if preset == "paper" else DEFAULT_METHOD
 
 
 def method_named(name: str) -> Method:

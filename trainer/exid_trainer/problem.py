@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from exid_rules.logs.log import Doubles
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.network import Network
+from exid_rules.policy.policy import Policy
 from exid_rules.policy.scaling import Scaling
 from exid_trainer.context import Context
+from exid_trainer.contradiction import rule_weights
 from exid_trainer.gating import fit_gate
 from exid_trainer.inputs import fit_scaling, identity_scaling
 from exid_trainer.loop import drawn_rows
@@ -47,6 +50,34 @@ class Batch(NamedTuple):
 class Problem(Record):
     context: Context
     given_teacher: Network | None = None
+    given_earlier: Policy | None = None
+
+    @cached_property
+    def earlier(self) -> Policy | None:
+        """The policy to go on from, under these rules' limits."""
+        if (given := self.given_earlier) is None or given.network is None:
+            return None
+        weights = given.advice_weights
+        if (
+            weights is not None
+            and given.rules.program.source.text != self.rules.program.source.text
+        ):
+            weights = np.full(
+                len(self.rules.program.rules), weights.mean() if len(weights) else 1, np.float32
+            )
+        return Policy(
+            self.rules,
+            given.network,
+            given.temperature,
+            shortlist=given.shortlist,
+            advice_weights=weights,
+            gate=self.gate,
+            fallback=given.fallback,
+        )
+
+    @cached_property
+    def rule_weights(self) -> Doubles:
+        return rule_weights(self, self.context.settings.contradiction)
 
     @cached_property
     def teacher(self) -> Network:
@@ -58,6 +89,8 @@ class Problem(Record):
 
     @cached_property
     def scaling(self) -> Scaling:
+        if self.earlier and self.earlier.network:
+            return self.earlier.network.scaling
         if not self.context.settings.standardise:
             return identity_scaling(self.rules.schema)
         return fit_scaling(self.rules.schema, self.log.states)
@@ -94,10 +127,15 @@ class Problem(Record):
             gathered = [field.index_select(0, rows).split(size) for field in self.transitions]
             yield from map(Batch._make, zip(*gathered, strict=True))
 
-    def new_network(self, purpose: str, heads: int = 1) -> Perceptron:
+    def new_network(self, purpose: str, heads: int = 1, may_inherit: bool = True) -> Perceptron:
         """A network from scaled states to `heads` scores for each action."""
         context = self.context
-        sizes = self.scaling.width, *context.settings.hidden, heads * len(self.rules.schema.actions)
+        sizes = self.scaling.width, *context.settings.hidden, heads * len(self.rules.action_names)
+        earlier = self.earlier if may_inherit else None
+        if earlier and earlier.network and earlier.advice_weights is None:
+            inherited = Perceptron.from_network(earlier.network, context.device)
+            if (inherited.sizes, inherited.activation) == (sizes, context.settings.activation):
+                return inherited
         return Perceptron.new(
             sizes, context.settings.activation, context.rng(purpose), context.device
         )

@@ -14,9 +14,13 @@ from exid_rules.logs.log import Log
 from exid_rules.ruleset import RuleSet
 
 
-def _layout(schema: Schema) -> object:
+def layout_of(schema: Schema) -> object:
     """What a log must share with the rules: all but the ranges."""
-    return [replace(feature, range=None) for feature in schema.entries], schema.actions
+    return (
+        [replace(feature, range=None) for feature in schema.entries],
+        schema.actions,
+        schema.components,
+    )
 
 
 @dataclass
@@ -26,7 +30,7 @@ class Record:
 
     def __post_init__(self) -> None:
         log = self.log
-        if _layout(log.schema) != _layout(self.rules.schema):
+        if layout_of(log.schema) != layout_of(self.rules.schema):
             raise ExidError(
                 f"{log.origin.name} was read with other declarations than those of "
                 f"{self.rules.program.source.name}. Read it again with these rules"

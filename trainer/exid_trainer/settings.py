@@ -60,6 +60,12 @@ class Settings:
     synthetic_threshold: float = _setting(
         0.7, "Adherence on the log above which rules extend beyond it.", (0, 0.99)
     )
+    contradiction: float = _setting(
+        0.5,
+        "A rule loses weight once the log follows it less than this times chance.",
+        _SHARE,
+        paper=0.0,
+    )
     fallback: bool = _setting(False, "+D: the rules act in covered states unlike any in the log.")
 
     warm_start: int | None = _setting(
@@ -93,6 +99,21 @@ class Settings:
     lspi_features: int = _setting(128, "lspi: random features.", (1, 2048))
     lspi_iterations: int = _setting(20, "lspi: most rounds of policy iteration.", _COUNT)
     lspi_ridge: float = _setting(0.1, "lspi: ridge on the least-squares system.", _ANY)
+
+    model_members: int = _setting(6, "Members of the learned model.", (4, 64))
+    model_hidden: int = _setting(64, "The width of their layers.", _WIDTH)
+    model_latent: int = _setting(8, "The size of their latent for chance.", (0, 256))
+    model_steps: int | None = _setting(None, "Steps of fitting them.  [default: steps / 5]", _COUNT)
+    pessimism: float = _setting(1.0, "How fast doubt in the model turns to the worst.", _ANY)
+    improver: str = _setting("search", "How the rules improve in the model.", ("search", "ppo"))
+    search_rounds: int | None = _setting(
+        None, "Generations of the search.  [default: steps / 800]", _COUNT
+    )
+    ppo_rounds: int | None = _setting(
+        None, "Batches of rollouts for PPO.  [default: steps / 200]", _COUNT
+    )
+    rollout_steps: int = _setting(50, "The length of PPO's rollouts.", (1, 50))
+    blend: bool = _setting(True, "auto: average the learners that the model cannot tell apart.")
 
     holdout: float = _setting(0.0, "Share of the episodes kept back for the estimate.", (0, 0.9))
     estimate: bool = _setting(True, "Estimate the policy's value from the log.")
@@ -150,5 +171,8 @@ def resolve_settings(
         settings,
         warm_start=settings.steps // 6 if settings.warm_start is None else settings.warm_start,
         synthetic_batch_size=settings.synthetic_batch_size or max(1, settings.batch_size // 2),
+        model_steps=settings.model_steps or max(1, settings.steps // 5),
+        search_rounds=settings.search_rounds or max(1, settings.steps // 800),
+        ppo_rounds=settings.ppo_rounds or max(1, settings.steps // 200),
         check_every=settings.check_every or max(1, settings.steps // 50),
     )

@@ -6,7 +6,7 @@ import pytest
 import exid_rules
 import exid_trainer
 from examples.tabular import WALK_RULES, slippery_walk
-from exid_trainer.estimation.evidence import Pair, Valuation
+from exid_trainer.estimation.evidence import Pair, Support, Valuation
 from exid_trainer.estimation.verdict import BY_VALUES, judge
 from exid_trainer.estimation.wording import TITLES
 
@@ -63,7 +63,7 @@ def test_estimators_that_disagree_give_no_verdict():
     noise, zero = np.random.default_rng(0).normal(size=500) / 10, Valuation(0, np.zeros(500))
     pairs = [Pair(Valuation(value, value + noise), zero, 50) for value in (1, -1)]
     results = dict.fromkeys(TITLES, "unusable") | dict(zip(BY_VALUES, pairs, strict=True))
-    assert "the estimators disagree" in judge(results, 1, False, 100, (-9, 9))["reason"]
+    assert "the estimators disagree" in judge(results, Support(1, 0), False, 100, (-9, 9))["reason"]
 
 
 def test_the_training_log_is_known_in_any_file_and_held_out_episodes_stand_in(cli, write):

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from exid_rules.errors import ExidError, StateError
 from exid_rules.evaluator import Floats
 from exid_rules.logs.writing import Transitions
-from exid_rules.policy.policy import Policy, numeric_actions
+from exid_rules.policy.choosing import advised_values
+from exid_rules.policy.policy import Policy
 from exid_rules.ruleset import RuleSet
 from exid_trainer.environments.bridge import Bridge
 from exid_trainer.environments.making import Env
@@ -96,7 +97,8 @@ def record(
                     policy.probabilities(recorder.state)[0], ~limits.forbidden[0], epsilon
                 )
             elif recorder.rng.random() < epsilon:
-                recorder.take(numeric_actions(limits, rules, recorder.rng)[0])
+                shares = recorder.rng.random(limits.low.shape, np.float32)
+                recorder.take(advised_values(rules.schema, limits, shares)[0])
             else:
                 recorder.take(policy.act(recorder.state, recorder.rng)[0])
         except StateError as error:

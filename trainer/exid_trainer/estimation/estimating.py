@@ -54,7 +54,7 @@ def estimate_on(policy: Policy, log: Log, gamma: float, seed: int, warnings: lis
         support, add_up = estimators.support, estimators.weighting.weights_add_up
     return Estimate(
         **judge(results, support, add_up, len(evidence.starts), evidence.possible_returns),
-        support=support,
+        support=support.share,
         gamma=gamma,
         episodes=len(evidence.starts),
         transitions=len(log),

@@ -8,7 +8,7 @@ import numpy as np
 from exid_rules.errors import percent
 from exid_rules.logs.log import Doubles
 from exid_trainer.estimation.behaviour import local_shares, logged_chances, modelled_propensities
-from exid_trainer.estimation.evidence import Evidence, Pair, Unusable, Valuation
+from exid_trainer.estimation.evidence import Evidence, Pair, Support, Unusable, Valuation
 from exid_trainer.estimation.features import basis
 from exid_trainer.estimation.fitted_q import Fit, FittedQ
 from exid_trainer.estimation.linear_q import LinearQ, logged_values
@@ -61,19 +61,23 @@ class Estimators:
     @cached_property
     def _fits(self) -> tuple[Fit, Fit]:
         self._needs_an_end()
-        fitted = FittedQ(self.evidence, logged_values(self.evidence, self.features))
+        fitted = FittedQ(self.evidence, self._logged_values)
         return fitted.fit(self.evidence.chances), fitted.fit(self.logged_chances, True)
 
     @cached_property
-    def support(self) -> float:
-        """The share of the policy's decisions that the log shows in a similar state, over the
-        states that fitted Q evaluation expects it to visit."""
+    def _logged_values(self) -> Doubles:
+        return logged_values(self.evidence, self.features)
+
+    @cached_property
+    def support(self) -> Support:
+        """Over the states that fitted Q evaluation expects the policy to visit."""
         try:
-            visits: Doubles = self._fits[0].visits
+            visits, spread = self._fits[0].visits, self._logged_values[self.evidence.here].std()
         except (Unusable, np.linalg.LinAlgError):
-            visits = self.evidence.counts.sum(axis=1)
+            visits, spread = self.evidence.counts.sum(axis=1), 0
         shown = (self.evidence.chances * (self.shares > 0)).sum(axis=1)
-        return min(1.0, float(np.average(shown, weights=visits)))
+        share = min(1.0, float(np.average(shown, weights=visits)))
+        return Support(share, float((1 - share) * visits.sum() * spread))
 
     def _needs_an_end(self) -> None:
         if self.evidence.gamma == 1 and self.evidence.unseen_future > MOST_UNSEEN_FUTURE:

@@ -33,6 +33,13 @@ class Pair(NamedTuple):
     """How many equally weighted episodes would carry as much information."""
 
 
+class Support(NamedTuple):
+    share: float
+    """Of the policy's decisions, those that the log shows in a similar state."""
+    allowance: float
+    """What the others add up to, if each is worth a standard deviation of the states' values."""
+
+
 _RESAMPLES = 1000
 _MOST_UNITS = 10_000
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from exid_rules.errors import counted, percent
 from exid_rules.logs.log import Doubles
-from exid_trainer.estimation.evidence import Pair
+from exid_trainer.estimation.evidence import Pair, Support
 from exid_trainer.estimation.wording import TITLES
 
 BETTER, WORSE = "better", "worse"
@@ -95,8 +95,9 @@ def figures_of(result: Pair | str) -> Figures:
     return Figures(*own, result.baseline.value, *gap, result.effective_size, _too_few(result))
 
 
-def _hull(first: _Span, second: _Span) -> _Span:
-    return _Span(first.value, min(first.low, second.low), max(first.high, second.high))
+def _hull(first: _Span, second: _Span, allowance: float) -> _Span:
+    low, high = min(first.low, second.low), max(first.high, second.high)
+    return _Span(first.value, low - allowance, high + allowance)
 
 
 def _weights_hold(results: Mapping[str, Pair | str], weights_add_up: bool) -> bool:
@@ -124,7 +125,7 @@ def _doubt(results: Mapping[str, Pair | str], support: float, episodes: int) -> 
 
 def judge(
     results: Mapping[str, Pair | str],
-    support: float,
+    support: Support,
     weights_add_up: bool,
     episodes: int,
     possible: tuple[float, float],
@@ -141,10 +142,11 @@ def judge(
     def cannot_tell(reason: str) -> dict[str, Any]:
         return known | {"verdict": CANNOT_TELL, "supported": False, "reason": reason}
 
-    if not by_weights and (doubt := _doubt(results, support, episodes)):
+    if not by_weights and (doubt := _doubt(results, support.share, episodes)):
         return cannot_tell(doubt)
     (own, gap), (other, other_gap) = map(_spans, pairs)
-    both, gaps = _hull(own, other), _hull(gap, other_gap)
+    allowance = 0 if by_weights else support.allowance
+    both, gaps = _hull(own, other, allowance), _hull(gap, other_gap, allowance)
     first, second = (TITLES[name] for name in names)
     rounding = _ROUNDING * abs(both.value)
     if both.high - both.low <= rounding and gaps.low - rounding <= 0 <= gaps.high + rounding:
@@ -162,7 +164,7 @@ def judge(
     reason = (
         f"the interval of the difference, by {first} and {second} together, {where}. The "
         f"effective sample size is {known['effective_sample_size']:,.0f} of {episodes:,} episodes, "
-        f"and {percent(support)} of the policy's actions were logged in a similar state"
+        f"and {percent(support.share)} of the policy's actions were logged in a similar state"
     )
     return (
         known

@@ -25,7 +25,8 @@ class Learner(ABC):
         self.first_teacher: Network | None = None
 
     @abstractmethod
-    def learn(self) -> Policy: ...
+    def learn(self, stage: str = "training") -> Policy:
+        """`stage` names the work in the progress bar."""
 
     def summary(self) -> dict[str, Any]:
         """What this method adds to the run's summary."""

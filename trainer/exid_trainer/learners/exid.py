@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from exid_rules.policy.network import Network
+from exid_trainer.contradiction import contradictions
 from exid_trainer.learners.beyond_log import BeyondLog
 from exid_trainer.learners.cql import CQL
 from exid_trainer.learners.guidance import Guidance, look_up
@@ -26,16 +27,24 @@ def disputes(led_q: Tensor, guidance: Guidance) -> Tensor:
     )
 
 
-def rule_loss(q: Tensor, guidance: Guidance, weights: Tensor, logged: int, average: str) -> Loss:
+def rule_loss(
+    q: Tensor,
+    guidance: Guidance,
+    weights: Tensor,
+    logged: int,
+    average: str,
+    standing: Tensor | float = 1,
+) -> Loss:
     """Step 2: Σ weight · (Q(s, a_s) + margin − Q(s, a_t))², over the states where they disagree.
 
     The first `logged` rows weigh 1 if covered, and make a mean over the disputed or covered ones.
+    `standing` lowers the rows of rules that the log contradicts.
     """
     led_q = q + guidance.leads
     best = disputes(led_q, guidance)
     signs = best.addcmul(guidance.taught, best.sum(1, keepdim=True), value=-1)
     gaps = (led_q * signs).sum(1, keepdim=True)
-    weighted = gaps * weights
+    weighted = gaps * weights * standing
     weighted[:logged].div_(
         (best if average == "disputed" else weights)[:logged].sum().clamp_(min=1)
     )
@@ -66,7 +75,10 @@ class ExID(CQL):
         )
         self.decision = problem.rules.decide_checked(self.states)
         self.inputs = self.context.tensor(problem.scaling(self.states))
+        standing = problem.rule_weights[self.decision.rule] * self.decision.covered
+        self.standing = self.context.tensor(standing[:, None])
         self.weights = self.context.tensor(self.decision.covered[:, None] * 1.0)
+        self.warnings += contradictions(problem, problem.rule_weights)
         self.guidance = look_up(problem.teacher, self.states, self.decision, self.context)
 
     def step(self, batch: Batch, step: int) -> Figures:
@@ -85,7 +97,8 @@ class ExID(CQL):
         q = self.critic.track(inputs)
         critic_loss = self.critic_loss(q[:count], batch)
         weights = self.weights.index_select(0, rows)
-        pull = rule_loss(q, self.guidance(rows), weights, count, settings.rule_average)
+        standing = self.standing.index_select(0, rows)
+        pull = rule_loss(q, self.guidance(rows), weights, count, settings.rule_average, standing)
         loss = critic_loss.plus(pull, settings.rule_weight * (rules_count and not corrected))
         self.critic.backward(loss.gradient)
         return {

@@ -7,11 +7,11 @@ from exid_trainer.learners.base import Learner
 class RulesAlone(Learner):
     takes_numeric_actions = True
 
-    def learn(self) -> Policy:
+    def learn(self, stage: str = "training") -> Policy:
         return Policy(self.problem.rules)
 
 
 class TeacherAlone(Learner):
-    def learn(self) -> Policy:
+    def learn(self, stage: str = "training") -> Policy:
         self.first_teacher = self.problem.teacher
         return Policy(self.problem.rules, self.first_teacher)

@@ -9,6 +9,18 @@ _NOT_CURVES = {"step", "teacher_updates", "trust_beyond_log"}
 _TITLES = {"cql_loss": "CQL loss"}
 
 
+def draw_model_error(figure: Figure, model: Mapping[str, Sequence[float]]) -> None:
+    axes = figure.subplots()
+    for name, label, colour in (
+        ("error", "the model", "#0072b2"),
+        ("unchanged", "predicting no change", "#8a939c"),
+    ):
+        axes.plot(range(1, len(model[name]) + 1), model[name], ".-", color=colour, label=label)
+    axes.set(xlabel="steps ahead", ylabel="error (standard deviations)", ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+
+
 def draw_curves(figure: Figure, metrics: Sequence[Mapping[str, float]]) -> None:
     names = [name for name in metrics[0] if name not in _NOT_CURVES][:4]
     steps = np.array([row["step"] for row in metrics])

@@ -21,7 +21,7 @@ from exid_trainer.estimation import wording
 from exid_trainer.holdout import unseen_by
 from exid_trainer.methods import METHODS
 from exid_trainer.record import Record
-from exid_trainer.report.curves import draw_curves
+from exid_trainer.report.curves import draw_curves, draw_model_error
 from exid_trainer.report.data import survey_data
 from exid_trainer.report.maps import draw_maps
 
@@ -82,6 +82,8 @@ def report_page(run: Run, log: Log | None = None) -> str:
         others = show_state(held, np.array(area["others_at"], np.float32))
     if run.metrics:
         pictures["curves"] = _picture(2.2, draw_curves, run.metrics)
+    if summary.get("model", {}).get("error"):
+        pictures["model"] = _picture(2.2, draw_model_error, summary["model"])
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,

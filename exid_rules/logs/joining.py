@@ -1,0 +1,34 @@
+"""Several logs as one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from exid_rules.errors import listing
+from exid_rules.logs.log import Log, Origin
+
+
+def joined(logs: Sequence[Log]) -> Log:
+    """No episode spans two of them. A column that one lacks is left out."""
+    if len(logs) == 1:
+        return logs[0]
+    arrays: dict[str, Any] = {}
+    for name, value in vars(logs[0]).items():
+        parts = [getattr(log, name) for log in logs]
+        if isinstance(value, np.ndarray):
+            arrays[name] = None if any(part is None for part in parts) else np.concatenate(parts)
+    counts = [0, *(int(log.episodes.max()) + 1 for log in logs[:-1])]
+    arrays["episodes"] += np.cumsum(counts).repeat([len(log) for log in logs])
+    rows = np.concatenate([log.origin.rows for log in logs])
+    return replace(
+        logs[0],
+        origin=Origin(listing(log.origin.name for log in logs), rows),
+        trusts_row_order=any(log.trusts_row_order for log in logs),
+        rows_read=sum(log.rows_read for log in logs),
+        left_out=dict(sum((Counter(log.left_out) for log in logs), Counter())),
+        warnings=tuple(f"{log.origin.name}: {text}" for log in logs for text in log.warnings),
+        **arrays,
+    )

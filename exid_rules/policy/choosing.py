@@ -1,0 +1,36 @@
+"""From a network's scores to chances, or to the values of numeric actions."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.language.schema import Schema
+
+
+def advice_table(schema: Schema, decision: Decision) -> Floats:
+    """1 for each advised action. A numeric one is on the scale of the scores, and 0 where unset."""
+    if schema.components:
+        return np.nan_to_num(schema.to_unit(decision.actions))
+    return decision.actions.astype(np.float32)
+
+
+def chances_from(scores: Floats, barred: Mask, temperature: float) -> NDArray[np.float64]:
+    allowed = np.where(barred, -np.inf, scores.astype(np.float64))
+    behind = allowed - allowed.max(axis=1, keepdims=True)
+    weights = np.exp(behind / temperature) if temperature else (behind == 0) * 1.0
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def values_from(schema: Schema, scores: Floats, decision: Decision) -> Floats:
+    """Scores of -1 and 1 are the ends of the range. Rounding comes before the limits."""
+    values = schema.from_unit(scores)
+    whole = [component.whole for component in schema.components]
+    return np.where(whole, np.rint(values), values).clip(decision.low, decision.high)
+
+
+def advised_values(schema: Schema, decision: Decision, share: Floats | float) -> Floats:
+    """The advice. What it leaves unset lies at `share` of the way through what is allowed."""
+    whole = np.array([component.whole for component in schema.components])
+    free = decision.low + share * (decision.high.astype(float) - decision.low + whole)
+    free = np.where(whole, np.floor(free), free).clip(decision.low, decision.high)
+    return np.where(np.isnan(decision.actions), free, decision.actions).astype(np.float32)

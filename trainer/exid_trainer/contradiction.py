@@ -1,0 +1,43 @@
+"""How much weight each rule keeps, given how the log treats its advice."""
+
+import numpy as np
+
+from exid_rules.errors import counted, percent
+from exid_rules.logs.log import Doubles
+from exid_rules.policy.explanation import follows_advice
+from exid_trainer.record import Record
+
+# So many rows' worth of doubt: a handful of rows contradicts nothing.
+_PRIOR_ROWS = 20
+CONTRADICTED = 0.5
+
+
+def _shows_outcomes(record: Record) -> bool:
+    """A log in which nothing ever goes well or badly has no standing against a rule."""
+    rewards = record.log.rewards
+    return bool(np.ptp(rewards) or (rewards[0] and record.terminated.any()))
+
+
+def rule_weights(record: Record, threshold: float) -> Doubles:
+    """By rule number, from 0. A weight is 1 until the log follows the advice less than `threshold`
+    times as often as chance would, and then falls in proportion. Numeric advice always keeps 1."""
+    decision, size = record.decision, len(record.rules.program.rules) + 1
+    if not threshold or record.rules.schema.components or not _shows_outcomes(record):
+        return np.ones(size)
+    followed = follows_advice(record.rules.schema, decision, record.log.actions)
+    chance = decision.actions.sum(axis=1) / (~decision.forbidden).sum(axis=1)
+    seen, expected = (np.bincount(decision.rule, each, size) for each in (followed, chance))
+    doubt = _PRIOR_ROWS / len(record.rules.schema.actions)
+    return ((seen + doubt) / (expected + doubt) / threshold).clip(max=1)
+
+
+def contradictions(record: Record, weights: Doubles) -> list[str]:
+    followed = follows_advice(record.rules.schema, record.decision, record.log.actions)
+    found = []
+    for number in np.flatnonzero(weights < CONTRADICTED):
+        rows = record.decision.rule == number
+        found.append(
+            f"the log contradicts the rule on line {record.rules.evaluator.lines[number]}: it "
+            f"follows it in {percent(followed[rows].mean())} of {counted(int(rows.sum()), 'row')}"
+        )
+    return found
