@@ -35,6 +35,15 @@ def read_text(path: PathLike, most_bytes: int | None = None) -> str:
     return text
 
 
+def check_new_file(path: Path, overwrite: bool) -> None:
+    """Refuse a destination early, before any time is spent on what would go there."""
+    with naming(path):
+        if path.is_dir() or not path.absolute().parent.is_dir():
+            raise ExidError(f"{path}: this must name a file, in a folder that exists")
+        if path.exists() and not overwrite:
+            raise ExidError(f"{path}: the file is already there. Choose another, or `--overwrite`")
+
+
 def scratch_beside(path: Path) -> Path:
     """An unused name on the same file system, from which a rename is atomic."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")

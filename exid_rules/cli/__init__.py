@@ -14,7 +14,7 @@ from exid_rules.errors import ExidError
 
 COMMANDS = (
     *("demo", "init", "check", "test", "coverage", "diff", "fmt", "lsp"),
-    *("compile", "train", "act", "evaluate", "report", "collect", "bench"),
+    *("compile", "train", "act", "evaluate", "report", "refine", "collect", "bench"),
 )
 
 

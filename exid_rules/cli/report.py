@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output
-from exid_rules.errors import ExidError
-from exid_rules.files import replace_file
+from exid_rules.files import check_new_file, replace_file
 from exid_rules.logs.reading import read_log
 from exid_rules.policy.folder import REPORT, load_run
 
@@ -31,8 +30,8 @@ def command(
 ) -> None:
     """Write one self-contained HTML page on a run, for the expert."""
     run = load_run(folder)
-    if path and path.exists() and not overwrite:
-        raise ExidError(f"{path}: the file is already there. Choose another, or `--overwrite`")
+    if path:
+        check_new_file(path, overwrite)
     log = read_log(log_path, run.rules, **options.remembered(run, columns)) if log_path else None
     from exid_trainer.report.page import report_page
 

@@ -43,9 +43,9 @@ def train(
     `teacher` is what `compile_rules` made of the same rules; without it, one is distilled.
     `earlier` is a run to go on from.
     """
-    logs = list(log) if isinstance(log, list | tuple) else [log]
+    logs = checked_logs(rules, log)
     method = method or default_method(preset)
-    _check_arguments(rules, logs, method, teacher, earlier)
+    _check_arguments(rules, method, teacher, earlier)
     resolved = resolve_settings(preset, rules.schema.discount, settings, method)
     with running(resolved, seed, progress) as context:
         whole = joined(logs)
@@ -107,10 +107,8 @@ def _estimate(
 
 
 def _check_arguments(
-    rules: RuleSet, logs: list[Any], method: str, teacher: Policy | None, earlier: Policy | None
+    rules: RuleSet, method: str, teacher: Policy | None, earlier: Policy | None
 ) -> None:
-    if not (isinstance(rules, RuleSet) and logs and all(isinstance(log, Log) for log in logs)):
-        raise TypeError("train takes what `exid_rules.load` and `exid_rules.read_log` return")
     name, schema = rules.program.source.name, rules.schema
     if not learner_for(method, schema).takes_numeric_actions and schema.components:
         able = [
@@ -124,6 +122,13 @@ def _check_arguments(
         raise ExidError(f"the teacher was compiled from other rules than {name}")
     if earlier and layout_of(earlier.rules.schema) != layout_of(schema):
         raise ExidError(f"the earlier run declares other states or actions than {name}")
+
+
+def checked_logs(rules: RuleSet, log: Any) -> list[Log]:
+    logs = list(log) if isinstance(log, list | tuple) else [log]
+    if not (isinstance(rules, RuleSet) and logs and all(isinstance(log, Log) for log in logs)):
+        raise TypeError("it takes what `exid_rules.load` and `exid_rules.read_log` return")
     # Each alone, so that a fault is reported with its own file's name.
     for log in logs if len(logs) > 1 else ():
         Record(rules, log)
+    return logs

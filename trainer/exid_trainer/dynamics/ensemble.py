@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
     changes: Tensor
     log_noise: Tensor
     logits: Tensor
-    """(members, rows, categories, codes)"""
+    """(members, rows, codes, categories). A softmax over a short last axis would be slow."""
     outcome: Tensor
     """The reward, the log-odds of an ending, and the further reward of one."""
 
@@ -45,8 +45,8 @@ class Ensemble(torch.nn.Module):
         indicators = width - self.numbers
         # Chance in two categories or fewer needs no latent to tie their draws together.
         self.latent = settings.model_latent * (len(layout.categories) > 2)
-        self.slots = context.tensor(layout.slots)
-        self.padding = context.tensor(~layout.is_code * FORBIDDEN_SCORE)
+        self.slots = context.tensor(layout.slots.T)
+        self.padding = context.tensor(~layout.is_code.T * FORBIDDEN_SCORE)
         shapes = {
             "first": (width + action_width, hidden),
             "second": (hidden + self.latent, hidden),
@@ -81,8 +81,12 @@ class Ensemble(torch.nn.Module):
         changes, noise, logits, outcome = outputs.split(
             [count, count, inputs.shape[2] - count, 3], 2
         )
-        logits = logits.add(inputs[..., count:], alpha=_STAYING).index_select(2, self.slots.ravel())
-        logits = logits.unflatten(2, self.slots.shape) + self.padding
+        logits = (
+            logits.add(inputs[..., count:], alpha=_STAYING)
+            .flatten(0, 1)
+            .index_select(1, self.slots.ravel())
+        )
+        logits = logits.view(*inputs.shape[:2], *self.slots.shape) + self.padding
         return Prediction(changes, noise.clamp(*_LOG_NOISE), logits, outcome)
 
     def of_state(self, inputs: Tensor, members: Tensor | None = None) -> Tensor:
@@ -114,10 +118,14 @@ class Ensemble(torch.nn.Module):
         sizes = (predicted.changes.detach() - batch.changes).abs().clamp(max=5 * _CAP)
         noise_loss = predicted.log_noise + sizes * (-predicted.log_noise).exp()
         state_loss = (errors + 0.02 * noise_loss).sum(2) + surprise
-        if len(self.slots):
-            seen = indicators.index_select(2, self.slots.ravel()).unflatten(2, self.slots.shape)
+        if self.slots.numel():
+            seen = (
+                indicators.flatten(0, 1)
+                .index_select(1, self.slots.ravel())
+                .view_as(predicted.logits)
+            )
             seen = seen * (self.padding == 0)
-            state_loss = state_loss - (seen * predicted.logits.log_softmax(3)).sum((2, 3))
+            state_loss = state_loss - (seen * predicted.logits.log_softmax(2)).sum((2, 3))
         before, after = self.of_state(torch.cat([batch.inputs, batch.following], 1)).chunk(2, 1)
         reward, ending, bonus = self.outcome(predicted.outcome, before, after)
         rewards, ended, last_rewards, unexplained, has_next = batch.scalars.unbind(2)

@@ -111,7 +111,7 @@ class World:
         changes += (flat(first.changes) + noise) * model.typical_error
         picks = np.zeros((len(states), 0), int)
         if count := len(layout.categories):
-            picks = drawn_from(flat(first.logits.softmax(3)), draws.uniform(count)[..., None])
+            picks = drawn_from(flat(first.logits.softmax(2).mT), draws.uniform(count)[..., None])
         following = layout.moved(states, changes, picks)
         by_rules, _ = (
             self.rules.evaluator.endings(following) if self.rules.program.endings else (False, 0)
@@ -143,9 +143,9 @@ class World:
         """How far apart two members put the next state, in the log's standard deviations."""
         gaps = (first.changes - second.changes) * self.tensor(self.model.typical_error)
         squares = gaps.square().sum(2)
-        if first.logits.shape[2]:
-            squares += (first.logits.softmax(3) - second.logits.softmax(3)).square().sum((2, 3))
-        return (squares / max(1, gaps.shape[2] + first.logits.shape[2])).sqrt()
+        if first.logits.shape[3]:
+            squares += (first.logits.softmax(2) - second.logits.softmax(2)).square().sum((2, 3))
+        return (squares / max(1, gaps.shape[2] + first.logits.shape[3])).sqrt()
 
     def starts(self, count: int, rng: np.random.Generator) -> Floats:
         """Half are episodes' first logged states, and half are any."""

@@ -11,6 +11,7 @@ from exid_rules.policy.policy import Policy
 from exid_trainer.blending import blended
 from exid_trainer.contradiction import CONTRADICTED
 from exid_trainer.dynamics.judging import Judgement, judge, keeps_track
+from exid_trainer.dynamics.world import World
 from exid_trainer.learners.base import Learner
 from exid_trainer.learners.model import ModelBased
 from exid_trainer.learners.table import learner_for
@@ -34,6 +35,8 @@ class Auto(Learner):
         self.candidates: dict[str, Policy] = {"rules": Policy(problem.rules)}
         self.found: dict[str, Any] = {}
         self.values: dict[str, float] = {}
+        # The model, if it is fit to judge.
+        self.world: World | None = None
 
     def learn(self, stage: str = "training") -> Policy:
         for name in _FROM_THE_LOG:
@@ -48,7 +51,7 @@ class Auto(Learner):
         elif doubt := self._doubt(modelled):
             name, why = self._cautiously(doubt)
         else:
-            self.candidates["model"] = modelled.learn()
+            self.world, self.candidates["model"] = modelled.world, modelled.learn()
             if self.problem.earlier:
                 self.candidates["earlier run"] = self.problem.earlier
             judgement = judge(modelled.world, self.candidates | {"random": self._random()})
