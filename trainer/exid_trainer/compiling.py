@@ -18,7 +18,7 @@ def compile_rules(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Run:
-    """Distil the teacher. Rules with numeric actions get none, and the policy is the rules.
+    """Distil the teacher.
 
     `background` holds real states. They supply ranges that are left open and unnamed entries.
     """
@@ -27,13 +27,11 @@ def compile_rules(
         rules = rules.with_ranges_from(seen)
     resolved = resolve_settings("default", rules.schema.discount, settings)
     with running(resolved, seed, progress) as context:
-        teacher = distil(rules, seen, context) if rules.schema.actions else None
+        teacher = distil(rules, seen, context)
         summary = survey(rules, teacher, seen, context)
-    if not teacher:
-        summary["warnings"].append("numeric actions get no teacher: the policy is the rules alone")
-    elif seen is None and rules.schema.is_partly_named:
+    if seen is None and rules.schema.is_partly_named:
         summary["warnings"].append(
             "the teacher sees only the named states. `--env` or `--log` supplies the other entries"
         )
-    record = context.record("teacher" if teacher else "rules", "default")
+    record = context.record("teacher", "default")
     return Run(rules, teacher, record=record | {"summary": summary})

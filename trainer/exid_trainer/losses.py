@@ -37,6 +37,12 @@ def cross_entropy(scores: Tensor, labels: Tensor) -> Loss:
     return Loss(lambda: -(labels * scores.log_softmax(1)).sum() / count, gradient)
 
 
+def distance_loss(outputs: Tensor, wanted: Tensor, weights: Tensor) -> Loss:
+    """½ · mean(Σ weight · (output − wanted)²)"""
+    count, gaps = len(outputs), outputs - wanted
+    return Loss(lambda: 0.5 * (weights * gaps.square()).sum() / count, weights * gaps / count)
+
+
 def squared_error(q: Tensor, taken: Tensor, targets: Tensor) -> Loss:
     """½ · mean((Q(s, a) − target)²), where `taken` is a one-hot."""
     count, errors = q.shape[0], (q - targets).mul_(taken)

@@ -12,21 +12,56 @@ class Method(NamedTuple):
     description: str
     temperature: float | None = None
     """Replaces the preset's, where the method's own definition fixes it."""
+    numeric_module: str | None = None
+    """The module with that class for numeric actions, if it can learn them."""
 
 
 DEFAULT_METHOD = "auto"
 METHODS = {
-    "auto": Method("auto", "Auto", "the best of several candidates, judged from the log alone"),
-    "exid": Method("exid", "ExID", "CQL, held to the rules where the log does not overrule them"),
-    "model": Method("model", "ModelBased", "the rules, improved in a model learned from the log"),
-    "cql": Method("cql", "CQL", "conservative Q-learning on the log alone"),
-    "bc": Method("bc", "Cloning", "a clone of the logged actions"),
-    "rules": Method(
-        "fixed", "RulesAlone", "the rules, and any allowed action where they are silent"
+    "auto": Method(
+        "auto",
+        "Auto",
+        "the best of several candidates, judged from the log alone",
+        numeric_module="auto",
     ),
-    "teacher": Method("fixed", "TeacherAlone", "the network distilled from the rules"),
-    "cql-se": Method("cql_se", "CQLWithRules", "CQL that imitates the rules in rare states"),
-    "bcq": Method("bcq", "BCQ", "Q-learning among the actions that the log makes likely", 0),
+    "exid": Method(
+        "exid",
+        "ExID",
+        "CQL, held to the rules where the log does not overrule them",
+        numeric_module="numeric.exid",
+    ),
+    "model": Method(
+        "model",
+        "ModelBased",
+        "the rules, improved in a model learned from the log",
+        numeric_module="model",
+    ),
+    "cql": Method(
+        "cql", "CQL", "conservative Q-learning on the log alone", numeric_module="numeric.cql"
+    ),
+    "bc": Method("bc", "Cloning", "a clone of the logged actions", numeric_module="numeric.bc"),
+    "rules": Method(
+        "fixed",
+        "RulesAlone",
+        "the rules, and any allowed action where they are silent",
+        numeric_module="fixed",
+    ),
+    "teacher": Method(
+        "fixed", "TeacherAlone", "the network distilled from the rules", numeric_module="fixed"
+    ),
+    "cql-se": Method(
+        "cql_se",
+        "CQLWithRules",
+        "CQL that imitates the rules in rare states",
+        numeric_module="numeric.cql_se",
+    ),
+    "bcq": Method(
+        "bcq",
+        "BCQ",
+        "Q-learning among the actions that the log makes likely",
+        0,
+        numeric_module="numeric.bcq",
+    ),
     "crr": Method("crr", "CRR", "a clone of the logged actions that a critic finds above par"),
     "bve": Method("bve", "BVE", "greedy on the logging policy's Q, learned by SARSA", 0),
     "mce": Method("mce", "MCE", "greedy on the logging policy's Q, learned from returns", 0),

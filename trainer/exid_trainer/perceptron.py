@@ -97,6 +97,12 @@ class Perceptron:
             if index:
                 grad = self._through_activation(grad.mm(self._transposed[index]), values)
 
+    def slope(self, grad: Tensor) -> Tensor:
+        """The loss's gradient with respect to the tracked inputs. It comes before `backward`."""
+        for values, transposed in zip(self._tracked[:0:-1], self._transposed[:0:-1], strict=True):
+            grad = self._through_activation(grad.mm(transposed), values)
+        return grad.mm(self._transposed[0])
+
     def with_dropout(
         self, inputs: Tensor, rate: float, passes: int, rng: np.random.Generator
     ) -> Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -25,6 +25,9 @@ from exid_trainer.teacher import distil
 
 # Scaling leaves a rare large reward at most this many times the usual size.
 _MOST_REWARD_RATIO = 50
+
+
+BatchT = TypeVar("BatchT", bound=NamedTuple)
 
 
 class Batch(NamedTuple):
@@ -102,6 +105,14 @@ class Problem(Record):
         return float(wanted / usual) if wanted and usual else 1.0
 
     @cached_property
+    def scaled_rewards(self) -> Doubles:
+        return self.log.rewards[:, None].astype(float) * self.reward_scale
+
+    @cached_property
+    def discounts(self) -> Doubles:
+        return np.where(self.terminated[:, None], 0.0, self.context.settings.gamma)
+
+    @cached_property
     def transitions(self) -> Batch:
         log = self.log
         taken = log.actions[:, None] == np.arange(len(self.rules.schema.actions))
@@ -109,8 +120,8 @@ class Problem(Record):
             np.arange(len(log)),
             self.scaling(log.states),
             log.actions[:, None],
-            log.rewards[:, None].astype(float) * self.reward_scale,
-            ~self.terminated[:, None] * self.context.settings.gamma,
+            self.scaled_rewards,
+            self.discounts,
             self.scaling(log.next_states),
             self.decision.forbidden * FORBIDDEN_SCORE,
             self.next_forbidden * FORBIDDEN_SCORE,
@@ -119,13 +130,14 @@ class Problem(Record):
         )
         return Batch(*map(self.context.tensor, arrays))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, examples: BatchT) -> Iterator[BatchT]:
+        """`examples` is a named tuple of tensors, with a row for each transition."""
         rng, size = self.context.rng("batches"), self.context.settings.batch_size
         for rows in map(
             self.context.tensor, drawn_rows(rng, len(self.log), size, self.scaling.width)
         ):
-            gathered = [field.index_select(0, rows).split(size) for field in self.transitions]
-            yield from map(Batch._make, zip(*gathered, strict=True))
+            gathered = [field.index_select(0, rows).split(size) for field in examples]
+            yield from map(type(examples)._make, zip(*gathered, strict=True))
 
     def new_network(self, purpose: str, heads: int = 1, may_inherit: bool = True) -> Perceptron:
         """A network from scaled states to `heads` scores for each action."""

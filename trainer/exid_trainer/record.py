@@ -43,9 +43,8 @@ class Record:
             self.terminated: Mask = log.terminated | self.ended_by_rules
             # Nothing is chosen after an ending, so the limits need not make sense there.
             self.following: Floats = np.where(self.terminated[:, None], log.states, log.next_states)
-            self.next_forbidden = self.rules.decide_checked(
-                self.following, limits_only=True
-            ).forbidden
+            self.next_limits = self.rules.decide_checked(self.following, limits_only=True)
+            self.next_forbidden = self.next_limits.forbidden
 
     @contextmanager
     def _naming_rows(self, where: str = "") -> Iterator[None]:

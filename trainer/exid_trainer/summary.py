@@ -6,6 +6,7 @@ import numpy as np
 
 from exid_rules.errors import counted
 from exid_rules.evaluator import Mask
+from exid_rules.policy.explanation import follows_advice
 from exid_rules.policy.policy import Policy
 from exid_rules.states import outside_range
 from exid_trainer.problem import Problem
@@ -18,11 +19,8 @@ def _share(among: Mask) -> float | None:
 def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
     log, decision = problem.log, problem.decision
     rows = np.flatnonzero(decision.covered)
-    log_follows = policy_follows = None
-    if problem.rules.schema.actions:
-        likeliest = policy.probabilities(log.states[rows]).argmax(axis=1)
-        log_follows = _share(decision.actions[rows, log.actions[rows].astype(int)])
-        policy_follows = _share(decision.actions[rows, likeliest])
+    log_follows = _share(follows_advice(problem.rules.schema, decision, log.actions)[rows])
+    policy_follows = _share(policy.explain(log.states[rows]).follows)
     gamma = problem.context.settings.gamma
     return {
         "rows": log.rows_read,
@@ -45,8 +43,10 @@ def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
 def _warnings(problem: Problem) -> list[str]:
     warnings, log = [], problem.log
     if not problem.decision.covered.any():
+        is_numeric = problem.rules.schema.components
+        effect = "the rules speak only beyond it" if is_numeric else "ExID is plain CQL here"
         warnings.append(
-            "no rule covers any row of the log, so ExID is plain CQL here. "
+            f"no rule covers any row of the log, so {effect}. "
             "Check that the rules and the log use the same units"
         )
     for feature in problem.rules.schema.features:

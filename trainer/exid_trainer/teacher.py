@@ -1,4 +1,4 @@
-"""Distils the rules into a network by behaviour cloning, and measures how well that went."""
+"""Distils the rules into a network by cloning or regression, and measures how well that went."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,13 +7,15 @@ import numpy as np
 from torch import Tensor
 
 from exid_rules.evaluator import Decision, Floats, Mask
+from exid_rules.policy.choosing import advice_table, values_from
+from exid_rules.policy.explanation import follows_advice
 from exid_rules.policy.network import Network
 from exid_rules.ruleset import RuleSet
 from exid_rules.sampler import Sampler
 from exid_trainer.context import Context
 from exid_trainer.inputs import fit_scaling
 from exid_trainer.loop import Figures, drawn_rows, fit
-from exid_trainer.losses import FORBIDDEN_SCORE, cross_entropy
+from exid_trainer.losses import FORBIDDEN_SCORE, cross_entropy, distance_loss
 from exid_trainer.perceptron import Perceptron
 
 _MOST_STATES = 200_000
@@ -22,6 +24,8 @@ _FRESH_STATES = 50_000
 _FRESH_STATES_PER_RULE = 1000
 # A rule on which the teacher agrees less often than this is reported as not learned.
 _LEARNED = 0.9
+# A component that no rule sets is drawn this gently to the middle of its range.
+_UNSET_WEIGHT = 1e-4
 
 
 def _affordable(count: int, rules: RuleSet) -> int:
@@ -53,20 +57,29 @@ def distil(rules: RuleSet, seen: Floats | None, context: Context) -> Network:
     states, scaling = np.vstack(parts), fit_scaling(rules.schema, parts[0])
     trace = rules.evaluator.trace(states)
     # A drawn state may divide by zero or have no action left. Its label of zeros teaches nothing.
-    labels = labels_of(trace.decision) * trace.sound[:, None]
-    barred = trace.decision.forbidden * np.float32(FORBIDDEN_SCORE)
-    sizes = scaling.width, *settings.teacher_hidden, len(rules.schema.actions)
+    if is_numeric := bool(rules.schema.components):
+        labels = advice_table(rules.schema, trace.decision)
+        extra = np.where(np.isnan(trace.decision.actions), _UNSET_WEIGHT, 1) * trace.sound[:, None]
+    else:
+        labels = labels_of(trace.decision) * trace.sound[:, None]
+        extra = trace.decision.forbidden * np.float32(FORBIDDEN_SCORE)
+    sizes = scaling.width, *settings.teacher_hidden, len(rules.action_names)
     teacher = Perceptron.new(sizes, "relu", rng, context.device)
 
     def batches() -> Iterator[tuple[Tensor, ...]]:
         size = settings.teacher_batch_size
         for rows in drawn_rows(rng, len(states), size, scaling.width):
-            parts = scaling(states.take(rows, axis=0)), barred[rows], labels[rows]
+            parts = scaling(states.take(rows, axis=0)), extra[rows], labels[rows]
             yield from zip(*(context.tensor(part).split(size) for part in parts), strict=True)
 
     def step(batch: tuple[Tensor, ...], _: int) -> Figures:
-        inputs, barred, labels = batch
-        loss = cross_entropy(teacher.track(inputs) + barred, labels)
+        inputs, extra, labels = batch
+        outputs = teacher.track(inputs)
+        loss = (
+            distance_loss(outputs, labels, extra)
+            if is_numeric
+            else cross_entropy(outputs + extra, labels)
+        )
         teacher.backward(loss.gradient)
         return {"loss": loss}
 
@@ -75,10 +88,12 @@ def distil(rules: RuleSet, seen: Floats | None, context: Context) -> Network:
     return teacher.to_network(scaling)
 
 
-def _agrees(teacher: Network, states: Floats, decision: Decision) -> Mask:
-    best = np.where(decision.forbidden, -np.inf, teacher(states)).argmax(axis=1)
-    agrees: Mask = decision.actions[np.arange(len(states)), best]
-    return agrees
+def _agrees(rules: RuleSet, teacher: Network, states: Floats, decision: Decision) -> Mask:
+    if rules.schema.components:
+        actions = values_from(rules.schema, teacher(states), decision)
+    else:
+        actions = np.where(decision.forbidden, -np.inf, teacher(states)).argmax(axis=1)
+    return follows_advice(rules.schema, decision, actions)
 
 
 def survey(
@@ -95,9 +110,11 @@ def survey(
     shares = np.bincount(trace.decision.rule[covered], minlength=size) / count
     found, agreed, overall = np.bincount(owners, minlength=size), None, None
     if teacher:
-        agreed = np.bincount(owners, _agrees(teacher, aimed, rules.decide_checked(aimed)), size)
+        agreed = np.bincount(
+            owners, _agrees(rules, teacher, aimed, rules.decide_checked(aimed)), size
+        )
         if covered.any():
-            overall = float(_agrees(teacher, uniform, trace.decision)[covered].mean())
+            overall = float(_agrees(rules, teacher, uniform, trace.decision)[covered].mean())
     rows = [
         {
             "line": program.line(rule.span),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.errors import ExidError, listing
+from exid_rules.errors import ExidError
 from exid_rules.logs.joining import joined
 from exid_rules.logs.log import Log
 from exid_rules.policy.folder import Run
@@ -17,7 +17,7 @@ from exid_trainer.context import Context, Progress, running
 from exid_trainer.holdout import SEEN_WARNING, describe, held_out
 from exid_trainer.learners.base import Learner
 from exid_trainer.learners.table import learner_for
-from exid_trainer.methods import METHODS, default_method
+from exid_trainer.methods import default_method
 from exid_trainer.problem import Problem
 from exid_trainer.record import Record, layout_of
 from exid_trainer.report.data import survey_data
@@ -54,7 +54,7 @@ def train(
         if held.any():
             rules = Record(rules, whole).rules
         problem = Problem(rules, seen, context, teacher.network if teacher else None, earlier)
-        learner = learner_for(method, rules.schema)(problem)
+        learner = learner_for(method, rules)(problem)
         policy = learner.learn()
         fallback = policy.fallback or (resolved.fallback and bool(policy.network))
         policy = replace(policy, gate=problem.gate, fallback=fallback)
@@ -96,7 +96,7 @@ def _summary(method: str, learner: Learner, policy: Policy) -> dict[str, Any]:
 def _estimate(
     policy: Policy, seen: Log, unseen: Record | None, method: str, context: Context
 ) -> dict[str, Any] | None:
-    if not context.settings.estimate or policy.rules.schema.components:
+    if not context.settings.estimate:
         return None
     from exid_trainer.estimation.estimating import estimate_on
 
@@ -110,14 +110,7 @@ def _check_arguments(
     rules: RuleSet, method: str, teacher: Policy | None, earlier: Policy | None
 ) -> None:
     name, schema = rules.program.source.name, rules.schema
-    if not learner_for(method, schema).takes_numeric_actions and schema.components:
-        able = [
-            f"`{other}`" for other in METHODS if learner_for(other, schema).takes_numeric_actions
-        ]
-        raise ExidError(
-            f"{name} has numeric actions, which `{method}` cannot learn. Use the method "
-            f"{listing(able, 'or')}, or group the amounts into named `actions`"
-        )
+    learner_for(method, rules)
     if teacher and teacher.rules.program.source.text != rules.program.source.text:
         raise ExidError(f"the teacher was compiled from other rules than {name}")
     if earlier and layout_of(earlier.rules.schema) != layout_of(schema):

@@ -84,7 +84,7 @@ def _run(cell: Cell, data: bytes) -> Result:
 def _q_gap(run: Run, whole: Log, cut: Cut) -> float | None:
     """mean(Q(s, the logged action) − Q(s, the best one)), on the states that were removed."""
     rows = np.flatnonzero(~cut.meets(whole.states))
-    if run.network is None or not len(rows):
+    if run.network is None or run.rules.schema.components or not len(rows):
         return None
     rows = rows[:: -(-len(rows) // _MOST_PROBES)]
     q = run.network(whole.states[rows])

@@ -51,14 +51,16 @@ def estimate_on(policy: Policy, log: Log, gamma: float, seed: int, warnings: lis
         except StateError as error:
             raise ExidError(f"{log.origin.name}: {error.cause}") from None
         results = {name: _tried(estimator) for name, estimator in estimators.all().items()}
-        support, add_up = estimators.support, estimators.weighting.weights_add_up
+        is_named = bool(policy.rules.schema.actions)
+        support, add_up = estimators.support, is_named and estimators.weighting.weights_add_up
+    source = "log" if estimators.has_logged_propensities else "model"
     return Estimate(
         **judge(results, support, add_up, len(evidence.starts), evidence.possible_returns),
         support=support.share,
         gamma=gamma,
         episodes=len(evidence.starts),
         transitions=len(log),
-        propensities="log" if estimators.has_logged_propensities else "model",
+        propensities=source if is_named else None,
         warnings=tuple(warnings),
         estimators={name: figures_of(result) for name, result in results.items()},
     )

@@ -31,9 +31,9 @@ class Estimators:
 
     def all(self) -> dict[str, Callable[[], Pair]]:
         return {
-            "importance_sampling": self.weighting.ordinary,
-            "weighted_importance_sampling": self.weighting.weighted,
-            "per_decision_importance_sampling": self.weighting.per_decision,
+            "importance_sampling": lambda: self.weighting.ordinary(),
+            "weighted_importance_sampling": lambda: self.weighting.weighted(),
+            "per_decision_importance_sampling": lambda: self.weighting.per_decision(),
             "doubly_robust": self.doubly_robust,
             "fitted_q": self.fitted_q,
             "least_squares_q": self.least_squares_q,
@@ -46,6 +46,8 @@ class Estimators:
 
     @cached_property
     def weighting(self) -> Weighting:
+        if self.evidence.record.rules.schema.components:
+            raise Unusable("a numeric action has no chance of matching the logged one to weigh by")
         if self.has_logged_propensities:
             return Weighting(self.evidence, np.array(self.evidence.record.log.propensities, float))
         return Weighting(

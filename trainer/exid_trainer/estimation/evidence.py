@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from exid_rules.evaluator import Floats, Ints, Mask
 from exid_rules.logs.log import Doubles
 from exid_rules.policy.policy import Policy
+from exid_trainer.estimation.action_cells import in_cells
 from exid_trainer.inputs import fit_scaling
 from exid_trainer.record import Record
 
@@ -54,7 +54,6 @@ class Evidence:
     def __post_init__(self) -> None:
         log, record = self.record.log, self.record
         self.rewards: Doubles = log.rewards.astype(float)
-        self.actions: NDArray[np.int64] = log.actions.astype(np.int64)
         self.discounts: Doubles = np.where(record.terminated, 0.0, self.gamma)
         self.episodes: Ints = log.episodes
         self.starts: Ints = np.flatnonzero(np.diff(log.episodes, prepend=-1))
@@ -63,17 +62,18 @@ class Evidence:
         self.points, places = np.unique(both, axis=0, return_inverse=True)
         # Each transition's state and next state, among the points.
         self.here, self.next = np.split(places, 2)
+        # The logged actions' positions, and the policy's (points, actions) chances.
+        self.actions, self.chances = (
+            in_cells(self.policy, log.actions.astype(np.float32), self.points, self.rng)
+            if record.rules.schema.components
+            else (log.actions.astype(np.int64), self.policy.probabilities(self.points))
+        )
         self.inputs: Floats = fit_scaling(record.rules.schema, log.states)(self.points)
         if not self.inputs.shape[1]:
             self.inputs = np.zeros((len(self.points), 1), np.float32)
         # What is resampled: episodes, pooled at random where there are very many.
         self.units: Ints = self.rng.permutation(len(self.starts))[log.episodes] % _MOST_UNITS
         self.unit_count = int(self.units.max()) + 1
-
-    @cached_property
-    def chances(self) -> Doubles:
-        """(points, actions): the policy's."""
-        return self.policy.probabilities(self.points)
 
     @cached_property
     def counts(self) -> Doubles:

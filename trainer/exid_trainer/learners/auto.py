@@ -28,8 +28,6 @@ _LEAST_HELP = 0.03
 
 
 class Auto(Learner):
-    takes_numeric_actions = True
-
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.candidates: dict[str, Policy] = {"rules": Policy(problem.rules)}
@@ -40,7 +38,7 @@ class Auto(Learner):
 
     def learn(self, stage: str = "training") -> Policy:
         for name in _FROM_THE_LOG:
-            learner = learner_for(name, self.problem.rules.schema)(self.problem)
+            learner = learner_for(name, self.problem.rules)(self.problem)
             self.candidates[name] = learner.learn(f"training {name}")
         self.metrics, self.first_teacher = learner.metrics, learner.first_teacher
         self.warnings += learner.warnings

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic
 
 from torch import Tensor
 
@@ -10,12 +10,10 @@ from exid_rules.policy.network import Network
 from exid_rules.policy.policy import Policy
 from exid_trainer.loop import Figures, fit
 from exid_trainer.perceptron import Perceptron
-from exid_trainer.problem import Batch, Problem
+from exid_trainer.problem import Batch, BatchT, Problem
 
 
 class Learner(ABC):
-    takes_numeric_actions = False
-
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.settings = problem.context.settings
@@ -37,14 +35,17 @@ class Learner(ABC):
         return Policy(self.problem.rules, exported, self.settings.temperature)
 
 
-class GradientLearner(Learner):
+class GradientLearner(Learner, Generic[BatchT]):
     """Minimises a loss over batches of logged transitions. The first network is the policy's."""
 
     networks: Sequence[Perceptron]
 
     @abstractmethod
-    def step(self, batch: Batch, step: int) -> Figures:
+    def step(self, batch: BatchT, step: int) -> Figures:
         """Set each network's gradient."""
+
+    @abstractmethod
+    def examples(self) -> BatchT: ...
 
     def policy(self) -> Policy:
         return self.policy_of(self.networks[0])
@@ -54,7 +55,7 @@ class GradientLearner(Learner):
             stage,
             self.networks,
             self.step,
-            self.problem.batches(),
+            self.problem.batches(self.examples()),
             self.problem.context,
             steps=self.settings.steps,
             rate=self.settings.learning_rate,
@@ -63,29 +64,45 @@ class GradientLearner(Learner):
         return self.policy()
 
 
-class QLearner(GradientLearner):
-    """Has a critic, with `heads` outputs for each action, and a target network that follows it."""
+class NamedLearner(GradientLearner[Batch]):
+    """Of named actions."""
 
-    def __init__(self, problem: Problem, heads: int = 1) -> None:
-        super().__init__(problem)
-        self.critic = problem.new_network("critic", heads)
-        self.target = self.critic.copy()
-        self.networks = [self.critic]
-        rewards, horizon = problem.transitions.rewards, 1 / (1 - self.settings.gamma)
-        self.lowest_return = min(0, rewards.min().item()) * horizon
-        self.highest_return = max(0, rewards.max().item()) * horizon
+    def examples(self) -> Batch:
+        return self.problem.transitions
 
-    def next_q(self, batch: Batch) -> Tensor:
-        """Also moves the target network, so it is called once in each step."""
+
+class WithTarget(Learner):
+    """Has a critic, and a target network that follows it."""
+
+    def follow(self, problem: Problem, critic: Perceptron) -> None:
+        self.critic, self.target = critic, critic.copy()
+        rewards, horizon = problem.scaled_rewards.astype("float32"), 1 / (1 - self.settings.gamma)
+        self.lowest_return = float(rewards.min(initial=0)) * horizon
+        self.highest_return = float(rewards.max(initial=0)) * horizon
+
+    def moved_target(self) -> Perceptron:
+        """Called once in each step."""
         self.target.parameters.lerp_(self.critic.parameters, self.settings.tau)
-        return self.target(batch.next_inputs)
+        return self.target
 
-    def targets(self, batch: Batch, next_values: Tensor) -> Tensor:
+    def targets(self, batch: Any, next_values: Tensor) -> Tensor:
         """r + γ · the next state's value."""
-        targets = batch.rewards.addcmul(batch.discounts, next_values)
+        targets: Tensor = batch.rewards.addcmul(batch.discounts, next_values)
         if self.settings.clip_targets:
             targets.clamp_(self.lowest_return, self.highest_return)
         return targets
+
+
+class QLearner(NamedLearner, WithTarget):
+    """Its critic has `heads` outputs for each action."""
+
+    def __init__(self, problem: Problem, heads: int = 1) -> None:
+        super().__init__(problem)
+        self.follow(problem, problem.new_network("critic", heads))
+        self.networks = [self.critic]
+
+    def next_q(self, batch: Batch) -> Tensor:
+        return self.moved_target()(batch.next_inputs)
 
 
 def best_allowed(q: Tensor, barred: Tensor) -> Tensor:

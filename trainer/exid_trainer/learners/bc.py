@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from exid_trainer.learners.base import GradientLearner
+from exid_trainer.learners.base import NamedLearner
 from exid_trainer.loop import Figures
 from exid_trainer.losses import Loss, cross_entropy
 from exid_trainer.perceptron import Perceptron
@@ -14,7 +14,7 @@ def cloning_loss(scores: Tensor, batch: Batch) -> Loss:
     return cross_entropy(scores + batch.barred, batch.imitated)
 
 
-class Cloning(GradientLearner):
+class Cloning(NamedLearner):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.clone = problem.new_network("clone")

@@ -38,6 +38,28 @@ def adherence(best: NDArray[np.int64], decision: Decision) -> float:
     )
 
 
+def far_covered_states(problem: Problem, rng: np.random.Generator) -> tuple[Floats, Mask]:
+    """Also which of them are novel."""
+    rules, log = problem.rules, problem.log
+    count = min(_STATES, _MOST_VALUES // rules.schema.size)
+    sampler = Sampler(rules.evaluator, rng, log.states)
+    aimed, _ = sampler.per_rule(max(1, count // 4 // len(rules.program.rules)))
+    states = np.vstack([sampler.uniform(count), aimed])
+    trace = rules.evaluator.trace(states)
+    states = states[trace.decision.covered & trace.sound]
+    novel = np.zeros(len(states), bool)
+    for feature in rules.schema.features:
+        if feature.kind in {"category", "flag"}:
+            novel |= ~np.isin(states[:, feature.index], log.states[:, feature.index])
+    logged = problem.scaling(log.states[:: -(-len(log) // _MOST_LOGGED_ROWS)])
+    # Neighbouring rows are nearly copies, so spacing is measured between the log's halves.
+    first, second = np.array_split(logged, 2)
+    spacing = np.quantile(_nearest(second, first), 0.9) if len(second) else 0
+    reach = problem.context.settings.synthetic_distance * spacing
+    kept = novel | (_nearest(problem.scaling(states), logged) > reach)
+    return states[kept], novel[kept]
+
+
 class BeyondLog:
     """A state with a category that the log never shows is *novel*: only the rules know of it, so
     they always count. One that is merely far is where the critic extrapolates, often well, so the
@@ -47,40 +69,15 @@ class BeyondLog:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.rng = problem.context.rng("synthetic states")
-        log, rules = problem.log, problem.rules
-        self.logged = log.states[:: -(-len(log) // _MOST_LOGGED_ROWS)]
+        log = problem.log
         reviewed = self.rng.permutation(np.flatnonzero(problem.decision.covered))[:_MOST_REVIEWED]
         self.logged_decision = problem.decision.take(reviewed)
         self.logged_inputs = problem.context.tensor(problem.scaling(log.states[reviewed]))
 
-        count = min(_STATES, _MOST_VALUES // rules.schema.size)
-        sampler = Sampler(rules.evaluator, self.rng, log.states)
-        aimed, _ = sampler.per_rule(max(1, count // 4 // len(rules.program.rules)))
-        states = np.vstack([sampler.uniform(count), aimed])
-        trace = rules.evaluator.trace(states)
-        states = states[trace.decision.covered & trace.sound]
-        novel = self._is_novel(states)
-        kept = novel | self._is_far(states)
-        self.states, self.novel = states[kept], problem.context.tensor(novel[kept, None] * 1.0)
+        self.states, novel = far_covered_states(problem, self.rng)
+        self.novel = problem.context.tensor(novel[:, None] * 1.0)
         self._draws = self._drawn()
         self.trust, self.counts = 0.0, False
-
-    def _is_novel(self, states: Floats) -> Mask:
-        novel = np.zeros(len(states), bool)
-        for feature in self.problem.rules.schema.features:
-            if feature.kind in {"category", "flag"}:
-                novel |= ~np.isin(
-                    states[:, feature.index], self.problem.log.states[:, feature.index]
-                )
-        return novel
-
-    def _is_far(self, states: Floats) -> Mask:
-        logged = self.problem.scaling(self.logged)
-        # Neighbouring rows are nearly copies, so spacing is measured between the log's halves.
-        first, second = np.array_split(logged, 2)
-        spacing = np.quantile(_nearest(second, first), 0.9) if len(second) else 0
-        reach = self.problem.context.settings.synthetic_distance * spacing
-        return _nearest(self.problem.scaling(states), logged) > reach
 
     def review(self, critic: Perceptron) -> Tensor:
         """Set the trust from the critic's scores on the log. Returns each state's weight."""

@@ -5,8 +5,6 @@ from exid_trainer.learners.base import Learner
 
 
 class RulesAlone(Learner):
-    takes_numeric_actions = True
-
     def learn(self, stage: str = "training") -> Policy:
         return Policy(self.problem.rules)
 

@@ -12,8 +12,6 @@ from exid_trainer.problem import Problem
 
 
 class ModelBased(Learner):
-    takes_numeric_actions = True
-
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.world = World(problem)
