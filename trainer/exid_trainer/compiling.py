@@ -25,7 +25,7 @@ def compile_rules(
     seen = None if background is None else as_states(rules.schema, background)
     if seen is not None:
         rules = rules.with_ranges_from(seen)
-    resolved = resolve_settings("default", rules.schema.discount, settings)
+    resolved = resolve_settings("default", rules.schema, settings)
     with running(resolved, seed, progress) as context:
         teacher = distil(rules, seen, context)
         summary = survey(rules, teacher, seen, context)

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from exid_rules.errors import ExidError, closest, listing
+from exid_rules.language.schema import Schema
 from exid_trainer.methods import DEFAULT_METHOD, method_named
 
 PRESETS = ("default", "paper")
@@ -16,9 +17,9 @@ _COUNT = (1, 10**9)
 _WIDTH = (1, 8192)
 
 
-def _setting(default: Any, help: str, allowed: tuple[Any, ...] = (), **paper: Any) -> Any:
+def _setting(default: Any, help: str, allowed: tuple[Any, ...] = (), **others: Any) -> Any:
     """`allowed` is a number's closed range, or a word's choices."""
-    return field(default=default, metadata={"help": help, "allowed": allowed, **paper})
+    return field(default=default, metadata={"help": help, "allowed": allowed, **others})
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,13 @@ class Settings:
     )
 
     gamma: float = _setting(0.99, "Discount; a `discount` line changes the default.", (0, 0.99999))
-    alpha: float = _setting(1.0, "Weight of CQL's conservative term.", _ANY, paper=0.1)
+    alpha: float = _setting(
+        1.0,
+        "Weight of CQL's conservative term; 0.02 for numeric actions.",
+        _ANY,
+        paper=0.1,
+        numeric=0.02,
+    )
     tau: float = _setting(0.01, "Rate at which the target network follows.", _SHARE, paper=1e-3)
     reward_size: float = _setting(
         0.1, "Scale rewards to this mean size; 0 leaves them alone.", _ANY, paper=0.0
@@ -105,7 +112,12 @@ class Settings:
     model_latent: int = _setting(8, "The size of their latent for chance.", (0, 256))
     model_steps: int | None = _setting(None, "Steps of fitting them.  [default: steps / 5]", _COUNT)
     pessimism: float = _setting(1.0, "How fast doubt in the model turns to the worst.", _ANY)
-    improver: str = _setting("search", "How the rules improve in the model.", ("search", "ppo"))
+    improver: str = _setting(
+        "search",
+        "Of the rules, in the model; both for numeric actions.",
+        ("search", "ppo", "both"),
+        numeric="both",
+    )
     search_rounds: int | None = _setting(
         None, "Generations of the search.  [default: steps / 800]", _COUNT
     )
@@ -151,7 +163,7 @@ def _checked(name: str, value: Any, default: Any, allowed: tuple[Any, ...]) -> A
 
 
 def resolve_settings(
-    preset: str, discount: float | None, given: Mapping[str, Any], method: str = DEFAULT_METHOD
+    preset: str, schema: Schema | None, given: Mapping[str, Any], method: str = DEFAULT_METHOD
 ) -> Settings:
     """What is given, over the rules' discount and the method's temperature, over the preset."""
     if preset not in PRESETS:
@@ -162,8 +174,12 @@ def resolve_settings(
         raise ExidError(
             f"there is no setting `{name}`" + f". Did you mean `{meant}`?" * bool(meant)
         )
-    if discount is not None:
-        values["gamma"] = discount
+    if schema and schema.components and preset == "default":
+        values |= {
+            f.name: f.metadata["numeric"] for f in fields(Settings) if "numeric" in f.metadata
+        }
+    if schema and schema.discount is not None:
+        values["gamma"] = schema.discount
     if (temperature := method_named(method).temperature) is not None:
         values["temperature"] = temperature
     settings = Settings(**values | dict(given))

@@ -46,7 +46,7 @@ def train(
     logs = checked_logs(rules, log)
     method = method or default_method(preset)
     _check_arguments(rules, method, teacher, earlier)
-    resolved = resolve_settings(preset, rules.schema.discount, settings, method)
+    resolved = resolve_settings(preset, rules.schema, settings, method)
     with running(resolved, seed, progress) as context:
         whole = joined(logs)
         held = held_out(whole, resolved.holdout, context.rng("holdout"))

@@ -213,7 +213,7 @@ class _Reader:
         fraction = float(given.pop("fraction", task.get("fraction", 1)))
         Cut(rules.schema, keep, fraction)
         method, preset = given.pop("method"), given.pop("preset", "default")
-        settings = resolve_settings(preset, rules.schema.discount, given, method)
+        settings = resolve_settings(preset, rules.schema, given, method)
         reading = LogOptions(**{key: task[key] for key in _READING if key in task})
         for seed in seeds:
             yield Cell(

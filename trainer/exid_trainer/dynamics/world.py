@@ -17,10 +17,11 @@ from exid_trainer.problem import Problem
 # From states, the rules' decision and uniform draws, to positions or values.
 Chooser = Callable[[Floats, Decision, Floats], NDArray[Any]]
 _ALL_BUT_OVER = 1e-3
+_POOR = 0.1
 # Doubt for each standard deviation outside the log.
 _DISTANCE = 0.002
 # Rollouts look this many times as far ahead as the discount does.
-_FARTHER, _MOST_STEPS = 3, 300
+_FARTHER, _FEWEST_STEPS, _MOST_STEPS = 3, 20, 300
 
 
 class Step(NamedTuple):
@@ -71,6 +72,10 @@ class World:
         # A slow drift costs little under the discount, yet nobody wants it.
         self.gamma = self.settings.gamma ** (1 / _FARTHER)
         self.horizon = min(_MOST_STEPS, round(_FARTHER / (1 - self.settings.gamma)))
+        if not (problem.terminated.any() or self.rules.program.endings):
+            # Where only the clock ends an episode, the log knows nothing of a later time.
+            longest = int(np.bincount(problem.log.episodes).max())
+            self.horizon = min(self.horizon, max(longest, _FEWEST_STEPS))
         # A search bends to its own members' errors, so others judge it.
         everyone = np.arange(self.settings.model_members)
         self.searchers, self.judges = np.array_split(everyone, 2)
@@ -79,11 +84,13 @@ class World:
     def _worst(self) -> tuple[float, float]:
         """A poor episode's reward for each step, and the lowest for an ending."""
         log, ended = self.problem.log, self.problem.terminated
+        if not (ended.any() or self.rules.program.endings):
+            # With no ending to escape by, a poor step can repeat for ever.
+            return float(np.quantile(log.rewards, _POOR)), np.inf
         steps = np.bincount(log.episodes, ~ended)
         means = np.bincount(log.episodes, log.rewards * ~ended) / steps.clip(1)
-        poor = np.quantile(means, 0.1, weights=steps + 1e-9, method="inverted_cdf")
-        can_end = ended.any() or self.rules.program.endings
-        return float(poor), float(log.rewards[ended].min(initial=0)) if can_end else np.inf
+        poor = np.quantile(means, _POOR, weights=steps + 1e-9, method="inverted_cdf")
+        return float(poor), float(log.rewards[ended].min(initial=0))
 
     def worst(self, steps: int) -> float:
         each_step, ending = self._worst

@@ -38,7 +38,7 @@ def collect(
             from exid_trainer.context import running
             from exid_trainer.environments.online_dqn import OnlineDQN
 
-            settings = resolve_settings("default", rules.schema.discount, {})
+            settings = resolve_settings("default", rules.schema, {})
             with (
                 running(settings, plan.seed, progress) as context,
                 closing(make_environment(name, plan.arguments)) as trial_env,

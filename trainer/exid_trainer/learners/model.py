@@ -3,12 +3,15 @@
 from typing import Any
 
 from exid_rules.policy.policy import Policy
+from exid_trainer.dynamics.judging import judge
 from exid_trainer.dynamics.ppo import PPO
-from exid_trainer.dynamics.search import search
+from exid_trainer.dynamics.search import Search
 from exid_trainer.dynamics.validation import validate
 from exid_trainer.dynamics.world import World
 from exid_trainer.learners.base import Learner
 from exid_trainer.problem import Problem
+
+IMPROVERS: dict[str, type[Search | PPO]] = {"search": Search, "ppo": PPO}
 
 
 class ModelBased(Learner):
@@ -17,8 +20,14 @@ class ModelBased(Learner):
         self.world = World(problem)
 
     def learn(self, stage: str = "training") -> Policy:
-        by_ppo = self.settings.improver == "ppo"
-        policy, self.metrics = PPO(self.world).improve() if by_ppo else search(self.world)
+        name = self.settings.improver
+        if name == "both":
+            found = {each: IMPROVERS[each](self.world).improve() for each in IMPROVERS}
+            policies = {each: policy for each, (policy, _) in found.items()}
+            name = judge(self.world, policies, members=self.world.searchers).best(*policies)
+        else:
+            found = {name: IMPROVERS[name](self.world).improve()}
+        policy, self.metrics = found[name]
         return policy
 
     def summary(self) -> dict[str, Any]:

@@ -49,9 +49,7 @@ def refine(
 ) -> Refinement:
     """It changes no limit, and no `param` that a limit or an ending depends on."""
     whole = joined(checked_logs(rules, log))
-    with running(
-        resolve_settings("default", rules.schema.discount, settings), seed, progress
-    ) as context:
+    with running(resolve_settings("default", rules.schema, settings), seed, progress) as context:
         problem = Problem(rules, whole, context)
         policy = (auto := Auto(problem)).learn()
         merits = Merits(problem, policy if auto.world else auto.candidates["exid"], auto.world)

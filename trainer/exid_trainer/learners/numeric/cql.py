@@ -7,6 +7,7 @@ from torch import Tensor
 from exid_trainer.learners.numeric.base import Batch, WithCritic, paired
 from exid_trainer.loop import Figures
 from exid_trainer.losses import Loss, cross_entropy, distance_loss, squared_error
+from exid_trainer.problem import Problem
 
 _DRAWS = 3
 # Draws an actor's output back toward what is allowed, where the critic's slope no longer reaches.
@@ -21,10 +22,20 @@ def cql_loss(q: Tensor, targets: Tensor, imitated: Tensor, alpha: float) -> Loss
 
 
 class CQL(WithCritic):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        schema = problem.rules.schema
+        zero, one = schema.to_unit(np.array([[0.0], [1.0]]))
+        self.steps = self.tensor((one - zero) * [part.whole for part in schema.components])
+
     def choices(self, batch: Batch, own: Tensor) -> Tensor:
         """(choices, n, components): the logged action, the actor's, and uniform draws."""
         shares = self.tensor(self.rng.random((_DRAWS, *own.shape), np.float32))
-        return torch.cat([torch.stack([batch.actions, own]), batch.low.lerp(batch.high, shares)])
+        drawn = (batch.low - self.steps / 2).lerp(batch.high + self.steps / 2, shares)
+        others = torch.cat([own[None], drawn])
+        # Whole numbers are rounded, or the critic would learn to tell the log's by that alone.
+        rounded = batch.low + ((others - batch.low) / self.steps).round() * self.steps
+        return torch.cat([batch.actions[None], torch.where(self.steps > 0, rounded, others)])
 
     def critic_loss(self, q: Tensor, batch: Batch) -> Loss:
         following = self.actor(batch.next_inputs).clamp_(batch.next_low, batch.next_high)

@@ -1,0 +1,132 @@
+"""What docs/results.md says of `auto`, beyond the main table. Every run has the seed 0.
+
+python -m benchmarks.auto [swapped] [endings] [parts] [rounds] --logs ../shared/bench/small
+python -m benchmarks.auto fresh --logs FOLDER     logs from `collect`, named TASK-KIND.npz
+"""
+
+import argparse
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import exid_rules
+import exid_trainer
+from exid_rules import Log, Policy, RuleSet
+from exid_rules.logs.cutting import Cut
+from exid_rules.logs.writing import write_log
+from exid_trainer.environments.making import make_environment
+from exid_trainer.environments.recording import record
+from exid_trainer.evaluation.simulator import returns_in_lockstep
+
+ROOT = Path(__file__).resolve().parent.parent
+EPISODES, FRESH_ROWS = 100, 7000
+CUTS = {
+    "mountaincar": "position > -0.8",
+    "cartpole": "spin > -0.1",
+    "lunarlander": "angle > -0.04",
+    "lavagap": "on_right != wall",
+    "obstacles": "on_right != wall",
+    "acrobot": "spin_upper > -1",
+}
+SWAPS = {"left": "right", "fire_left": "fire_right", "idle": "fire_main"}
+
+
+def score(policy: Policy) -> str:
+    envs = [make_environment(str(policy.rules.schema.environment)) for _ in range(EPISODES)]
+    mean = np.mean(returns_in_lockstep(policy, envs, EPISODES, 10_000))
+    kept = getattr(policy, "summary", {}).get("choice", {}).get("kept")
+    return f"{mean:.{0 if abs(mean) > 1 else 2}f}" + f" ({kept})" * bool(kept)
+
+
+def train(rules: RuleSet, log: Log | list[Log], method: str, **settings: Any) -> exid_rules.Run:
+    return exid_trainer.train(rules, log, method, estimate=False, **settings)
+
+
+def cells(
+    folder: Path, pattern: str, edit: Callable[[str], str] = str
+) -> Iterator[tuple[str, RuleSet, Log]]:
+    for path in sorted(folder.iterdir()):
+        if re.search(pattern, path.stem):
+            (file,) = ROOT.glob(f"[er]*/{path.stem.partition('-')[0]}.rules")
+            rules = exid_rules.parse(edit(file.read_text(encoding="utf-8")))
+            yield path.stem, rules, exid_rules.read_log(path, rules)
+
+
+def row(*columns: object) -> None:
+    print(f"| {' | '.join(map(str, columns))} |", flush=True)
+
+
+def fresh(folder: Path) -> None:
+    row("Log", "`auto`", "`rules`", "`bc`")
+    for name, rules, whole in cells(folder, ""):
+        rows = Cut(rules.schema, CUTS[name.partition("-")[0]]).rows(whole.states)
+        log = whole.take(rows[:FRESH_ROWS], "outside the cut")
+        row(name, *(score(train(rules, log, method)) for method in ("auto", "rules", "bc")))
+
+
+def swapped(folder: Path) -> None:
+    def swap(text: str) -> str:
+        both = SWAPS | {new: old for old, new in SWAPS.items()}
+        return re.sub(r"-> (\w+)", lambda found: f"-> {both.get(found[1], found[1])}", text)
+
+    row("Log", "`auto`", "`bc`", "Says that the log contradicts the rules")
+    for name, rules, log in cells(folder, "expert|noisy", swap):
+        run = train(rules, log, "auto")
+        says = any("the log contradicts the rule" in text for text in run.summary["warnings"])
+        row(name, score(run), score(train(rules, log, "bc")), "yes" if says else "no")
+
+
+def endings(folder: Path) -> None:
+    row("Log", "`auto` without `ends if`")
+    for name, rules, log in cells(folder, "car", lambda text: re.sub("ends if.*", "", text)):
+        row(name, score(train(rules, log, "auto")))
+
+
+def parts(folder: Path) -> None:
+    variants: dict[str, dict[str, Any]] = {
+        "`model`": {"method": "model"},
+        "no pessimism": {"method": "model", "pessimism": 0},
+        "by PPO": {"method": "model", "improver": "ppo"},
+        "`exid`": {"method": "exid"},
+        "no synthetic states": {"method": "exid", "synthetic_weight": 0},
+        "no contradiction": {"method": "exid", "contradiction": 0},
+    }
+    row("Log", *variants)
+    for name, rules, log in cells(folder, "(car|cartpole|lander)-(replay|expert)"):
+        row(name, *(score(train(rules, log, **given)) for given in variants.values()))
+    row("Log", "`auto` with no blend")
+    for name, rules, log in cells(folder, "lander-(expert|noisy)"):
+        row(name, score(train(rules, log, "auto", blend=False)))
+
+
+def rounds(folder: Path) -> None:
+    """Deploy with a tenth of the actions at random, log 5,000 steps, and train again."""
+    ((_, rules, log),) = cells(folder, "lunarlander-replay")
+    logs, run = [log], train(rules, log, "auto")
+    row("Round", "`auto`")
+    row(0, score(run))
+    for number in 1, 2, 3:
+        env = make_environment(str(rules.schema.environment))
+        arrays = record(run, env, 5000, 0.1, number, lambda *_: None).transitions(5000)
+        with tempfile.TemporaryDirectory() as scratch:
+            write_log(path := Path(scratch, "log.npz"), rules.schema, arrays)
+            logs.append(exid_rules.read_log(path, rules))
+        row(number, score(run := train(rules, logs, "auto", earlier=run)))
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in (fresh, swapped, endings, parts, rounds)}
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("jobs", nargs="+", choices=list(jobs))
+    parser.add_argument("--logs", type=Path, required=True)
+    arguments = parser.parse_args()
+    for name in arguments.jobs:
+        jobs[name](arguments.logs)
+
+
+if __name__ == "__main__":
+    main()
