@@ -38,3 +38,23 @@ def quickly(rules, log, method="exid", **settings):
 
 def weights(policy):
     return np.concatenate([array.ravel() for layer in policy.network.layers for array in layer])
+
+
+DRIFT = """state x in [-10, 10]
+actions left, right
+discount 0.9
+"""
+
+
+def drift_log(path, rules, toward_home=0.5, seed=0):
+    """A step moves x by 0.2, and costs the distance from 1. Episodes of 20 start near 0."""
+    rng = np.random.default_rng(seed)
+    x, steps = rng.uniform(-1, 1, 100), []
+    for _ in range(20):
+        right = (x < 1) == (rng.random(100) < toward_home)
+        steps.append((x, right, x := x + np.where(right, 0.2, -0.2)))
+    before, actions, after = (np.array(part).T.ravel() for part in zip(*steps, strict=True))
+    arrays = {"observations": before, "actions": actions, "next_observations": after}
+    ends = {"terminals": np.zeros(2000), "timeouts": np.arange(2000) % 20 == 19}
+    np.savez(path, rewards=-np.abs(after - 1), **arrays, **ends)
+    return exid_rules.read_log(path, rules)

@@ -107,7 +107,9 @@ class Settings:
     lspi_iterations: int = _setting(20, "lspi: most rounds of policy iteration.", _COUNT)
     lspi_ridge: float = _setting(0.1, "lspi: ridge on the least-squares system.", _ANY)
 
-    model_members: int = _setting(6, "Members of the learned model.", (4, 64))
+    model_members: int = _setting(
+        6, "Members of the learned model; 12 for numeric actions.", (4, 64), numeric=12
+    )
     model_hidden: int = _setting(64, "The width of their layers.", _WIDTH)
     model_latent: int = _setting(8, "The size of their latent for chance.", (0, 256))
     model_steps: int | None = _setting(None, "Steps of fitting them.  [default: steps / 5]", _COUNT)

@@ -15,7 +15,7 @@ from exid_trainer.loop import Descent, diverged
 from exid_trainer.losses import FORBIDDEN_SCORE
 from exid_trainer.perceptron import Perceptron
 
-_STARTS, _EPOCHS, _BATCH = 48, 3, 1024
+_STARTS, _EPOCHS, _BATCH = 144, 3, 1024
 _RATE, _CLIP, _TRACE = 1e-3, 0.2, 0.95
 # What advice adds to a named action's score, and the spread of a numeric one's draws.
 _ADVICE, _NOISE = 2.0, 0.3
@@ -61,6 +61,7 @@ class PPO:
 
     def _collect(self) -> tuple[_Rows, float]:
         world, members, seen = self.world, self.world.searchers, []
+        each = _STARTS // len(members)
 
         def choose(states: Floats, decision: Decision, uniform: Floats) -> NDArray[Any]:
             inputs, prior = (
@@ -81,8 +82,8 @@ class PPO:
             return actions
 
         starts, draws = (
-            world.starts(_STARTS * len(members), self.rng),
-            Draws(self.rng, (len(members), 1, _STARTS)),
+            world.starts(each * len(members), self.rng),
+            Draws(self.rng, (len(members), 1, each)),
         )
         walk = world.rollout(choose, starts, members, draws)
         steps = [next(walk)[-1] for _ in range(world.settings.rollout_steps)]
