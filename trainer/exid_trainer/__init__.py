@@ -12,21 +12,26 @@ if TYPE_CHECKING:
     from exid_trainer.estimation.estimating import estimate
     from exid_trainer.estimation.verdict import Estimate
     from exid_trainer.evaluation.simulator import Evaluation, evaluate
+    from exid_trainer.refining.refining import Refinement, refine
     from exid_trainer.report.page import report_page
     from exid_trainer.training import train
 
 __all__ = [
     "Estimate",
     "Evaluation",
+    "Refinement",
     "compile_rules",
     "estimate",
     "evaluate",
+    "refine",
     "report_page",
     "train",
 ]
 _HOMES = {
     "Estimate": "estimation.verdict",
     "estimate": "estimation.estimating",
+    "Refinement": "refining.refining",
+    "refine": "refining.refining",
     "report_page": "report.page",
     "Evaluation": "evaluation.simulator",
     "compile_rules": "compiling",
