@@ -38,7 +38,7 @@ def test_train_prints_a_summary_and_remembers_how_the_log_was_read(cli):
     result = cli("train", "heat.rules", "log.csv", "-o", "run", *COLUMNS, *QUICK, "--lambda", 0.3)
     for phrase in "100 rows: 90 transitions in 10 episodes", "10 rows left out", "was updated":
         assert phrase in result.stdout
-    assert "training: 60/60" in result.stderr
+    assert "training exid: 60/60" in result.stderr
     manifest = json.loads(Path("run/manifest.json").read_text())
     (log,) = manifest["logs"]
     assert (log["options"]["cost"], manifest["settings"]["rule_weight"]) == ("kwh", 0.3)
@@ -99,7 +99,7 @@ def test_compile_asks_for_an_open_range_or_takes_it_from_a_log(cli, write):
     assert exid_rules.load_policy("out").rules.schema.features[0].range == (0, 36)
 
 
-def test_numeric_rules_compile_and_act_but_are_not_learned(cli, write):
+def test_numeric_rules_compile_and_act(cli, write):
     write(
         "dose.rules",
         'state heat in [0, 40] from "Heat (C)"\naction kwh in [0, 9]\notherwise -> kwh = heat / 10',
@@ -110,9 +110,18 @@ def test_numeric_rules_compile_and_act_but_are_not_learned(cli, write):
         "0.1,3,rules,follows line 3",
     ]
     refusal = cli(
-        "train", "dose.rules", "log.csv", "-o", "run", "--reward", "unit", status=1
+        "train",
+        "dose.rules",
+        "log.csv",
+        "-o",
+        "run",
+        "--reward",
+        "unit",
+        "--method",
+        "kl",
+        status=1,
     ).stderr
-    assert "numeric actions, which `exid` cannot learn" in refusal
+    assert "numeric actions, which `kl` cannot learn" in refusal
 
 
 def test_act_gives_one_row_for_each_state(cli, write):

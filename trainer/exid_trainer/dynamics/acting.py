@@ -25,7 +25,7 @@ def chosen(
 def side_by_side(rules: RuleSet, policies: Sequence[Policy], members: int) -> Chooser:
     def choose(states: Floats, decision: Decision, uniform: Floats) -> NDArray[Any]:
         places = np.arange(len(states)).reshape(members, len(policies), -1).swapaxes(0, 1)
-        parts = []
+        parts: list[NDArray[Any]] = []
         for policy, rows in zip(policies, places.reshape(len(policies), -1), strict=True):
             is_same = policy.rules is rules
             own = (

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -91,7 +91,7 @@ def fit_model(problem: Problem) -> Model:
     last = Units.of(log.rewards[ended]) if ended.any() else None
     unexplained = ended & ~problem.rules.evaluator.endings(log.next_states)[0]
     scalars = rewards.scaled(log.rewards), ended, (last or rewards).scaled(log.rewards)
-    arrays = inputs, actions, following, (changes - design @ linear) / typical
+    arrays: tuple[Any, ...] = inputs, actions, following, (changes - design @ linear) / typical
     examples = Examples(*map(context.tensor, (*arrays, np.c_[*scalars, unexplained, has_next])))
 
     ensemble = Ensemble(layout, actions.shape[1], context)

@@ -80,8 +80,9 @@ class Search:
             mean, spread = elite.mean(axis=0), np.sqrt(0.5 * spread**2 + 0.5 * elite.var(axis=0))
             metrics.append({"step": generation, "return_in_model": float(values[1])})
             self.problem.context.progress("searching", generation, rounds)
-        block = mean[: self.split].reshape(-1, self.outputs)
+        found = mean.astype(np.float32)
+        block = found[: self.split].reshape(-1, self.outputs)
         network = Network(self.problem.scaling, ((block[:-1], block[-1]),), "relu")
         return Policy(
-            self.world.rules, network, _TEMPERATURE, advice_weights=mean[self.advice]
+            self.world.rules, network, _TEMPERATURE, advice_weights=found[self.advice]
         ), metrics

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from exid_rules.errors import counted
 from exid_rules.evaluator import Mask
-from exid_trainer.learners.base import GradientLearner
+from exid_trainer.learners.base import NamedLearner
 from exid_trainer.loop import Figures
 from exid_trainer.losses import squared_error
 from exid_trainer.problem import Batch, Problem
@@ -20,7 +20,7 @@ def returns_of(rewards: NDArray[np.float64], continues: Mask, gamma: float) -> N
     return returns
 
 
-class MCE(GradientLearner):
+class MCE(NamedLearner):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.critic = problem.new_network("critic")

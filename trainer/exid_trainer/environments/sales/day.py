@@ -1,7 +1,7 @@
 """One day of many customers: from their intent and the offer to orders, reward and next state."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,14 +36,14 @@ def live_day(
     hidden: Doubles,
     orders: Doubles,
     fee: Doubles,
-    happens: Callable[[Doubles | float], Mask],
+    happens: Callable[[Any], Mask],
     normal: Doubles,
 ) -> Day:
     """`hidden` holds today's offer. `happens` draws an event of some chance for each customer."""
     state = hidden * SCALES
     coupons, discount = np.rint(state[:, OFFER.start]), state[:, OFFER.start + 1]
     weekday, threshold = np.rint(state[:, WEEKDAY]), state[:, THRESHOLD]
-    orders = orders + happens(0.25 * np.isin(weekday, (0, 4)))
+    orders = orders + happens(np.where(np.isin(weekday, (0, 4)), 0.25, 0.0))
     orders -= (orders >= 1) & happens(0.25 * (weekday == 5) + 0.4 * (weekday == 6))
 
     offered, buys, enough = coupons > 0, orders >= 1, discount >= threshold - _TIE

@@ -1,6 +1,6 @@
 """What the learners of numeric actions share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ class NumericLearner(GradientLearner[Batch]):
         actions, *limits = map(
             problem.rules.schema.to_unit, (log.actions, now.low, now.high, then.low, then.high)
         )
-        arrays = (
+        arrays: tuple[Any, ...] = (
             *(np.arange(len(log)), problem.scaling(log.states), actions),
             *(problem.scaled_rewards, problem.discounts, problem.scaling(log.next_states)),
             *(*limits, ~problem.breaks_limit[:, None] * 1.0),
