@@ -105,9 +105,15 @@ def parts(folder: Path) -> None:
 
 def rounds(folder: Path) -> None:
     """Deploy with a tenth of the actions at random, log 5,000 steps, and train again."""
-    ((_, rules, log),) = cells(folder, "lunarlander-replay")
+    for cell in cells(folder, "(mountaincar|lunarlander)-replay"):
+        _deploy_and_retrain(*cell)
+    ((name, rules, log),) = cells(folder, "cartpole-replay")
+    _deploy_and_retrain(f"{name}, first 100 rows", rules, log.take(np.arange(100), "later"))
+
+
+def _deploy_and_retrain(name: str, rules: RuleSet, log: Log) -> None:
     logs, run = [log], train(rules, log, "auto")
-    row("Round", "`auto`")
+    row("Round", name)
     row(0, score(run))
     for number in 1, 2, 3:
         env = make_environment(str(rules.schema.environment))

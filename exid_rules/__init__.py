@@ -8,6 +8,7 @@ from exid_rules.evaluator import Decision
 from exid_rules.language.diagnostics import Diagnostic, RulesError
 from exid_rules.logs.log import Log
 from exid_rules.logs.reading import read_log
+from exid_rules.memory import Memory
 from exid_rules.policy.explanation import Explanation
 from exid_rules.policy.folder import Run, load_policy
 from exid_rules.policy.policy import Policy
@@ -20,6 +21,7 @@ __all__ = [
     "ExidError",
     "Explanation",
     "Log",
+    "Memory",
     "Policy",
     "RuleSet",
     "RulesError",

@@ -26,8 +26,20 @@ def as_states(schema: Schema, states: Any) -> Floats:
         values = _from_columns(schema, states)
     else:
         values = _from_array(schema, states)
+    if schema.absence_flags:
+        values = with_absence_flags(schema, values)
     check_values(schema.entries, values)
     return values.astype(np.float32, copy=False)
+
+
+def with_absence_flags(schema: Schema, values: NDArray[Any]) -> NDArray[Any]:
+    """An optional state that is NaN, or flagged, gets its flag and a fixed value in its place."""
+    states = np.pad(values, ((0, 0), (0, schema.size - values.shape[1])))
+    for feature in schema.features:
+        if flag := schema.absence_flags.get(feature.name):
+            absent = np.isnan(states[:, feature.index]) | (states[:, flag.index] == 1)
+            states[absent, feature.index], states[absent, flag.index] = feature.extent[0], 1
+    return states
 
 
 def check_values(
@@ -136,7 +148,10 @@ def _from_array(schema: Schema, states: Any) -> NDArray[Any]:
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ExidError(f"the states must be numbers, with categories as codes: {error}") from error
-    if values.ndim != 2 or values.shape[1] != schema.size:
+    if values.ndim != 2 or values.shape[1] not in {
+        schema.size,
+        schema.size - len(schema.absence_flags),
+    }:
         names = listing(feature.name for feature in schema.entries)
         raise ExidError(
             f"the states have shape {values.shape}, but must have shape (n, {schema.size}): "
@@ -153,6 +168,11 @@ def _from_columns(schema: Schema, table: Any) -> NDArray[np.float64]:
     for feature in schema.entries:
         spellings = map(fold, [*spellings_of(feature, schema), feature.name])
         found = next((keys[spelling] for spelling in spellings if spelling in keys), [])
+        if columns and not found and feature.absence_of:
+            columns.append(np.zeros(len(columns[0])))
+            continue
+        if not found and feature.computed:
+            raise ExidError(f"the states lack `{feature.name}`, which `exid_rules.Memory` computes")
         if len(found) != 1:
             count = "more than one column" if found else "no column"
             raise ExidError(f"the states have {count} `{feature.column}`, among {listing(keys)}")

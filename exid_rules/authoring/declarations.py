@@ -11,12 +11,22 @@ from exid_rules.language.schema import Feature, Label, Schema
 
 
 def _lines(schema: Schema) -> dict[str, str]:
-    lines = {f"state {f.name}": show_feature(f, schema.is_partly_named) for f in schema.features}
+    lines = {
+        f"state {f.name}": show_feature(f, schema.is_partly_named)
+        for f in schema.features
+        if not f.absence_of
+    }
     lines |= {f"action {part.name}": show_component(part) for part in schema.components}
     others = {
         "actions": schema.actions and show_labels(schema.actions),
         "observation": schema.is_partly_named and f"{schema.size}: {schema.unnamed_kind or 'real'}",
         "environment": schema.environment and f'"{schema.environment}"',
+        "computed as": schema.formulas,
+        **{
+            f"{w} from": (c := getattr(schema, w)) and f'"{c}"'
+            for w in ("episode", "group", "time")
+        },
+        "every": schema.every and f"{schema.every:g} min",
         "discount": schema.discount is not None and str(schema.discount),
     }
     return lines | {keyword: f"{keyword} {rest}" for keyword, rest in others.items() if rest}
@@ -47,7 +57,14 @@ def _merged(index: int, versions: list[Feature]) -> Feature:
         extent = min(low for low, _ in ranges), max(high for _, high in ranges)
     kind = "real" if any(feature.kind == "real" for feature in versions) else versions[0].kind
     labels = _labels(label for feature in versions for label in feature.categories)
-    return replace(versions[0], kind=kind, index=index, range=extent, categories=labels)
+    return replace(
+        versions[0],
+        optional=any(f.optional for f in versions),
+        kind=kind,
+        index=index,
+        range=extent,
+        categories=labels,
+    )
 
 
 def on_common_ground(old: Program, new: Program) -> list[Program]:

@@ -11,11 +11,13 @@ from exid_rules.errors import ExidError, counted, listing
 from exid_rules.language.limits import LARGEST_WHOLE
 from exid_rules.language.numbers import LARGEST_REAL
 from exid_rules.language.schema import Component, Feature, Label, Schema, fold
-from exid_rules.logs.log import Column, LogOptions
+from exid_rules.logs.log import Column, LogOptions, Outline
 from exid_rules.logs.reading import read_outline
 from exid_rules.states import TRUTH_WORDS
 
 MOST_CATEGORIES = 20
+_SPARSE = 0.05
+_OWNER = re.compile(r"(patient|subject|person|customer|user|unit|device|machine|site)(_?id)?")
 _IDENTIFIER = re.compile(r"(.*_)?(id|index)|unnamed:_\d+")
 
 
@@ -26,19 +28,24 @@ class _Unfit(Exception):
 def draft_from_log(path: Path, options: LogOptions) -> Draft:
     outline = read_outline(path, options)
     features, notes = list[Feature](), list(outline.notes)
+    roles, lines = _roles(outline)
     for column in outline.candidates:
+        if column.name in roles:
+            continue
         try:
             if _IDENTIFIER.fullmatch(fold(column.name)):
                 raise _Unfit("it looks like an identifier")
-            if 2 * column.missing > outline.rows:
-                raise _Unfit(f"it is empty in {column.missing:,} of {outline.rows:,} rows")
+            if column.missing == outline.rows:
+                raise _Unfit("it is empty")
             features.append(_feature(column, len(features)))
         except _Unfit as reason:
             if outline.is_vector:
                 raise ExidError(f"{path}: `{column.name}` cannot be declared: {reason}") from None
             notes.append(f"`{column.name}` is left out: {reason}.")
             continue
-        if column.missing:
+        if column.missing >= max(2, _SPARSE * outline.rows) and not outline.is_vector:
+            features[-1] = replace(features[-1], optional=True)
+        elif column.missing:
             cells = counted(column.missing, "row")
             notes.append(f"`{column.name}` is missing in {cells}: train with `--drop-missing`.")
     if not features:
@@ -56,7 +63,28 @@ def draft_from_log(path: Path, options: LogOptions) -> Draft:
         f"Proposed from {path.name}. The ranges are the log's: widen them to all that can happen.",
         "Delete each state that is known only after the decision, or it will leak into the policy.",
     ]
-    return Draft(schema, heading, notes)
+    if not outline.has_reward:
+        notes.append("The log has no reward. Make each result of a decision an `outcome`, then:")
+        notes.append("reward = -0.2 * some_outcome - max(0, next(some_state) - 25)")
+    return Draft(schema, heading, notes, lines)
+
+
+def _roles(outline: Outline) -> tuple[set[str], list[str]]:
+    """The first column of timestamps and the first that names who a row is of, with their lines."""
+    from exid_rules.logs.times import usual_step
+
+    found: dict[str, tuple[str, str]] = {}
+    for column in (
+        each for each in outline.candidates if not each.missing and '"' not in each.name
+    ):
+        if column.numbers is None and (step := usual_step(column.words)) is not None:
+            found.setdefault("time", (column.name, f" every {step:g} min" * bool(step)))
+        elif _OWNER.fullmatch(fold(column.name)):
+            found.setdefault("group", (column.name, ""))
+    lines = [
+        f'{role} from "{" ".join(name.split())}"{more}' for role, (name, more) in found.items()
+    ]
+    return {name for name, _ in found.values()}, lines
 
 
 def _labels(words: list[str]) -> tuple[Label, ...]:

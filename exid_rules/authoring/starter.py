@@ -26,6 +26,7 @@ class Draft:
     schema: Schema
     heading: list[str]
     notes: list[str] = field(default_factory=list)
+    roles: list[str] = field(default_factory=list)
 
 
 def round_range(low: float, high: float) -> tuple[float, float]:
@@ -87,7 +88,7 @@ def _first_test(feature: Feature) -> str:
 def starter_text(draft: Draft) -> str:
     schema = _named(draft.schema)
     placed = any(feature.index != at for at, feature in enumerate(schema.features))
-    top = [f'environment "{schema.environment}"'] * bool(schema.environment)
+    top = [f'environment "{schema.environment}"'] * bool(schema.environment) + draft.roles
     if schema.is_partly_named:
         top.append(
             f"observation {schema.size}" + f": {schema.unnamed_kind}" * bool(schema.unnamed_kind)

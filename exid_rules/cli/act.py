@@ -11,6 +11,7 @@ import click
 from exid_rules.cli import options, output
 from exid_rules.errors import ExidError, StateError
 from exid_rules.language.schema import fold
+from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
 from exid_rules.policy.folder import load_policy
 from exid_rules.policy.reasons import actions_with_reasons
@@ -32,7 +33,7 @@ _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]+([eE][-+]?[0-9]+)?$).")
     help="`defer` leaves the action blank where neither the log nor the rules know the state.",
 )
 @options.known_environment
-@options.decimal
+@options.state_columns
 @options.as_json
 def command(
     policy_path: Path,
@@ -40,8 +41,8 @@ def command(
     keep: tuple[str, ...],
     unsupported: str,
     env: str | None,
-    decimal: str | None,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Print the policy's action for each state, and why, as CSV.
 
@@ -50,7 +51,9 @@ def command(
     """
     policy = load_policy(policy_path, env=env)
     names = options.comma_separated(keep)
-    origin, states, kept = read_states(states_path, policy.rules.schema, decimal, names)
+    origin, states, kept = read_states(
+        states_path, policy.rules.program, LogOptions(**options.remembered(policy, reading)), names
+    )
     try:
         answers = actions_with_reasons(policy, states, defer=unsupported == "defer")
     except StateError as error:

@@ -9,6 +9,7 @@ import click
 from exid_rules.cli import options, output
 from exid_rules.errors import ExidError, percent
 from exid_rules.evaluator import Floats
+from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
 from exid_rules.policy.folder import check_destination
 from exid_rules.ruleset import RuleSet, load
@@ -25,7 +26,7 @@ from exid_rules.sampler import require_ranges
 @click.option(
     "--log", type=options.PATH, help="Take open ranges and unnamed entries from this log."
 )
-@options.decimal
+@options.state_columns
 @options.seed
 @options.as_json
 @options.settings(
@@ -45,7 +46,10 @@ def command(
     env: str | None,
     env_arguments: dict[str, Any],
     log: Path | None,
+    action: str | None,
     decimal: str | None,
+    dates: str | None,
+    timezone: str | None,
     seed: int,
     as_json: bool,
     **settings: Any,
@@ -60,7 +64,8 @@ def command(
     if folder:
         check_destination(folder, overwrite)
     if log:
-        background: Floats | None = read_states(log, rules.schema, decimal)[1]
+        reading = LogOptions(action, decimal=decimal, dates=dates, timezone=timezone)
+        background: Floats | None = read_states(log, rules.program, reading)[1]
         if background is None or not len(background):
             raise ExidError(f"{log}: the log has no rows")
     else:

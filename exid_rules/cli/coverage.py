@@ -71,7 +71,7 @@ def command(
         raise click.UsageError("--reach must be above 0")
     rules = load(rules_path, env=env)
     output.print_diagnostics(rules.diagnostics)
-    log = read_decisions(log_path, rules.schema, LogOptions(**columns)) if log_path else None
+    log = read_decisions(log_path, rules.program, LogOptions(**columns)) if log_path else None
     rules = rules.with_ranges_from(log.states) if log else rules
     report = measure_coverage(rules, log, reach)
     if plot:

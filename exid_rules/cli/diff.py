@@ -14,6 +14,7 @@ from exid_rules.errors import counted, listing, percent, printable
 from exid_rules.evaluator import Evaluator
 from exid_rules.language.checker import check_source
 from exid_rules.language.program import Program
+from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
 from exid_rules.ruleset import read_source
 
@@ -24,7 +25,7 @@ from exid_rules.ruleset import read_source
 @click.argument("log_path", metavar="[LOG]", type=options.PATH, required=False)
 @click.option("--log", "named_log", type=options.PATH, hidden=True)
 @options.known_environment
-@options.decimal
+@options.state_columns
 @options.time_limit(SECONDS)
 @options.as_json
 def command(
@@ -33,9 +34,9 @@ def command(
     log_path: Path | None,
     named_log: Path | None,
     env: str | None,
-    decimal: str | None,
     seconds: float,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Prove two rule files equivalent, or show states on which they differ.
 
@@ -44,7 +45,7 @@ def command(
     """
     old, new = (check_source(read_source(path), env) for path in (old_path, new_path))
     log_path = log_path or named_log
-    log = _log_changes([old, new], log_path, decimal) if log_path else None
+    log = _log_changes([old, new], log_path, LogOptions(**reading)) if log_path else None
     result, declarations = compare(old, new, seconds), list(changes(old.schema, new.schema))
     differs = bool(result.differences or (log and log["changed"]))
     if as_json:
@@ -66,8 +67,8 @@ def command(
     sys.exit(int(differs or result.is_undecided))
 
 
-def _log_changes(programs: list[Program], path: Path, decimal: str | None) -> dict[str, Any]:
-    origins, states, _ = zip(*(read_states(path, p.schema, decimal) for p in programs), strict=True)
+def _log_changes(programs: list[Program], path: Path, reading: LogOptions) -> dict[str, Any]:
+    origins, states, _ = zip(*(read_states(path, p, reading) for p in programs), strict=True)
     changed = changed_rows(list(map(Evaluator, programs)), list(map(States, states)))
     rows = origins[0].rows[changed].tolist()
     return {"rows": len(changed), "changed": len(rows), "changed_rows": rows}

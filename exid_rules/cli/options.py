@@ -81,6 +81,21 @@ decimal = click.option(
     type=click.Choice([".", ","]),
     help="The decimal mark, if the table cannot show it.",
 )
+times = _together(
+    click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first"]),
+        help="For dates such as 03/04/2025.",
+    ),
+    click.option("--timezone", metavar="ZONE", help="Of the timestamps, such as Europe/London."),
+)
+state_columns = _together(
+    click.option(
+        "--action", metavar="COLUMN", help="The action's column, if a state remembers it."
+    ),
+    decimal,
+    times,
+)
 known_environment = click.option(
     "--env",
     metavar="ID",
@@ -112,6 +127,7 @@ log_columns = _together(
     ),
     click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
     decimal,
+    times,
 )
 
 
@@ -125,8 +141,12 @@ def remembered(policy: object, columns: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in columns.items() if was_given(name)}
     logs = getattr(policy, "record", {}).get("logs")
     stored = logs[-1]["options"] if logs else {}
-    # The decimal mark belongs to a file, and a reward replaces a cost.
-    replaced = {"decimal", *(("reward", "cost") if given.keys() & {"reward", "cost"} else ())}
+    # A spelling belongs to a file, and a reward replaces a cost.
+    replaced = {
+        "decimal",
+        "dates",
+        *(("reward", "cost") if given.keys() & {"reward", "cost"} else ()),
+    }
     return {name: stored[name] for name in columns.keys() & stored.keys() - replaced} | given
 
 

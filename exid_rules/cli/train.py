@@ -110,7 +110,7 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Read", f"{rows}: {transitions} in {counted(summary['episodes'], 'episode')}"
     for reason, count in summary["left_out"].items():
         yield "", f"{counted(count, 'row')} left out: {reason}"
-    if summary["trusts_row_order"]:
+    if summary["trusts_row_order"] and summary["episodes"] < summary["transitions"]:
         yield "", "rows were taken to run from oldest to newest; if not, give `--step`"
     by_rules = summary["ended_by_rules"]
     ended = f"{counted(summary['terminated'], 'terminal transition')}"
@@ -128,7 +128,8 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Teacher", f"agrees with the rules on {agreement} of fresh covered states"
     if "teacher_updates" in summary:
         checks = counted(summary["teacher_checks"], "check")
-        yield "", f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
+        heading = "Teacher" * (summary.get("teacher_agreement") is None)
+        yield heading, f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
     horizon = (
         f"discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
     )

@@ -12,7 +12,7 @@ from exid_rules.language.tokens import plain, span_of
 _Part = Token | s.Node | None
 _Body = s.Choice | s.Settings | s.Block
 _Answer = s.Choice | s.Settings | s.Coverage
-_Origin = tuple[s.Text | None, s.Number | None]
+_Origin = tuple[s.Text | None, s.Number | None, list[s.Trait]]
 
 
 def _over(*parts: _Part) -> Span:
@@ -37,14 +37,40 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
         keyword: Token,
         name: s.Name,
         kind: s.Name | None,
+        formula: s.Expression | None,
         domain: s.Interval | s.Labels | None,
+        traits: list[s.Trait],
         origin: _Origin,
     ) -> s.State:
-        return s.State(_over(keyword, name, kind, domain, *origin), name, kind, domain, *origin)
+        column, position, more = origin
+        span = _over(keyword, name, kind, formula, domain, column, position, *traits, *more)
+        return s.State(span, name, kind, domain, column, position, formula, (*traits, *more))
 
-    def origin(self, *parts: s.Text | s.Number) -> _Origin:
+    def origin(self, *parts: Any) -> _Origin:
         column = next((part for part in parts if isinstance(part, s.Text)), None)
-        return column, next((part for part in parts if isinstance(part, s.Number)), None)
+        position = next((part for part in parts if isinstance(part, s.Number)), None)
+        return column, position, parts[-1] if parts else []
+
+    def traits(self, *traits: s.Trait) -> list[s.Trait]:
+        return list(traits)
+
+    def trait(self, word: Token, *parts: s.Node) -> s.Trait:
+        return s.Trait(_over(word, *parts), str(word), parts)
+
+    def start_value(self, word: Token) -> s.Truth:
+        return self.truth(word)
+
+    def outcome(self, keyword: Token, *parts: Any) -> s.Outcome:
+        return s.Outcome(_over(keyword, *parts), *parts)
+
+    def reward(self, keyword: Token, value: s.Expression) -> s.Reward:
+        return s.Reward(_over(keyword, value), value)
+
+    def role(self, word: Token, column: s.Text, *every: s.Node) -> s.Role:
+        return s.Role(_over(word, column, *every), str(word), column, every)
+
+    def missing(self, subject: s.Expression, negation: Token | None, word: Token) -> s.Missing:
+        return s.Missing(_over(subject, word), subject, negation is not None)
 
     def type(self, keyword: Token, name: s.Name, labels: s.Labels) -> s.Type:
         return s.Type(_over(keyword, labels), name, labels)

@@ -1,17 +1,26 @@
 """Turns a syntax tree into a `Program`, reporting every mistake on the way."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from exid_rules.errors import listing
 from exid_rules.language import program as p
 from exid_rules.language import syntax as s
+from exid_rules.language.absence import Absence
 from exid_rules.language.declarations import action_names, read_range, read_schema, value_names
 from exid_rules.language.diagnostics import Related, Report
 from exid_rules.language.expressions import Expressions, Meaning, constant, meaning_of
 from exid_rules.language.limits import MOST_NESTING
 from exid_rules.language.numbers import exact_number
 from exid_rules.language.parser import parse_syntax
+from exid_rules.language.records import (
+    after_decision,
+    check_formulas,
+    endings_of_decisions,
+    names_reached,
+    record_lines,
+)
 from exid_rules.language.schema import Feature, Schema
 from exid_rules.language.source import Source
 
@@ -44,10 +53,14 @@ class _Checker:
         self.actions = {label.name: index for index, label in enumerate(schema.actions)}
         self.components = {part.name: index for index, part in enumerate(schema.components)}
         self.rules: list[p.Rule] = []
+        self.absence = Absence(schema)
 
     def program(self) -> p.Program:
         file = self.file
         self.define_names()
+        if self.schema.formulas:
+            check_formulas(file, self.schema, self.report)
+        of_decisions = endings_of_decisions(file)
         tree = self.tree(file.of_kind(s.Branch), 1)
         return p.Program(
             source=self.report.source,
@@ -58,7 +71,9 @@ class _Checker:
             bans=tuple(map(self.ban, file.of_kind(s.Ban))),
             bounds=tuple(map(self.bound, file.of_kind(s.Bound))),
             endings=tuple(
-                p.Ending(self.condition(n.condition), n.span) for n in file.of_kind(s.Ends)
+                p.Ending(self.condition(n.condition), n.span)
+                for n in file.of_kind(s.Ends)
+                if n not in of_decisions
             ),
             expectations=tuple(map(self.expectation, file.of_kind(s.Expect))),
             properties=tuple(
@@ -71,6 +86,13 @@ class _Checker:
         )
 
     def condition(self, node: s.Expression) -> p.Condition:
+        return self.absence.surely(self.written(node))
+
+    def limiting(self, node: s.Expression) -> p.Condition:
+        """A limit binds where its condition is unknown."""
+        return self.absence.possibly(self.written(node))
+
+    def written(self, node: s.Expression) -> p.Condition:
         return self.expressions.condition(node) or _UNREAD
 
     def define_names(self) -> None:
@@ -78,6 +100,13 @@ class _Checker:
         meanings |= {feature.name: meaning_of(feature) for feature in self.schema.features}
         meanings |= {node.name.text: self.param(node) for node in self.file.of_kind(s.Param)}
         lets = {n.name.text: n for n in self.file.of_kind(s.Let) if n.name.text not in meanings}
+        self.expressions.later = after_decision(self.file)
+        if lines := record_lines(self.file):
+            # A `let` that only a record's lines read is theirs to check.
+            readers = s.Branch, s.Ban, s.Bound, s.Ends, s.Expect, s.Prove
+            rest = [n for n in self.file.statements if isinstance(n, readers) and n not in lines]
+            theirs = names_reached(self.file, *lines) - names_reached(self.file, *rest)
+            lets = {name: let for name, let in lets.items() if name not in theirs}
         meanings |= dict.fromkeys(lets, Meaning(None))
         for name in self.in_order_of_use(lets):
             self.expressions.define(name, lets[name].value)
@@ -133,8 +162,24 @@ class _Checker:
                 )
             elif node.arms[0].condition is None:
                 catch_all = node
-            branches.append(tuple(self.arm(arm, depth) for arm in node.arms))
+            branches.append(self.branch(node, depth))
         return tuple(branches)
+
+    def branch(self, node: s.Branch, depth: int) -> p.Branch:
+        """Advice matches only where all that it reads is known, and `else` only where the arms
+        before it are known to be false."""
+        arms, guards = [], list[p.Condition]()
+        for arm in (self.arm(each, depth) for each in node.arms):
+            settings = arm.body.advice.settings if isinstance(arm.body, p.Rule) else ()
+            unknowns = self.absence.unknowns(*(value for _, value in settings))
+            own = [self.absence.surely(arm.condition)] if arm.condition else []
+            parts = (*guards, *own, *map(p.Not, unknowns))
+            arms.append(
+                replace(arm, condition=p.AllOf(parts) if parts[1:] else next(iter(parts), None))
+            )
+            if arm.condition and (unknowns or own[0] is not arm.condition):
+                guards.append(p.Shared(p.Not(self.absence.possibly(arm.condition))))
+        return tuple(arms)
 
     def misplaced(self, node: s.Node) -> None:
         self.expressions.unread |= frozenset(_names_in(node))
@@ -147,7 +192,7 @@ class _Checker:
             )
 
     def arm(self, node: s.Arm, depth: int) -> p.Arm:
-        condition = self.condition(node.condition) if node.condition else None
+        condition = self.written(node.condition) if node.condition else None
         if not isinstance(node.body, s.Block):
             self.rules.append(p.Rule(len(self.rules) + 1, self.advice(node.body), node.span))
             return p.Arm(condition, self.rules[-1], node.span)
@@ -203,7 +248,7 @@ class _Checker:
     def ban(self, node: s.Ban) -> p.Ban:
         named = self.choice(node.actions)
         others = tuple(index for index in self.actions.values() if index not in named)
-        return p.Ban(others if node.must else named, self.condition(node.condition), node.span)
+        return p.Ban(others if node.must else named, self.limiting(node.condition), node.span)
 
     def bound(self, node: s.Bound) -> p.Bound:
         if node.operator not in {"<", ">"}:
@@ -211,7 +256,11 @@ class _Checker:
             help = f"`never {node.component.text} > 5` allows 5 and everything under it."
             self.report.add("bad-advice", node.span, message, help)
         value = self.expressions.number(node.value) or constant(0)
-        component, condition = self.component(node.component), self.condition(node.condition)
+        component, condition = self.component(node.component), self.limiting(node.condition)
+        if self.absence.unknowns(value):
+            message = "this bound reads a state that may be missing, and then there would be none"
+            help = "Use a number, or a computed state with an `else`."
+            self.report.add("bad-advice", node.value.span, message, help)
         return p.Bound(component, node.operator == ">", value, condition, node.span)
 
     def answer(self, node: s.Choice | s.Settings | s.Coverage) -> p.Answer:
@@ -222,7 +271,12 @@ class _Checker:
         state = {}
         for item in self.set_once(node.state):
             if feature := features.get(item.name.text):
-                state[feature] = self.example_value(feature, item.value)
+                flag = self.schema.absence_flags.get(feature.name)
+                is_absent = bool(flag) and getattr(item.value, "text", None) == "missing"
+                state[feature] = (
+                    feature.extent[0] if is_absent else self.example_value(feature, item.value)
+                )
+                state |= {flag: float(is_absent)} if flag else {}
             else:
                 self.expressions.unknown(item.name, "state", features)
         return p.Expectation(state, self.answer(node.answer), node.span)

@@ -10,6 +10,7 @@ from exid_rules.language.diagnostics import Related, Report
 from exid_rules.language.environments import KNOWN_ENVIRONMENTS
 from exid_rules.language.limits import MOST_ENTRIES
 from exid_rules.language.numbers import real_number, whole_number
+from exid_rules.language.records import with_record, with_traits
 from exid_rules.language.schema import Component, Feature, Kind, Label, Schema, fold
 from exid_rules.language.source import NOWHERE, Span
 
@@ -20,7 +21,7 @@ _KINDS: dict[str, Kind] = {"real": "real", "integer": "integer", "flag": "flag"}
 
 def value_names(file: syntax.File) -> list[syntax.Name]:
     """The names of everything that an expression can read."""
-    kinds = (syntax.State, syntax.Let, syntax.Param)
+    kinds = (syntax.State, syntax.Let, syntax.Param, syntax.Outcome)
     return [node.name for node in file.statements if isinstance(node, kinds)]
 
 
@@ -62,7 +63,10 @@ class _Declarations:
         # What follows a module's name is the id. The name itself is never kept: it would run code.
         environment = environment.rpartition(":")[2] if environment else named
         known = KNOWN_ENVIRONMENTS.get(environment or "")
-        features = [self.feature(index, node) for index, node in enumerate(self.states)]
+        features = [
+            with_traits(self.feature(index, node), node, self.report)
+            for index, node in enumerate(self.states)
+        ]
         size, unnamed_kind = self.observation(known)
         if known:
             features, size = self.completed(features, size, known)
@@ -76,7 +80,12 @@ class _Declarations:
         if known:
             self.compare(schema, known)
         self.check_complete(schema)
-        return schema
+        self.only(syntax.Reward)
+        outcomes = (
+            self.feature(0, syntax.State(n.span, n.name, n.kind, n.domain, n.column, None))
+            for n in self.file.of_kind(syntax.Outcome)
+        )
+        return with_record(schema, outcomes, self.file, self.report)
 
     def only(self, kind: type[NodeT]) -> NodeT | None:
         nodes = self.file.of_kind(kind)
@@ -236,6 +245,8 @@ class _Declarations:
         later = {"action", "reward", *(fold(n.name.text) for n in self.file.of_kind(syntax.Action))}
         owners: dict[str, syntax.State] = {}
         for feature, node in zip(features, self.states, strict=False):
+            if feature.computed:
+                continue
             column, span = fold(feature.column), (node.column or node.name).span
             other = owners.setdefault(column, node)
             if column in later or column.startswith("next_"):

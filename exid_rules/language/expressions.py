@@ -15,6 +15,7 @@ from exid_rules.language import program as p
 from exid_rules.language import syntax as s
 from exid_rules.language.commas import report_decimal_comma, tight_commas
 from exid_rules.language.diagnostics import Report
+from exid_rules.language.formulas import FUNCTIONS
 from exid_rules.language.limits import MOST_NESTING
 from exid_rules.language.numbers import above, exact_number
 from exid_rules.language.schema import Feature, Label
@@ -66,6 +67,8 @@ class Expressions:
         self.unread = unread
         self.meanings: dict[str, Meaning] = {}
         self.tests: list[p.Test] = []
+        self.later: set[str] = set()
+        """The names that are known only after the decision."""
         self._depth = self._deepest = 0
 
     def quoted(self, node: s.Node) -> str:
@@ -166,10 +169,26 @@ class Expressions:
             case s.Membership():
                 test = self._membership(node)
                 return p.Not(test) if test and node.negated else test
+            case s.Missing():
+                return self._missing(node)
             case s.Junction():
                 return self._junction(node)
 
+    def _missing(self, node: s.Missing) -> p.Condition | None:
+        if flag := self.meanings.get(f"{self.report.source[node.subject.span]} is missing"):
+            test = cast(p.Condition, flag.value)
+            return p.Not(test) if node.negated else test
+        if self.value(node.subject):
+            message = f"{self.quoted(node.subject)} is not a state that may be missing"
+            self.report.add("wrong-kind", node.span, message, "Add `optional` to its `state` line.")
+        return None
+
     def _name(self, node: s.Name) -> Value | None:
+        if node.text in self.later:
+            self._misplaced(
+                node, "is known only after the decision", "Use it in `reward` or `ends if`."
+            )
+            return None
         if node.text not in self.meanings and (help := self._meant_by(node.text)):
             message = f"`{node.text}` cannot stand here by itself"
             self.report.add("unknown-name", node.span, message, help)
@@ -180,6 +199,9 @@ class Expressions:
             return None
         value, depth = self.meanings[node.text]
         return value if value and self._fits(node.span, depth) else None
+
+    def _misplaced(self, name: s.Name, fault: str, help: str) -> None:
+        self.report.add("leaking-column", name.span, f"`{name.text}` {fault}", help)
 
     def _meant_by(self, word: str) -> str | None:
         """Help for a word that is no name, but no slip either."""
@@ -193,7 +215,10 @@ class Expressions:
 
     def _call(self, node: s.Call) -> p.Number | None:
         name, arguments = node.function.text, node.arguments
-        if name not in ARGUMENT_COUNTS:
+        if name not in ARGUMENT_COUNTS and name in FUNCTIONS:
+            help = f"Give it a `state` line with a range: `state x = {name}(...) in [0, 24]`."
+            self.report.add("misplaced", node.span, f"`{name}` cannot stand in a rule", help)
+        elif name not in ARGUMENT_COUNTS:
             self.unknown(node.function, "function", ARGUMENT_COUNTS)
         elif len(arguments) != ARGUMENT_COUNTS[name]:
             self._miscounted(node)
@@ -247,7 +272,11 @@ class Expressions:
 
     def _is_undefined(self, node: s.Expression) -> bool:
         """Whether this can only be the name of a category, or a mistake."""
-        return isinstance(node, s.Name) and node.text not in self.meanings
+        return (
+            isinstance(node, s.Name)
+            and node.text not in self.meanings
+            and node.text not in self.later
+        )
 
     def _equals(
         self, node: s.Expression, subject: Value | None, other: s.Expression
@@ -290,6 +319,8 @@ class Expressions:
             return None
         numbers = cast(list[p.Number], operands)
         way = 1 if directions == {"<"} else -1
+        if len(numbers) == 3 and _wraps(*numbers[::way]):
+            return p.AnyOf(tuple(map(_compare, node.operators, numbers, numbers[1:])))
         if len(numbers) > 2 and not _can_rise(numbers[::way], node.operators[::way]):
             help = "Put the ends in order. To wrap around, write `hour >= 22 or hour < 6`."
             self.report.add(
@@ -309,6 +340,8 @@ class Expressions:
         low, middle, high = map(self.number, (node.among.low, node.subject, node.among.high))
         if not (low and middle and high):
             return None
+        if _wraps(low, middle, high):
+            return p.AnyOf((_compare(">=", middle, low), _compare("<=", middle, high)))
         if not _can_rise([low, middle, high], ["<=", "<="]):
             help = "Put the lower end first. To wrap around, write `hour >= 22 or hour < 6`."
             self.report.add("empty-range", node.among.span, "no value lies in this range", help)
@@ -329,6 +362,12 @@ def _unary(operator: str, operand: p.Number | None) -> p.Number | None:
     if isinstance(operand, p.Constant):
         return p.Constant(p.OPERATIONS[operator](operand.value))
     return operand and p.Unary(operator, operand)
+
+
+def _wraps(low: p.Number, middle: p.Number, high: p.Number) -> bool:
+    is_cyclic = isinstance(middle, p.Input) and middle.feature.cyclic
+    ends = [float(end.value) for end in (low, high) if isinstance(end, p.Constant)]
+    return is_cyclic and len(ends) == 2 and ends[0] > ends[1]
 
 
 def _can_rise(operands: Sequence[p.Number], operators: Sequence[str]) -> bool:

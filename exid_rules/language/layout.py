@@ -9,6 +9,7 @@ from exid_rules.language.tokens import (
     CLOSER_OF,
     OPERATORS,
     STATEMENT_KEYWORDS,
+    WORDS,
     span_of,
     token_at,
 )
@@ -73,5 +74,5 @@ def _continues(before: Token, after: Sequence[Token], brackets: Sequence[str]) -
 def _starts_statement(tokens: Sequence[Token]) -> bool:
     first, second = tokens[0].type, tokens[-1].type
     if first in STATEMENT_KEYWORDS:
-        return second in {"NAME", "NUMBER", "TEXT"} or (first, second) == ("ENDS", "IF")
+        return second in {*WORDS, "NUMBER", "TEXT"} - {"_IS"} or (first, second) == ("ENDS", "IF")
     return first in {"IF", "OTHERWISE"}

@@ -58,11 +58,16 @@ _EXAMPLES = {
     "must": "must brake if speed > 120",
     "ends": "ends if speed == 0",
     "expect": "expect speed = 90, raining = true -> brake",
+    "outcome": 'outcome kwh from "Energy (kWh)"',
+    "reward": "reward = -kwh - max(0, 20 - next(zone))",
+    "episode": 'episode from "Unit"',
+    "group": 'group from "Patient"',
+    "time": 'time from "Timestamp" every 15 min',
     "prove": "prove speed > 100 -> brake or wait",
 }
 _BOUNDARIES = frozenset({"_NL", "BLOCK_OPEN", "BLOCK_CLOSE", "ELSE", "$END"})
 _DECLARING = frozenset(
-    {"state", "type", "observation", "actions", "action", "environment", "let", "param"}
+    {"state", "type", "observation", "actions", "action", "environment", "let", "param", "outcome"}
 )
 
 

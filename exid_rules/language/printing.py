@@ -82,6 +82,12 @@ def show_range(ends: Iterable[float]) -> str:
 
 
 def show_feature(feature: Feature, placed: bool = False) -> str:
+    traits = " cyclic" * feature.cyclic + " optional" * feature.optional
+    carry = f" carry {feature.carry:g} min" if feature.carry else ""
+    return _plain_feature(feature, placed) + traits + carry
+
+
+def _plain_feature(feature: Feature, placed: bool) -> str:
     """Its `state` line, with `at` if it is `placed`."""
     if feature.categories:
         values = f" in {{{show_labels(feature.categories)}}}"

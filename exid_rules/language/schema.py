@@ -36,6 +36,13 @@ class Feature:
     column: str
     range: tuple[float, float] | None = None
     categories: tuple[Label, ...] = ()
+    computed: bool = False
+    cyclic: bool = False
+    optional: bool = False
+    carry: float | None = None
+    """In minutes."""
+    absence_of: str | None = None
+    """For the flag that the compiler adds to an optional state: that state's name."""
 
     @property
     def lacks_range(self) -> bool:
@@ -68,6 +75,31 @@ class Schema:
     components: tuple[Component, ...] = ()
     environment: str | None = None
     discount: float | None = None
+    outcomes: tuple[Feature, ...] = ()
+    # Columns, and the time's step in minutes.
+    episode: str | None = None
+    group: str | None = None
+    time: str | None = None
+    every: float | None = None
+    formulas: str = ""
+    """The text of what a log's reader computes, so that a change to it is noticed."""
+
+    @cached_property
+    def absence_flags(self) -> dict[str, Feature]:
+        """By their states' names. They come after all other entries."""
+        return {feature.absence_of: feature for feature in self.features if feature.absence_of}
+
+    @cached_property
+    def recorded(self) -> tuple[Feature, ...]:
+        """The entries that a log has columns for, numbered afresh."""
+        kept = [feature for feature in self.entries if not (feature.computed or feature.absence_of)]
+        return tuple(replace(feature, index=index) for index, feature in enumerate(kept))
+
+    @property
+    def reads_records(self) -> bool:
+        return any(
+            (self.formulas, self.absence_flags, self.episode, self.group, self.time, self.outcomes)
+        )
 
     @cached_property
     def entries(self) -> tuple[Feature, ...]:
@@ -111,6 +143,7 @@ class Schema:
         return replace(
             cls(**record),
             features=tuple(map(feature, record["features"])),
+            outcomes=tuple(map(feature, record["outcomes"])),
             actions=labels(record["actions"]),
             components=tuple(
                 replace(Component(**item), range=tuple(item["range"]))

@@ -99,8 +99,24 @@ class Junction(Node):
     operands: tuple[Expression, ...]
 
 
+@dataclass(frozen=True)
+class Missing(Node):
+    subject: Expression
+    negated: bool
+
+
 Expression = (
-    Name | Number | Truth | Group | Call | Prefix | Arithmetic | Comparison | Membership | Junction
+    Name
+    | Number
+    | Truth
+    | Group
+    | Call
+    | Prefix
+    | Arithmetic
+    | Comparison
+    | Membership
+    | Junction
+    | Missing
 )
 
 
@@ -123,12 +139,47 @@ class Labels(Node):
 
 
 @dataclass(frozen=True)
+class Trait(Node):
+    """`cyclic`, `optional`, `carry 6 h` or `else 0`."""
+
+    word: str
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Outcome(Node):
+    name: Name
+    kind: Name | None
+    domain: Labels | None
+    column: Text | None
+
+
+@dataclass(frozen=True)
+class Reward(Node):
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Role(Node):
+    """`episode`, `group` or `time`, and its column."""
+
+    word: str
+    column: Text
+    every: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class State(Node):
     name: Name
     kind: Name | None
     domain: Interval | Labels | None
     column: Text | None
     position: Number | None
+    formula: Expression | None = None
+    traits: tuple[Trait, ...] = ()
+
+    def trait(self, word: str) -> Trait | None:
+        return next((trait for trait in self.traits if trait.word == word), None)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,18 @@ from exid_rules.language.source import Span
 STATEMENT_KEYWORDS = frozenset(
     {"STATE", "TYPE", "OBSERVATION", "ACTIONS", "ACTION", "ENVIRONMENT", "DISCOUNT", "LET"}
     | {"PARAM", "NEVER", "MUST", "ENDS", "EXPECT", "PROVE"}
+    | {"OUTCOME", "REWARD", "EPISODE", "GROUP", "TIME"}
 )
-CONTEXTUAL = STATEMENT_KEYWORDS | {"_FROM", "_AT"}
+CONTEXTUAL = STATEMENT_KEYWORDS | {
+    "_FROM",
+    "_AT",
+    "_EVERY",
+    "CYCLIC",
+    "OPTIONAL",
+    "CARRY",
+    "_IS",
+    "MISSING",
+}
 RESERVED = frozenset(
     {"IF", "ELSE", "OTHERWISE", "_AND", "_OR", "NOT", "_IN", "TRUE", "FALSE"}
     | {"COVERED", "UNCOVERED"}

@@ -16,6 +16,7 @@ from exid_rules.states import spellings_of
 
 _STATE_REMEDY = 'If it has another name, add `from "that name"` to its `state` line.'
 _ACTION_REMEDY = "Name the action's column with `--action`."
+_EVENT_KINDS = ("code", "event", "event_type", "variable", "parameter", "item", "itemid", "tag")
 # Names that others use for the optional columns. To read them would be a guess, so we only warn.
 _LOOKALIKES = {
     "terminated": ("done", "dones", "terminal", "terminals", "is_terminal"),
@@ -71,6 +72,15 @@ def read_outline(path: Path, options: LogOptions) -> Outline:
     given = [name for name in (options.reward, options.cost, options.episode, options.step) if name]
     roles = [action, *given, "action", "episode", *(name for _, name in SINGLE_COLUMNS.values())]
     table = read_table(path, roles)
+    if (
+        table.find(action) is None
+        and table.find("value") is not None
+        and table.find(*_EVENT_KINDS) is not None
+    ):
+        raise ExidError(
+            f"{path}: this looks like a log of events, with one row for each reading. A log needs "
+            'one row for each decision: docs/records.md, under "Logs of events", has a recipe'
+        )
     place, *_ = table.require([([action], _ACTION_REMEDY), *(([name], "") for name in given)])
     if not len(table.cells):
         raise ExidError(f"{path}: the log has no rows")
@@ -80,7 +90,14 @@ def read_outline(path: Path, options: LogOptions) -> Outline:
     places = table.require([([name], "") for name in names])
     *candidates, taken = describe_columns(table, [*places, place], options.decimal)
     notes = _unread_lookalikes(table, used, options)
-    return Outline(candidates, [taken], len(table.cells), is_vector=False, notes=tuple(notes))
+    return Outline(
+        candidates,
+        [taken],
+        len(table.cells),
+        is_vector=False,
+        notes=tuple(notes),
+        has_reward=table.find(options.cost or options.reward or "reward") is not None,
+    )
 
 
 def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:

@@ -22,6 +22,11 @@ def joined(logs: Sequence[Log]) -> Log:
             arrays[name] = None if any(part is None for part in parts) else np.concatenate(parts)
     counts = [0, *(int(log.episodes.max()) + 1 for log in logs[:-1])]
     arrays["episodes"] += np.cumsum(counts).repeat([len(log) for log in logs])
+    if arrays.get("groups") is not None:
+        counts = [0, *(int(log.units.max()) + 1 for log in logs[:-1])]
+        arrays["groups"] = np.concatenate(
+            [log.units + at for log, at in zip(logs, np.cumsum(counts), strict=True)]
+        )
     rows = np.concatenate([log.origin.rows for log in logs])
     return replace(
         logs[0],

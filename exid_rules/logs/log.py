@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from zoneinfo import available_timezones
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +27,18 @@ class LogOptions:
     drop_missing: bool = False
     decimal: str | None = None
     step: str | None = None
+    dates: str | None = None
+    timezone: str | None = None
 
     def __post_init__(self) -> None:
         if self.reward and self.cost:
             raise ExidError("give a reward column or a cost column, not both")
         if self.last_row not in {"cut-off", "terminal"}:
             raise ExidError(f"the last row is `cut-off` or `terminal`, not {self.last_row!r}")
+        if self.dates not in {None, "day-first", "month-first"}:
+            raise ExidError(f"dates are `day-first` or `month-first`, not {self.dates!r}")
+        if self.timezone and self.timezone not in available_timezones():
+            raise ExidError(f"there is no time zone {self.timezone!r}. One is `Europe/London`")
         if self.decimal not in {None, ".", ","}:
             raise ExidError(f"the decimal mark is `.` or `,`, not {self.decimal!r}")
 
@@ -64,6 +71,7 @@ class Rows:
     episodes: Doubles | None = None
     steps: Doubles | None = None
     propensities: Doubles | None = None
+    groups: Doubles | None = None
     # What the file calls each of the fields above, for messages.
     names: Mapping[str, str] = field(default_factory=dict)
     skipped: Mapping[str, int] = field(default_factory=dict)
@@ -102,6 +110,7 @@ class Outline:
     is_vector: bool
     """Whether the candidates are the entries of one array, so that none can be left out."""
     notes: tuple[str, ...] = ()
+    has_reward: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,6 +136,14 @@ class Log:
     warnings: tuple[str, ...]
     options: LogOptions
     sha256: str
+    groups: Ints | None = None
+
+    @property
+    def units(self) -> Ints:
+        """What stays together in a split or a resample: groups, or else episodes."""
+        return (
+            self.episodes if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+        )
 
     def __len__(self) -> int:
         return len(self.rewards)

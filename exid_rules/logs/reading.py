@@ -4,14 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Literal, Protocol, cast
+from typing import TYPE_CHECKING, Literal, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError, StateError, counted, listing
-from exid_rules.evaluator import Floats
+from exid_rules.evaluator import Floats, Ints
 from exid_rules.files import PathLike, naming
+from exid_rules.language.program import Program
 from exid_rules.language.schema import Schema
 from exid_rules.logs.linking import link
 from exid_rules.logs.log import Decisions, Doubles, Log, LogOptions, Origin, Outline, Rows
@@ -19,6 +20,10 @@ from exid_rules.logs.validation import incomplete_rows
 from exid_rules.ruleset import RuleSet
 from exid_rules.states import as_states
 
+if TYPE_CHECKING:
+    from exid_rules.logs.records import Record
+
+_FEW_EPISODES, _BLOCKS, _SHORTEST_BLOCK = 20, 50, 20
 # Modules by file ending, imported when used. Anything else is taken for a delimited table.
 FORMATS = {".npz": "exid_rules.logs.npz"}
 
@@ -42,11 +47,30 @@ def _format_of(path: Path) -> LogFormat:
     )
 
 
+def _record(path: PathLike, program: Program, options: LogOptions, *wanted: str) -> "Record":
+    from exid_rules.logs.records import Record
+
+    return Record(Path(path), program, options, wanted)
+
+
+def _in_blocks(episodes: Ints) -> Ints:
+    """A series that never ends has too few episodes to split or resample, so blocks stand in."""
+    times = np.arange(len(episodes)) - episodes.searchsorted(episodes)
+    return np.cumsum(times % max(_SHORTEST_BLOCK, len(episodes) // _BLOCKS) == 0) - 1
+
+
 def read_states(
-    path: PathLike, schema: Schema, decimal: str | None = None, keep: Sequence[str] = ()
+    path: PathLike, program: Program, options: LogOptions, keep: Sequence[str] = ()
 ) -> tuple[Origin, Floats, dict[str, list[str]]]:
     """A file's states in its own order, with the text of the columns to `keep`."""
-    origin, values, kept = _format_of(Path(path)).read_states(Path(path), schema, decimal, keep)
+    if (schema := program.schema).reads_records:
+        table = (record := _record(path, program, options)).table
+        columns = map(table.column, table.require([([name], "") for name in keep]))
+        origin, values, kept = table.origin, record.states(), {c.name: c.to_list() for c in columns}
+    else:
+        origin, values, kept = _format_of(Path(path)).read_states(
+            Path(path), schema, options.decimal, keep
+        )
     try:
         return origin, as_states(schema, values), kept
     except StateError as error:
@@ -57,8 +81,11 @@ def read_outline(path: Path, options: LogOptions) -> Outline:
     return _format_of(path).read_outline(path, options)
 
 
-def read_decisions(path: Path, schema: Schema, options: LogOptions) -> Decisions:
-    rows = _format_of(path).read_decisions(path, schema, options)
+def read_decisions(path: Path, program: Program, options: LogOptions) -> Decisions:
+    if (schema := program.schema).reads_records:
+        rows = _record(path, program, options, "actions").rows()
+    else:
+        rows = _format_of(path).read_decisions(path, schema, options)
     kept = ~incomplete_rows(rows, schema, options)
     if not kept.any():
         raise ExidError(f"{path}: the log has no {'whole ' * bool(len(kept))}rows")
@@ -89,13 +116,22 @@ def read_log(
     last_row: Literal["cut-off", "terminal"] = "cut-off",
     drop_missing: bool = False,
     decimal: str | None = None,
+    dates: str | None = None,
+    timezone: str | None = None,
 ) -> Log:
     """Read a table or an `.npz` archive by the declarations of `rules`. See docs/logs.md."""
-    options = LogOptions(action, reward, cost, episode, last_row, drop_missing, decimal, step)
+    options = LogOptions(
+        action, reward, cost, episode, last_row, drop_missing, decimal, step, dates, timezone
+    )
     if not isinstance(rules, RuleSet):
         raise TypeError("`rules` is what `exid_rules.load` returns")
     schema = rules.schema
-    rows = _format_of(Path(path)).read_rows(Path(path), schema, options)
+    if schema.reads_records:
+        rows = (record := _record(path, rules.program, options, "actions", "rewards")).rows()
+        trusts_row_order = not record.is_sorted
+    else:
+        rows = _format_of(Path(path)).read_rows(Path(path), schema, options)
+        trusts_row_order = rows.steps is None and rows.next_states is None
     if not len(rows.rewards):
         raise ExidError(f"{path}: the log has no rows")
     links = link(rows, schema, options)
@@ -107,6 +143,7 @@ def read_log(
             "episode; if each row is a whole episode, use `--last-row terminal`"
         )
     actions = rows.actions[links.rows]
+    is_series = schema.time and not links.terminated.any() and links.episodes[-1] < _FEW_EPISODES
     with naming(path), open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return Log(
@@ -117,16 +154,17 @@ def read_log(
         rewards=(rows.rewards[links.rows] * (-1 if cost else 1)).astype(np.float32),
         next_states=links.next_states.astype(np.float32),
         terminated=links.terminated,
-        episodes=links.episodes,
+        episodes=_in_blocks(links.episodes) if is_series else links.episodes,
         propensities=None
         if rows.propensities is None
         else rows.propensities[links.rows].astype(np.float32),
-        trusts_row_order=rows.steps is None and rows.next_states is None,
+        trusts_row_order=trusts_row_order,
         rows_read=len(rows.rewards) + sum(rows.skipped.values()),
         left_out=left_out,
         warnings=(*rows.warnings, *_warnings(rows, schema, actions)),
         options=options,
         sha256=digest,
+        groups=None if rows.groups is None else rows.groups[links.rows].astype(int),
     )
 
 

@@ -42,6 +42,8 @@ def check_log_destination(path: Path, schema: Schema, overwrite: bool) -> None:
     """Refuse a destination before any time is spent on what would go there."""
     if path.suffix.lower() not in {".csv", ".npz"}:
         raise ExidError(f"{path}: a log is written to a file that ends in .csv or .npz")
+    if schema.reads_records:
+        raise ExidError(f"{path}: a log cannot be written for rules with lines for real records")
     if not path.absolute().parent.is_dir():
         raise ExidError(f"{path}: there is no folder {path.parent}")
     if path.exists() and not overwrite:

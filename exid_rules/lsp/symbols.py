@@ -43,8 +43,9 @@ class Symbols:
     def _collect(self, file: s.File, schema: Schema) -> None:
         states = {node.name.text: node for node in file.of_kind(s.State)}
         types = {node.name.text: node.labels for node in file.of_kind(s.Type)}
-        for feature in schema.features:
+        for feature in (each for each in schema.features if not each.absence_of):
             node, text = states.get(feature.name), show_feature(feature, schema.is_partly_named)
+            text = self.source.excerpt(node.span, 300) if node and node.formula else text
             self.all.append(Symbol(feature.name, "state", text, node.name.span if node else None))
             spans = _spans(node and (node.domain or types.get(node.kind.text if node.kind else "")))
             for label in feature.categories:
@@ -57,9 +58,14 @@ class Symbols:
         self.all += [
             Symbol(name, "action", text, spans.get(name)) for name, text in actions.items()
         ]
-        kinds: dict[type, Kind] = {s.Let: "let", s.Param: "param", s.Type: "type"}
+        kinds: dict[type, Kind] = {
+            s.Let: "let",
+            s.Param: "param",
+            s.Type: "type",
+            s.Outcome: "state",
+        }
         for each in file.statements:
-            if isinstance(each, s.Let | s.Param | s.Type):
+            if isinstance(each, s.Let | s.Param | s.Type | s.Outcome):
                 text = self.source.excerpt(each.span, 300)
                 self.all.append(Symbol(each.name.text, kinds[type(each)], text, each.name.span))
 

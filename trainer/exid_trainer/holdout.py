@@ -14,8 +14,8 @@ from exid_rules.policy.folder import Run
 from exid_rules.policy.policy import Policy
 
 SEEN_WARNING = (
-    "the policy was trained on this log, which flatters it. Train with `--holdout 0.3`, or give "
-    "another log"
+    "the policy was trained on this log, which flatters it. Give another log or, with several "
+    "episodes, train with `--holdout 0.3`"
 )
 
 
@@ -23,14 +23,16 @@ def held_out(log: Log, share: float, rng: np.random.Generator) -> Mask:
     """The rows of about this share of the episodes, with at least one episode on each side."""
     if not share:
         return np.zeros(len(log), bool)
-    if (count := int(log.episodes.max()) + 1) < 2:
-        raise ExidError(f"{log.origin.name}: `--holdout` needs at least two episodes")
-    return (rng.permutation(count) < np.clip(round(share * count), 1, count - 1))[log.episodes]
+    if (count := int(log.units.max()) + 1) < 2:
+        raise ExidError(
+            f"{log.origin.name}: `--holdout` needs at least two episodes, or two groups"
+        )
+    return (rng.permutation(count) < np.clip(round(share * count), 1, count - 1))[log.units]
 
 
 def sampled(log: Log, most: int, rng: np.random.Generator) -> Log:
     """Episodes at random, up to `most` rows. The last may be cut off."""
-    ranks = rng.permutation(int(log.episodes.max()) + 1)[log.episodes]
+    ranks = rng.permutation(int(log.units.max()) + 1)[log.units]
     return log.take(np.sort(ranks.argsort(kind="stable")[:most]), "not drawn")
 
 

@@ -13,6 +13,8 @@ from exid_rules.language.schema import Schema
 from exid_rules.logs.log import Log
 from exid_rules.ruleset import RuleSet
 
+_FEWEST_ALIKE = 10
+
 
 def layout_of(schema: Schema) -> object:
     """What a log must share with the rules: all but the ranges."""
@@ -20,6 +22,7 @@ def layout_of(schema: Schema) -> object:
         [replace(feature, range=None) for feature in schema.entries],
         schema.actions,
         schema.components,
+        schema.formulas,
     )
 
 
@@ -58,6 +61,13 @@ class Record:
         if (faulty := (fault_line > 0) & ~self.log.terminated).any():
             raise self.rules.division_error(int(faulty.argmax()), int(fault_line[faulty][0]))
         return ended & ~self.log.terminated
+
+    @cached_property
+    def ends_by_the_clock(self) -> bool:
+        """Whether all episodes terminate after as many steps, as under a time limit."""
+        lengths = np.bincount(self.log.episodes)[self.log.episodes[self.log.terminated]]
+        is_alike = len(lengths) >= _FEWEST_ALIKE and lengths.min() == lengths.max() > 1
+        return bool(is_alike and not self.rules.program.endings)
 
     @cached_property
     def breaks_limit(self) -> Mask:

@@ -112,7 +112,9 @@ class Settings:
     )
     model_hidden: int = _setting(64, "The width of their layers.", _WIDTH)
     model_latent: int = _setting(8, "The size of their latent for chance.", (0, 256))
-    model_steps: int | None = _setting(None, "Steps of fitting them.  [default: steps / 5]", _COUNT)
+    model_steps: int | None = _setting(
+        None, "Steps of fitting them.  [default: steps / 5, or 300]", _COUNT
+    )
     pessimism: float = _setting(1.0, "How fast doubt in the model turns to the worst.", _ANY)
     improver: str = _setting(
         "search",
@@ -189,7 +191,7 @@ def resolve_settings(
         settings,
         warm_start=settings.steps // 6 if settings.warm_start is None else settings.warm_start,
         synthetic_batch_size=settings.synthetic_batch_size or max(1, settings.batch_size // 2),
-        model_steps=settings.model_steps or max(1, settings.steps // 5),
+        model_steps=settings.model_steps or max(300, settings.steps // 5),
         search_rounds=settings.search_rounds or max(1, settings.steps // 800),
         ppo_rounds=settings.ppo_rounds or max(1, settings.steps // 200),
         check_every=settings.check_every or max(1, settings.steps // 50),

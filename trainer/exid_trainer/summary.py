@@ -42,7 +42,12 @@ def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
 
 def _warnings(problem: Problem) -> list[str]:
     warnings, log = [], problem.log
-    if not problem.decision.covered.any():
+    if problem.ends_by_the_clock:
+        warnings.append(
+            "every episode terminates after the same number of steps. If that is a time limit "
+            "which no state shows, call the column `truncated`"
+        )
+    if problem.rules.program.rules and not problem.decision.covered.any():
         is_numeric = problem.rules.schema.components
         effect = "the rules speak only beyond it" if is_numeric else "ExID is plain CQL here"
         warnings.append(

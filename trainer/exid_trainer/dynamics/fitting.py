@@ -50,7 +50,7 @@ class Model:
 
 def _blocks(problem: Problem) -> Ints:
     """Episodes, or pieces of them where there are too few to hold some out."""
-    episodes = problem.log.episodes
+    episodes = problem.log.units
     if episodes.max() + 1 >= 1 / _HELD_OUT:
         return episodes
     return np.arange(len(episodes)) // max(1, min(_BLOCK, len(episodes) // 10))
@@ -100,7 +100,14 @@ def fit_model(problem: Problem) -> Model:
     with without_subnormals():
         _train(ensemble, examples, weights.cumsum(axis=1), problem)
     return Model(
-        layout, ensemble, linear, typical, rewards, last, bool(unexplained.any()), held_out
+        layout,
+        ensemble,
+        linear,
+        typical,
+        rewards,
+        last,
+        bool(unexplained.any()) and not problem.ends_by_the_clock,
+        held_out,
     )
 
 

@@ -72,7 +72,8 @@ class World:
         # A slow drift costs little under the discount, yet nobody wants it.
         self.gamma = self.settings.gamma ** (1 / _FARTHER)
         self.horizon = min(_MOST_STEPS, round(_FARTHER / (1 - self.settings.gamma)))
-        if not (problem.terminated.any() or self.rules.program.endings):
+        self.can_end = self.model.learns_endings or bool(self.rules.program.endings)
+        if not self.can_end:
             # Where only the clock ends an episode, the log knows nothing of a later time.
             longest = int(np.bincount(problem.log.episodes).max())
             self.horizon = min(self.horizon, max(longest, _FEWEST_STEPS))
@@ -84,7 +85,7 @@ class World:
     def _worst(self) -> tuple[float, float]:
         """A poor episode's reward for each step, and the lowest for an ending."""
         log, ended = self.problem.log, self.problem.terminated
-        if not (ended.any() or self.rules.program.endings):
+        if not self.can_end:
             # With no ending to escape by, a poor step can repeat for ever.
             return float(np.quantile(log.rewards, _POOR)), np.inf
         steps = np.bincount(log.episodes, ~ended)

@@ -55,7 +55,7 @@ def estimate_on(policy: Policy, log: Log, gamma: float, seed: int, warnings: lis
         support, add_up = estimators.support, is_named and estimators.weighting.weights_add_up
     source = "log" if estimators.has_logged_propensities else "model"
     return Estimate(
-        **judge(results, support, add_up, len(evidence.starts), evidence.possible_returns),
+        **judge(results, support, add_up, int(log.units.max()) + 1, evidence.possible_returns),
         support=support.share,
         gamma=gamma,
         episodes=len(evidence.starts),

@@ -71,8 +71,8 @@ class Evidence:
         self.inputs: Floats = fit_scaling(record.rules.schema, log.states)(self.points)
         if not self.inputs.shape[1]:
             self.inputs = np.zeros((len(self.points), 1), np.float32)
-        # What is resampled: episodes, pooled at random where there are very many.
-        self.units: Ints = self.rng.permutation(len(self.starts))[log.episodes] % _MOST_UNITS
+        # What is resampled: groups or episodes, pooled at random where there are very many.
+        self.units: Ints = self.rng.permutation(int(log.units.max()) + 1)[log.units] % _MOST_UNITS
         self.unit_count = int(self.units.max()) + 1
 
     @cached_property

@@ -102,7 +102,7 @@ class Auto(Learner):
         rules, chance, logged = map(judgement.value, ("rules", "random", "bc"))
         is_no_help = rules - chance < _LEAST_HELP * (logged - chance)
         if (
-            self.problem.decision.covered.any()
+            self.problem.decision.covered.mean() > 0.5
             and is_no_help
             and judgement.clearly_beats("bc", "rules")
         ):

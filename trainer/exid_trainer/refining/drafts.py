@@ -23,9 +23,9 @@ class NewRule(NamedTuple):
 
 
 def movable_params(file: syntax.File) -> list[syntax.Param]:
-    """Those with a range, on which no limit and no ending depends."""
+    """Those with a range, on which no limit, ending, reward or computed state depends."""
     lets = {let.name.text: let.value for let in file.of_kind(syntax.Let)}
-    binding = syntax.Ban, syntax.Bound, syntax.Ends
+    binding = syntax.Ban, syntax.Bound, syntax.Ends, syntax.Reward, syntax.State
     pending, fixed = [node for node in file.statements if isinstance(node, binding)], set[str]()
     names = {name.text for name in syntax.names_in(*pending)}
     while names := names - fixed:

@@ -74,6 +74,8 @@ def refine(
         notes.append(
             "the log is too thin to judge changes by their return: they only describe ExID's policy"
         )
+    if any(rule.overrules for rule in draft.added):
+        notes.append("`exid-rules check` shows whether the new rules hide any of yours")
     if made and rules.program.properties:
         notes.append("`exid-rules test` shows whether the `prove` lines still hold")
     name, old = rules.program.source.name, rules.program.source.text

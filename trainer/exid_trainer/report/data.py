@@ -56,7 +56,9 @@ def survey_data(
 
 
 def _supports(found: Explanation) -> dict[str, float]:
-    return {kind: float((found.support == kind).mean()) for kind in _SUPPORTS}
+    """Far from the log, a decision that overrules its rule rests on nothing either."""
+    rests_on = np.where((found.support == "rules") & found.overrules, "neither", found.support)
+    return {kind: float((rests_on == kind).mean()) for kind in _SUPPORTS}
 
 
 def _counts(feature: Feature, values: Floats) -> dict[str, Any]:
