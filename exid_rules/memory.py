@@ -68,8 +68,8 @@ class Memory:
         row[" steps"] = last[" steps"] + 1 if last else 0
         rows = [last | self._decided(last_action), row] if last else [row]
         columns = {name: np.array([each[name] for each in rows], float) for name in row}
-        clocks = (columns[name] for name in (" steps", " minutes", " wall"))
-        history = History(columns, columns[" steps"] == 0, *clocks, self._before)
+        steps, minutes, wall = (columns[name] for name in (" steps", " minutes", " wall"))
+        history = History(columns, steps == 0, steps, minutes, wall, self._before)
         formulas = Formulas(self._program.syntax, schema, history)
         try:
             state = as_states(schema, states_of(formulas)[-1:])

@@ -164,7 +164,7 @@ def _from_columns(schema: Schema, table: Any) -> NDArray[np.float64]:
     keys: dict[str, list[Any]] = {}
     for key in table.columns if hasattr(table, "columns") else table:
         keys.setdefault(fold(str(key)), []).append(key)
-    columns = []
+    columns: list[NDArray[np.float64]] = []
     for feature in schema.entries:
         spellings = map(fold, [*spellings_of(feature, schema), feature.name])
         found = next((keys[spelling] for spelling in spellings if spelling in keys), [])

@@ -122,9 +122,8 @@ class Record:
         self.outages = int((same & is_outage(schema, gaps)).sum())
         self.begins: Mask = np.r_[True, broken]
         ordered = {name: values[self.order] for name, values in self.columns.items()}
-        history = History(
-            ordered, self.begins, np.arange(count, dtype=float), *(t[self.order] for t in times)
-        )
+        minutes, wall = (each[self.order] for each in times)
+        history = History(ordered, self.begins, np.arange(count, dtype=float), minutes, wall)
         self.formulas = Formulas(self.program.syntax, schema, history)
 
     def _refuse_crowding(self, same: Mask, gaps: Doubles) -> None:
@@ -165,12 +164,10 @@ class Record:
                 float
             )
             # A stretch's last row makes no transition unless it is an ending, so needs no reward.
-            unused = self._in_file_order(np.r_[self.begins[1:], True]) & (
-                self.options.last_row != "terminal"
-            )
-            rewards[
-                unused & np.isnan(rewards) & (True if terminated is None else terminated != 1)
-            ] = 0
+            if self.options.last_row != "terminal":
+                is_last = self._in_file_order(np.r_[self.begins[1:], True]) == 1
+                goes_on = True if terminated is None else terminated != 1
+                rewards[is_last & goes_on & np.isnan(rewards)] = 0
         return Rows(
             self.table.origin,
             states=self.states(),

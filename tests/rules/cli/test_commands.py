@@ -105,10 +105,12 @@ def test_numeric_rules_compile_and_act(cli, write):
         'state heat in [0, 40] from "Heat (C)"\naction kwh in [0, 9]\notherwise -> kwh = heat / 10',
     )
     cli("compile", "dose.rules", "-o", "out")
-    assert cli("act", "out", "log.csv").stdout.splitlines()[:3:2] == [
+    assert cli("act", "dose.rules", "log.csv").stdout.splitlines()[:3:2] == [
         "kwh,rule_line,support,why",
         "0.1,3,rules,follows line 3",
     ]
+    taught = json.loads(cli("act", "out", "log.csv", "--json").stdout)[1]["kwh"]
+    assert taught == pytest.approx(0.1, abs=0.02)
     refusal = cli(
         "train",
         "dose.rules",
