@@ -1,18 +1,23 @@
 """Compile an expert's rules, read logs and run policies. Nothing here needs torch.
 
-The names in `__all__` are the public interface; docs/python.md describes them.
+The names in `__all__` are the public interface; docs/python.md describes them. Each is imported
+when it is first used, so that the command line starts quickly.
 """
 
-from exid_rules.errors import ExidError
-from exid_rules.evaluator import Decision
-from exid_rules.language.diagnostics import Diagnostic, RulesError
-from exid_rules.logs.log import Log
-from exid_rules.logs.reading import read_log
-from exid_rules.memory import Memory
-from exid_rules.policy.explanation import Explanation
-from exid_rules.policy.folder import Run, load_policy
-from exid_rules.policy.policy import Policy
-from exid_rules.ruleset import RuleSet, load, parse
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from exid_rules.errors import ExidError
+    from exid_rules.evaluator import Decision
+    from exid_rules.language.diagnostics import Diagnostic, RulesError
+    from exid_rules.logs.log import Log
+    from exid_rules.logs.reading import read_log
+    from exid_rules.memory import Memory
+    from exid_rules.policy.explanation import Explanation
+    from exid_rules.policy.folder import Run, load_policy
+    from exid_rules.policy.policy import Policy
+    from exid_rules.ruleset import RuleSet, load, parse
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,3 +36,29 @@ __all__ = [
     "parse",
     "read_log",
 ]
+_HOMES = {
+    "ExidError": "errors",
+    "Decision": "evaluator",
+    "Diagnostic": "language.diagnostics",
+    "RulesError": "language.diagnostics",
+    "Log": "logs.log",
+    "read_log": "logs.reading",
+    "Memory": "memory",
+    "Explanation": "policy.explanation",
+    "Run": "policy.folder",
+    "load_policy": "policy.folder",
+    "Policy": "policy.policy",
+    "RuleSet": "ruleset",
+    "load": "ruleset",
+    "parse": "ruleset",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -20,6 +20,15 @@ class StateError(ExidError):
         return f"row {self.row}: {self.cause}"
 
 
+def missing_extra(what: str, extra: str) -> ExidError:
+    return ExidError(f"{what} needs an extra: pip install 'exid-rules[{extra}]'")
+
+
+def first_line(error: BaseException) -> str:
+    """Of what a library says."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+
+
 def closest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is most likely a slip for."""
     by_folded = {name.casefold(): name for name in known}

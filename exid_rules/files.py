@@ -5,11 +5,13 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from exid_rules.errors import ExidError
 
 PathLike = str | os.PathLike[str]
+_PIECE = 1 << 20
 
 
 @contextmanager
@@ -21,14 +23,22 @@ def naming(path: PathLike) -> Iterator[None]:
         raise ExidError(f"{path}: {error.strerror or error}") from error
 
 
-def read_text(path: PathLike, most_bytes: int | None = None) -> str:
+def read_text(path: PathLike, most_bytes: int) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file."""
+    return decoded(path, read_bytes(path, most_bytes))
+
+
+def read_bytes(path: PathLike, most: int) -> bytes:
+    with naming(path), open(path, "rb") as file:
+        data = b"".join(islice(iter(lambda: file.read(_PIECE), b""), most // _PIECE + 1))
+    if len(data) > most:
+        raise ExidError(f"{path}: the file is larger than the limit of {most:,} bytes")
+    return data
+
+
+def decoded(path: PathLike, data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
-    with naming(path), open(path, "rb") as file:
-        data = file.read(-1 if most_bytes is None else most_bytes + 1)
-    if most_bytes is not None and len(data) > most_bytes:
-        raise ExidError(f"{path}: the file is larger than the limit of {most_bytes:,} bytes")
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise ExidError(f"{path}: this is not a text file. Save it as plain text, in UTF-8")

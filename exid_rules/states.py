@@ -23,7 +23,7 @@ MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>
 def as_states(schema: Schema, states: Any) -> Floats:
     """An (n, features) float32 array in which every value is one that its feature can have."""
     if hasattr(states, "keys") or hasattr(states, "columns"):
-        values = _from_columns(schema, states)
+        values = from_columns(schema, states)
     else:
         values = _from_array(schema, states)
     if schema.absence_flags:
@@ -55,7 +55,7 @@ def check_values(
             continue
         column = values[:, feature.index]
         bad = _impossible(feature, column) | ~finite[:, feature.index]
-        if allow_missing:
+        if allow_missing and bad.any():
             bad &= ~np.isnan(column)
         if bad.any():
             row = int(bad.argmax())
@@ -67,7 +67,8 @@ def check_values(
 def _impossible(feature: Feature, column: NDArray[Any]) -> Mask:
     bad: Mask = np.zeros(len(column), bool)
     if feature.categories:
-        bad = ~(column[:, None] == [label.code for label in feature.categories]).any(axis=1)
+        codes = [label.code for label in feature.categories]
+        bad = ~np.equal.outer(codes, column).any(axis=0)
     elif feature.kind == "flag":
         bad = (column != 0) & (column != 1)
     elif feature.kind == "integer":
@@ -85,7 +86,7 @@ def complaint(feature: Feature, value: float | str) -> str:
         spellings = [label.text for label in feature.categories]
         meant = closest(value, spellings) if isinstance(value, str) else None
         coded = (f"{label.text} ({label.code})" for label in feature.categories)
-        as_text = isinstance(value, str) and _has_numbers_as_labels(feature)
+        as_text = isinstance(value, str) and has_numbers_as_labels(feature)
         choices = listing(spellings if as_text else coded, "or")
         advice = f"Did you mean {meant!r}?" if meant else f"It can be {choices}"
         return f"{name} is {shown}, which is not declared. {advice}"
@@ -119,10 +120,10 @@ def read_word(feature: Feature, text: str) -> float | None:
     if word in MISSING_WORDS:
         return np.nan
     # Where labels are themselves numbers, another number is more likely a slip than a code.
-    return None if _has_numbers_as_labels(feature) else _as_float(word)
+    return None if has_numbers_as_labels(feature) else _as_float(word)
 
 
-def _has_numbers_as_labels(feature: Feature) -> bool:
+def has_numbers_as_labels(feature: Feature) -> bool:
     return any(_as_float(label.text) not in {None, label.code} for label in feature.categories)
 
 
@@ -160,7 +161,7 @@ def _from_array(schema: Schema, states: Any) -> NDArray[Any]:
     return values
 
 
-def _from_columns(schema: Schema, table: Any) -> NDArray[np.float64]:
+def from_columns(schema: Schema, table: Any) -> NDArray[np.float64]:
     keys: dict[str, list[Any]] = {}
     for key in table.columns if hasattr(table, "columns") else table:
         keys.setdefault(fold(str(key)), []).append(key)

@@ -9,13 +9,28 @@ from typing import Any
 import click
 
 from exid_rules import __version__
-from exid_rules.cli.output import print_failure
-from exid_rules.errors import ExidError
+from exid_rules.errors import ExidError, first_line
 
-COMMANDS = (
-    *("demo", "init", "check", "test", "coverage", "diff", "fmt", "lsp"),
-    *("compile", "train", "act", "evaluate", "report", "refine", "collect", "bench"),
-)
+# The summaries stand here so that `--help` imports no command.
+COMMANDS = {
+    "demo": "Run the whole job on a built-in, simulated example.",
+    "init": "Print a starter rule file, from a log or a simulator.",
+    "check": "Find mistakes, dead rules, overlaps and gaps.",
+    "test": "Run the `expect` and `prove` lines.",
+    "coverage": "Show what each rule decides, and what nothing does.",
+    "diff": "Prove two rule files equivalent, or show a difference.",
+    "fmt": "Lay rule files out.",
+    "lsp": "Serve an editor.",
+    "compile": "Check the rules, and distil them into a teacher.",
+    "train": "Learn a policy from rules and a log.",
+    "act": "Print the action for each state, and why.",
+    "evaluate": "Estimate a policy from a log, or try it in a simulator.",
+    "report": "Write one HTML page on a run.",
+    "refine": "Propose better rules, with the evidence.",
+    "export": "Write a policy as an ONNX graph.",
+    "collect": "Make a simulated log, or cut a log down.",
+    "bench": "Train and score a grid of logs, methods and seeds.",
+}
 
 
 class _Commands(click.Group):
@@ -28,6 +43,10 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
     def invoke(self, ctx: click.Context) -> Any:
         # Syntax trees and formulas are many small objects, and no cycles: collecting is waste.
         gc.set_threshold(100_000)
@@ -35,10 +54,21 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         try:
-            return super().invoke(ctx)
+            super().invoke(ctx)
+            return sys.stdout.flush()
+        except BrokenPipeError:
+            raise
         except ExidError as error:
-            print_failure(error, as_json=ctx.meta.get("json", False))
-            sys.exit(1)
+            failure = error
+        except MemoryError:
+            failure = ExidError("there is not enough memory. Try a smaller log")
+        except OSError as error:
+            # Such as a full disk behind standard output, whose unwritten rest must then be dropped.
+            failure, sys.stdout = ExidError(first_line(error)), io.StringIO()
+        from exid_rules.cli.output import print_failure
+
+        print_failure(failure, as_json=ctx.meta.get("json", False))
+        sys.exit(1)
 
 
 @click.group(

@@ -76,12 +76,13 @@ seed = click.option(
 overwrite = click.option(
     "--overwrite", "--force", is_flag=True, help="Replace a run that is already in the folder."
 )
-decimal = click.option(
-    "--decimal",
-    type=click.Choice([".", ","]),
-    help="The decimal mark, if the table cannot show it.",
-)
-times = _together(
+spellings = _together(
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, if the table cannot show it.",
+    ),
+    click.option("--sheet", metavar="NAME", help="Of a workbook, if several could be meant."),
     click.option(
         "--dates",
         type=click.Choice(["day-first", "month-first"]),
@@ -93,8 +94,7 @@ state_columns = _together(
     click.option(
         "--action", metavar="COLUMN", help="The action's column, if a state remembers it."
     ),
-    decimal,
-    times,
+    spellings,
 )
 known_environment = click.option(
     "--env",
@@ -126,8 +126,7 @@ log_columns = _together(
         help="What it means when an episode stops with no flag.",
     ),
     click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
-    decimal,
-    times,
+    spellings,
 )
 
 
@@ -145,6 +144,7 @@ def remembered(policy: object, columns: dict[str, Any]) -> dict[str, Any]:
     replaced = {
         "decimal",
         "dates",
+        "sheet",
         *(("reward", "cost") if given.keys() & {"reward", "cost"} else ()),
     }
     return {name: stored[name] for name in columns.keys() & stored.keys() - replaced} | given

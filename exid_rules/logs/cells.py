@@ -8,8 +8,8 @@ import polars as pl
 from exid_rules.errors import ExidError
 from exid_rules.language.schema import Feature, fold
 from exid_rules.logs.log import Column, Doubles
-from exid_rules.logs.table import Table
-from exid_rules.states import MISSING_WORDS, complaint, read_word
+from exid_rules.logs.table import Table, as_text
+from exid_rules.states import MISSING_WORDS, complaint, has_numbers_as_labels, read_word
 
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -20,36 +20,43 @@ def _grouped(thousands: str, decimal: str) -> str:
 
 def read_columns(
     table: Table, columns: Sequence[tuple[int, Feature]], decimal: str | None
-) -> list[Doubles]:
-    """Each column as its feature's values, NaN where a cell is missing."""
-    texts = {
-        place: table.column(place).str.replace_all("−", "-", literal=True)
-        for place, feature in columns
-        if feature.kind != "flag" and not feature.categories
+) -> Doubles:
+    """(rows, columns): each as its feature's values, NaN where a cell is missing."""
+    numeric = {at: _spelled(table.raw(at)) for at, feature in columns if _is_number(feature)}
+    decimal = decimal or _decimal_mark(table, list(numeric.values()))
+    values = {
+        str(at): _numbers(table, numeric[place], feature, decimal)
+        if _is_number(feature)
+        else _words(table, table.raw(place), feature, decimal)
+        for at, (place, feature) in enumerate(columns)
     }
-    decimal = decimal or _decimal_mark(table, list(texts.values()))
-    return [
-        _numbers(table, texts[place], feature, decimal)
-        if feature.kind != "flag" and not feature.categories
-        else _words(table, table.column(place), feature, decimal)
-        for place, feature in columns
-    ]
+    return pl.DataFrame(values).to_numpy(order="fortran", writable=True)
+
+
+def _is_number(feature: Feature) -> bool:
+    return feature.kind != "flag" and not feature.categories
+
+
+def _spelled(cells: pl.Series) -> pl.Series:
+    """What the file holds as numbers stays so, and has no decimal mark to doubt."""
+    return cells if cells.dtype.is_numeric() else as_text(cells).str.replace_all("−", "-")
 
 
 def describe_columns(table: Table, places: Sequence[int], decimal: str | None) -> list[Column]:
     """A column counts as numbers if most of its cells look like one."""
-    texts = {at: table.column(at).str.replace_all("−", "-", literal=True) for at in places}
+    texts = {at: _spelled(table.raw(at)) for at in places}
     numeric = {at: text for at, text in texts.items() if _is_mostly_numbers(text)}
     decimal = decimal or _decimal_mark(table, list(numeric.values()))
 
     def described(place: int) -> Column:
-        name, cells, complaint = table.header[place], table.column(place), None
+        name, complaint = table.header[place], None
         if place in numeric:
             try:
-                values = _numbers(table, texts[place], Feature(name, "real", 0, name), decimal)
+                values = _numbers(table, texts[place], Feature(name, "real", 0, name), decimal).to_numpy()
                 return Column(name, values[~np.isnan(values)], missing=int(np.isnan(values).sum()))
             except ExidError as error:
                 complaint = str(error)
+        cells = table.column(place)
         # Among words, `none` is more likely a category than an empty cell.
         present = cells.filter(~cells.str.to_lowercase().is_in(list(MISSING_WORDS - {"none"})))
         words = {fold(word): word for word in present.unique().sort(descending=True)}
@@ -61,6 +68,8 @@ def describe_columns(table: Table, places: Sequence[int], decimal: str | None) -
 
 
 def _is_mostly_numbers(cells: pl.Series) -> bool:
+    if cells.dtype.is_numeric():
+        return True
     present = cells.filter(~cells.str.to_lowercase().is_in(list(MISSING_WORDS)))
     looks = present.str.contains(
         r"^[-+\p{Sc} ]*[.,]?[0-9][0-9.,'’\s]*([eE][-+]?[0-9]+|[%\p{Sc}])?$"
@@ -70,6 +79,7 @@ def _is_mostly_numbers(cells: pl.Series) -> bool:
 
 def _decimal_mark(table: Table, columns: Sequence[pl.Series]) -> str:
     """The mark that the file's numbers show. `1,234` alone shows nothing."""
+    columns = [column for column in columns if not column.dtype.is_numeric()]
     commas = [column for column in columns if column.str.contains(",", literal=True).any()]
     if not commas and table.separator != ";":
         return "."
@@ -104,9 +114,9 @@ def _decimal_mark(table: Table, columns: Sequence[pl.Series]) -> str:
     return next(iter(shown), ".")
 
 
-def _numbers(table: Table, texts: pl.Series, feature: Feature, decimal: str) -> Doubles:
+def _numbers(table: Table, texts: pl.Series, feature: Feature, decimal: str) -> pl.Series:
     values = texts.cast(pl.Float64, strict=False)
-    if decimal == "," or values.has_nulls():
+    if not texts.dtype.is_numeric() and (decimal == "," or values.has_nulls()):
         thousands = _OTHER_MARK[decimal] + " \u00a0\u202f'’"
         cell = pl.first()
         ungrouped = (
@@ -121,28 +131,32 @@ def _numbers(table: Table, texts: pl.Series, feature: Feature, decimal: str) -> 
         if unread.any():
             row = int(unread.arg_true()[0])
             raise table.origin.error(row, complaint(feature, texts[row]))
-    return np.asarray(values.fill_null(np.nan).to_numpy(), np.float64)
+    return values
 
 
-def _words(table: Table, texts: pl.Series, feature: Feature, decimal: str) -> Doubles:
-    words = texts.unique(maintain_order=True).to_list()
-    values = []
-    for word in words:
+def _words(table: Table, cells: pl.Series, feature: Feature, decimal: str) -> pl.Series:
+    if cells.dtype.is_numeric() and not has_numbers_as_labels(feature):
+        return cells.cast(pl.Float64)
+    if cells.dtype.is_float():
+        cells = cells.cast(pl.String).str.strip_suffix(".0")
+    cells = cells.cast(pl.String).fill_null("")
+    kinds, values = cells.unique(maintain_order=True), []
+    for kind, word in zip(kinds, as_text(kinds), strict=True):
         value = read_word(feature, word)
         if value is None and decimal == ",":
             value = read_word(feature, word.replace(",", "."))
         if value is None:
-            raise table.origin.error(int((texts == word).arg_true()[0]), complaint(feature, word))
+            raise table.origin.error(int((cells == kind).arg_true()[0]), complaint(feature, word))
         values.append(float(value))
-    return np.asarray(texts.replace_strict(words, values, return_dtype=pl.Float64), np.float64)
+    return pl.Series(values=values, dtype=pl.Float64).gather(cells.cast(pl.Enum(kinds)).to_physical())
 
 
-def read_identifiers(texts: pl.Series) -> Doubles:
+def read_identifiers(cells: pl.Series) -> Doubles:
     """Each cell's rank among the column's values, whatever the order of the rows."""
-    cell = pl.first()
+    cell, runs = pl.first(), cells.rle().struct.unnest()
     # `7` and `7.0` are one identifier, but long ones stay text, where no digit is rounded away.
     text = cell.str.replace(r"^([0-9]+)[.,]0+$", "${1}")
     rank = pl.struct(length=text.str.len_chars(), text=text).rank("dense")
     missing = cell.str.to_lowercase().is_in(["", "na", "n/a", "#n/a", "nan", "null"])
-    ranks = texts.to_frame().select(pl.when(~missing).then(rank).cast(pl.Float64))
-    return np.asarray(ranks.to_series().fill_null(np.nan), np.float64)
+    ranks = as_text(runs["value"]).to_frame().select(pl.when(~missing).then(rank).cast(pl.Float64))
+    return ranks.to_series().to_numpy().repeat(runs["len"].to_numpy())

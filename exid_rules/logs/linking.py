@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exid_rules.evaluator import Ints, Mask
+from exid_rules.evaluator import Floats, Ints, Mask
 from exid_rules.language.schema import Schema
 from exid_rules.logs.log import Doubles, LogOptions, Rows
 from exid_rules.logs.validation import incomplete_rows, missing_value
@@ -15,7 +15,8 @@ class Links:
     """One entry for each transition."""
 
     rows: Ints
-    next_states: Doubles
+    states: Floats
+    next_states: Floats
     terminated: Mask
     episodes: Ints
     left_out: dict[str, int]
@@ -29,19 +30,21 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
     if options.last_row == "terminal":
         terminated = terminated | (is_last & ~truncated)
 
+    states = np.ascontiguousarray(rows.states, np.float32)
     if rows.next_states is None:
-        next_states = rows.states[np.roll(order, -1)]
+        following, next_rows = states, np.roll(order, -1)
         gap = ~is_last & _skips(rows, order)
-        unknown = is_last | gap | np.isnan(next_states).any(axis=1)
+        unknown = is_last | gap
+        if incomplete.any():
+            unknown |= np.isnan(rows.states).any(axis=1)[next_rows]
     else:
-        next_states = rows.next_states[order]
-        gap, unknown = np.zeros(len(order), bool), np.asarray(np.isnan(next_states).any(axis=1))
+        following, next_rows = np.ascontiguousarray(rows.next_states, np.float32), order
+        gap, unknown = np.zeros(len(order), bool), np.isnan(rows.next_states).any(axis=1)[order]
         if (wanting := order[unknown & ~is_last]).size and not options.drop_missing:
             missing = (
                 np.isnan(rows.next_states) & np.isin(np.arange(len(incomplete)), wanting)[:, None]
             )
             raise missing_value(rows, schema.entries, missing, "next_")
-    next_states[unknown] = rows.states[order[unknown]]
 
     kept = ~incomplete[order]
     left_out = {"with a missing value": int(incomplete.sum())}
@@ -52,8 +55,12 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
     }.items():
         left_out[reason] = int((lost := kept & where & ~terminated).sum())
         kept &= ~lost
-    episodes = np.unique((np.cumsum(is_last) - is_last)[kept], return_inverse=True)[1]
-    return Links(order[kept], next_states[kept], terminated[kept], episodes, left_out)
+    ended = (np.cumsum(is_last) - is_last)[kept]
+    episodes = np.cumsum(np.diff(ended, prepend=-1) > 0) - 1
+    order, unknown = order[kept], unknown[kept]
+    states, next_states = states.take(order, axis=0), following.take(next_rows[kept], axis=0)
+    next_states[unknown] = states[unknown]
+    return Links(order, states, next_states, terminated[kept], episodes, left_out)
 
 
 def _flags(values: Doubles | None, order: Ints) -> Mask:
@@ -64,6 +71,8 @@ def _order(rows: Rows) -> Ints:
     """The rows that have a place, by episode and step."""
     keys = [key for key in (rows.steps, rows.episodes) if key is not None]
     order: Ints = np.arange(len(rows.rewards))
+    if _are_rising(keys):
+        return order
     for key in keys:
         order = order[~np.isnan(key[order])]
     # Steps alone give the order only if they do not start again with each episode.
@@ -78,6 +87,14 @@ def _order(rows: Rows) -> Ints:
             f"{rows.origin.rows[first]}. Remove one, or give each episode its own identifier",
         )
     return order
+
+
+def _are_rising(keys: list[Doubles]) -> bool:
+    """Most logs are in order, which is quicker to see than to bring about."""
+    rises: Mask | bool = len(keys) < 2
+    for key in keys:
+        rises = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rises)
+    return bool(np.all(rises)) and not any(np.isnan(key[:1]).any() for key in keys)
 
 
 def _changes_episode(rows: Rows, order: Ints) -> Mask:

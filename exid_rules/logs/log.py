@@ -29,6 +29,7 @@ class LogOptions:
     step: str | None = None
     dates: str | None = None
     timezone: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.reward and self.cost:

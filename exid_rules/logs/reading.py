@@ -1,21 +1,22 @@
-"""`read_log`, and the table of log formats."""
+"""`read_log`, and the readers of a log's states or decisions alone."""
 
-import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.errors import ExidError, StateError, counted, listing
 from exid_rules.evaluator import Floats, Ints
-from exid_rules.files import PathLike, naming
+from exid_rules.files import PathLike
 from exid_rules.language.program import Program
 from exid_rules.language.schema import Schema
 from exid_rules.logs.linking import link
 from exid_rules.logs.log import Decisions, Doubles, Log, LogOptions, Origin, Outline, Rows
+from exid_rules.logs.source import Source
 from exid_rules.logs.validation import incomplete_rows
 from exid_rules.ruleset import RuleSet
 from exid_rules.states import as_states
@@ -24,33 +25,30 @@ if TYPE_CHECKING:
     from exid_rules.logs.records import Record
 
 _FEW_EPISODES, _BLOCKS, _SHORTEST_BLOCK = 20, 50, 20
-# Modules by file ending, imported when used. Anything else is taken for a delimited table.
-FORMATS = {".npz": "exid_rules.logs.npz"}
 
 
-class LogFormat(Protocol):
-    def read_rows(self, path: Path, schema: Schema, options: LogOptions) -> Rows: ...
+class _Reader(Protocol):
+    def read_rows(self, source: Source, schema: Schema, options: LogOptions) -> Rows: ...
 
-    def read_decisions(self, path: Path, schema: Schema, options: LogOptions) -> Rows:
+    def read_decisions(self, source: Source, schema: Schema, options: LogOptions) -> Rows:
         """States and actions alone. The rewards are zeros."""
 
-    def read_outline(self, path: Path, options: LogOptions) -> Outline: ...
+    def read_outline(self, source: Source, options: LogOptions) -> Outline: ...
 
     def read_states(
-        self, path: Path, schema: Schema, decimal: str | None, keep: Sequence[str]
+        self, source: Source, schema: Schema, decimal: str | None, keep: Sequence[str]
     ) -> tuple[Origin, Doubles, dict[str, list[str]]]: ...
 
 
-def _format_of(path: Path) -> LogFormat:
-    return cast(
-        LogFormat, import_module(FORMATS.get(path.suffix.lower(), "exid_rules.logs.delimited"))
-    )
+def _reader(source: Source) -> _Reader:
+    kind = "arrays" if source.holds_arrays else "table"
+    return cast(_Reader, import_module(f"exid_rules.logs.from_{kind}"))
 
 
-def _record(path: PathLike, program: Program, options: LogOptions, *wanted: str) -> "Record":
+def _record(source: Source, program: Program, options: LogOptions, *wanted: str) -> "Record":
     from exid_rules.logs.records import Record
 
-    return Record(Path(path), program, options, wanted)
+    return Record(source, program, options, wanted)
 
 
 def _in_blocks(episodes: Ints) -> Ints:
@@ -63,13 +61,14 @@ def read_states(
     path: PathLike, program: Program, options: LogOptions, keep: Sequence[str] = ()
 ) -> tuple[Origin, Floats, dict[str, list[str]]]:
     """A file's states in its own order, with the text of the columns to `keep`."""
+    source = Source.of(path, options.sheet)
     if (schema := program.schema).reads_records:
-        table = (record := _record(path, program, options)).table
+        table = (record := _record(source, program, options)).table
         columns = map(table.column, table.require([([name], "") for name in keep]))
         origin, values, kept = table.origin, record.states(), {c.name: c.to_list() for c in columns}
     else:
-        origin, values, kept = _format_of(Path(path)).read_states(
-            Path(path), schema, options.decimal, keep
+        origin, values, kept = _reader(source).read_states(
+            source, schema, options.decimal, keep
         )
     try:
         return origin, as_states(schema, values), kept
@@ -77,15 +76,17 @@ def read_states(
         raise origin.located(error) from None
 
 
-def read_outline(path: Path, options: LogOptions) -> Outline:
-    return _format_of(path).read_outline(path, options)
+def read_outline(path: PathLike, options: LogOptions) -> Outline:
+    source = Source.of(path, options.sheet)
+    return _reader(source).read_outline(source, options)
 
 
-def read_decisions(path: Path, program: Program, options: LogOptions) -> Decisions:
+def read_decisions(path: PathLike, program: Program, options: LogOptions) -> Decisions:
+    source = Source.of(path, options.sheet)
     if (schema := program.schema).reads_records:
-        rows = _record(path, program, options, "actions").rows()
+        rows = _record(source, program, options, "actions").rows()
     else:
-        rows = _format_of(path).read_decisions(path, schema, options)
+        rows = _reader(source).read_decisions(source, schema, options)
     kept = ~incomplete_rows(rows, schema, options)
     if not kept.any():
         raise ExidError(f"{path}: the log has no {'whole ' * bool(len(kept))}rows")
@@ -101,11 +102,14 @@ def read_decisions(path: Path, program: Program, options: LogOptions) -> Decisio
 def _as_actions(schema: Schema, logged: Doubles) -> NDArray[np.int64] | Floats:
     if not schema.actions:
         return logged.astype(np.float32)
-    return (logged == [label.code for label in schema.actions]).argmax(axis=1)
+    positions = np.zeros(len(logged), np.int64)
+    for position, label in enumerate(schema.actions[1:], 1):
+        positions += position * (logged[:, 0] == label.code)
+    return positions
 
 
 def read_log(
-    path: PathLike,
+    path: Any,
     rules: RuleSet,
     *,
     action: str | None = None,
@@ -118,20 +122,28 @@ def read_log(
     decimal: str | None = None,
     dates: str | None = None,
     timezone: str | None = None,
+    sheet: str | None = None,
 ) -> Log:
-    """Read a table or an `.npz` archive by the declarations of `rules`. See docs/logs.md."""
+    """Read a file, a Minari dataset or a frame by the declarations of `rules`. See docs/logs.md."""
     options = LogOptions(
-        action, reward, cost, episode, last_row, drop_missing, decimal, step, dates, timezone
+        action, reward, cost, episode, last_row, drop_missing, decimal, step, dates, timezone, sheet
     )
     if not isinstance(rules, RuleSet):
         raise TypeError("`rules` is what `exid_rules.load` returns")
-    schema = rules.schema
+    source, schema = Source.of(path, sheet), rules.schema
     if schema.reads_records:
-        rows = (record := _record(path, rules.program, options, "actions", "rewards")).rows()
+        rows = (record := _record(source, rules.program, options, "actions", "rewards")).rows()
         trusts_row_order = not record.is_sorted
     else:
-        rows = _format_of(Path(path)).read_rows(Path(path), schema, options)
+        rows = _reader(source).read_rows(source, schema, options)
         trusts_row_order = rows.steps is None and rows.next_states is None
+    with ThreadPoolExecutor(1) as background:
+        digest = background.submit(source.sha256)
+        return replace(_linked(rows, schema, options, trusts_row_order), sha256=digest.result())
+
+
+def _linked(rows: Rows, schema: Schema, options: LogOptions, trusts_row_order: bool) -> Log:
+    path = rows.origin.name
     if not len(rows.rewards):
         raise ExidError(f"{path}: the log has no rows")
     links = link(rows, schema, options)
@@ -144,15 +156,13 @@ def read_log(
         )
     actions = rows.actions[links.rows]
     is_series = schema.time and not links.terminated.any() and links.episodes[-1] < _FEW_EPISODES
-    with naming(path), open(path, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
     return Log(
         schema=schema,
         origin=Origin(rows.origin.name, rows.origin.rows[links.rows]),
-        states=rows.states[links.rows].astype(np.float32),
+        states=links.states,
         actions=_as_actions(schema, actions),
-        rewards=(rows.rewards[links.rows] * (-1 if cost else 1)).astype(np.float32),
-        next_states=links.next_states.astype(np.float32),
+        rewards=(rows.rewards[links.rows] * (-1 if options.cost else 1)).astype(np.float32),
+        next_states=links.next_states,
         terminated=links.terminated,
         episodes=_in_blocks(links.episodes) if is_series else links.episodes,
         propensities=None
@@ -163,7 +173,7 @@ def read_log(
         left_out=left_out,
         warnings=(*rows.warnings, *_warnings(rows, schema, actions)),
         options=options,
-        sha256=digest,
+        sha256="",
         groups=None if rows.groups is None else rows.groups[links.rows].astype(int),
     )
 

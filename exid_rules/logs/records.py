@@ -1,7 +1,6 @@
 """Reads a table whose rules have lines for real records, and works out what they compute."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,8 @@ from exid_rules.language.schema import Feature
 from exid_rules.logs.cells import read_columns, read_identifiers
 from exid_rules.logs.log import Doubles, LogOptions, Rows
 from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
-from exid_rules.logs.table import Table, read_table
+from exid_rules.logs.table import Table
+from exid_rules.logs.source import Source
 from exid_rules.logs.times import Times, read_times
 from exid_rules.memory import SLACK, is_outage, states_of
 from exid_rules.states import check_values
@@ -25,17 +25,13 @@ from exid_rules.states import check_values
 class Record:
     """`wanted` are `actions` and `rewards`, if the caller needs them."""
 
-    path: Path
+    source: Source
     program: Program
     options: LogOptions
     wanted: tuple[str, ...]
 
     def __post_init__(self) -> None:
         schema, file, options = self.program.schema, self.program.syntax, self.options
-        if self.path.suffix.lower() == ".npz":
-            raise ExidError(
-                f"{self.path}: these rules compute from named columns, so they need a table"
-            )
         self.reward = next(iter(file.of_kind(syntax.Reward)), None)
         if self.reward and (options.reward or options.cost):
             raise ExidError(
@@ -49,7 +45,7 @@ class Record:
             features += schema.outcomes + (single_feature("rewards", column),) * (not self.reward)
         self.episode = options.episode or schema.episode
         roles = [name for name in (self.episode, schema.group, schema.time, options.step) if name]
-        self.table: Table = read_table(self.path, [*(f.column for f in features), *roles])
+        self.table: Table = self.source.table([*(f.column for f in features), *roles])
         self.table.require([([name], "") for name in roles])
         self.columns = self._read(features)
         self._arrange()
@@ -60,13 +56,13 @@ class Record:
         places = table.require([([f.column, f.name], remedies.get(f, "")) for f in features])
         if len(set(places)) < len(places):
             twice = next(place for place in places if places.count(place) > 1)
-            raise ExidError(f"{self.path}: the column `{table.header[twice]}` has two roles")
+            raise ExidError(f"{self.source.name}: the column `{table.header[twice]}` has two roles")
         columns = list(zip(places, features, strict=True))
         for field, (_, name) in SINGLE_COLUMNS.items():
             place = table.find(self.options.step or name if field == "steps" else name)
             if field != "rewards" and place is not None and place not in places:
                 columns.append((place, single_feature(field, table.header[place])))
-        read = read_columns(table, columns, self.options.decimal)
+        read = read_columns(table, columns, self.options.decimal).T
         try:
             for (_, feature), values in zip(columns, read, strict=True):
                 check_values([replace(feature, index=0)], values[:, None], allow_missing=True)
@@ -81,7 +77,7 @@ class Record:
     def _identifiers(self, name: str | None) -> Doubles | None:
         if name is None or (place := self.table.find(name)) is None:
             return None
-        if np.isnan(values := read_identifiers(self.table.column(place))).any():
+        if np.isnan(values := read_identifiers(self.table.raw(place))).any():
             raise self.table.origin.error(int(np.isnan(values).argmax()), f"`{name}` is missing")
         return values
 
@@ -89,7 +85,7 @@ class Record:
         """Sets the rows' order, and where in that order a stretch of unbroken record begins."""
         schema, table, count = self.program.schema, self.table, len(self.table.cells)
         if not count:
-            raise ExidError(f"{self.path}: the log has no rows")
+            raise ExidError(f"{self.source.name}: the log has no rows")
         self.groups, nothing = self._identifiers(schema.group), np.zeros(count)
         keys = [
             nothing if k is None else k

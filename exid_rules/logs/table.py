@@ -1,23 +1,18 @@
-"""A delimited text file as cells of text. Its header is the row that names the wanted columns."""
+"""A table's cells, whatever file they came in, and how its header is told from a title."""
 
-import csv
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from exid_rules.errors import ExidError, closest, listing
-from exid_rules.files import read_text
+from exid_rules.evaluator import Ints
 from exid_rules.language.schema import fold
 from exid_rules.logs.log import Origin
 
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_ROWS = 50
-_MOST_HEADER_CHARACTERS = 4_000_000
-# Columns past the header's end are read too, so that a row that spills into them is noticed.
-_SPARE_COLUMNS = 3
+MOST_TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -25,15 +20,21 @@ class Table:
     origin: Origin
     header: Sequence[str]
     cells: pl.DataFrame
-    """Stripped text, in the header's order. An empty cell is an empty string."""
-    separator: str
-    skipped: dict[str, int]
+    """In the header's order. A column holds text, or values of a type that the file gives it."""
+    separator: str = ","
+    skipped: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.header):
+            places.setdefault(fold(name), []).append(place)
+        return places
 
     def find(self, *spellings: str) -> int | None:
         """The position of the first of these columns that the table has."""
         for spelling in map(fold, spellings):
-            places = [place for place, name in enumerate(self.header) if fold(name) == spelling]
-            if len(places) > 1:
+            if len(places := self._places.get(spelling, [])) > 1:
                 numbers = listing(place + 1 for place in places)
                 raise ExidError(
                     f"{self.origin.name}: columns {numbers} are all called "
@@ -59,87 +60,53 @@ class Table:
             raise ExidError("\n".join([*lines, f"Its columns are {found}."]))
         return [place for place in places if place is not None]
 
+    def raw(self, place: int) -> pl.Series:
+        cells = self.cells.to_series(place).alias(self.header[place])
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+            raise ExidError(
+                f"{self.origin.name}: the column `{cells.name}` holds {cells.dtype}. "
+                "Each cell must be one number or one word"
+            )
+        return cells
+
     def column(self, place: int) -> pl.Series:
-        return self.cells.to_series(place).alias(self.header[place])
+        return as_text(self.raw(place))
 
 
-def read_table(path: Path, wanted: Collection[str]) -> Table:
-    text = read_text(path)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    top = text[:_MOST_HEADER_CHARACTERS].split("\n", _MOST_TITLE_ROWS)[:_MOST_TITLE_ROWS]
-    if not text.strip():
-        raise ExidError(f"{path}: the file is empty")
-    above, separator, header = _find_header(top, set(map(fold, wanted)))
-    body = text[sum(len(line) + 1 for line in top[:above]) :]
-    names = [f"column_{place}" for place in range(len(header) + _SPARE_COLUMNS)]
-    try:
-        cells = pl.read_csv(
-            body.encode(),
-            has_header=False,
-            separator=separator,
-            schema=dict.fromkeys(names, pl.String),
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-        )
-    except pl.exceptions.PolarsError as error:
-        raise _unreadable(path, body, above, error) from error
-    cells = cells.select(_stripped(pl.all().fill_null("")))
-    return _tidied(str(path), cells, header, above, separator)
+def as_text(cells: pl.Series) -> pl.Series:
+    """Stripped. An empty cell is an empty string."""
+    return cells.to_frame("cell").select(_text(pl.col("cell"))).to_series().alias(cells.name)
 
 
-def _stripped(cells: pl.Expr) -> pl.Expr:
+def _text(cells: pl.Expr) -> pl.Expr:
+    bare = cells.cast(pl.String).fill_null("").str.strip_chars()
     # A quote after a space is not a quote to the parser, and `a, "b"` is common in typed files.
-    bare = cells.str.strip_chars()
     quoted = bare.str.starts_with('"') & bare.str.ends_with('"')
     return pl.when(quoted).then(bare.str.strip_chars('"')).otherwise(bare)
 
 
-def _find_header(lines: Sequence[str], wanted: set[str]) -> tuple[int, str, list[str]]:
-    """The rows above the header, its separator and its names."""
-    best: tuple[tuple[int, int], int, str, list[str]] = ((-1, 0), 0, ",", [])
-    for above, line in enumerate(lines):
-        for separator in _SEPARATORS if line.strip() else "":
-            try:
-                (names,) = islice(csv.reader([line], delimiter=separator, skipinitialspace=True), 1)
-            except csv.Error:
-                continue
-            score = len(wanted.intersection(map(fold, names))), sum(map(bool, names))
-            if score[0] > best[0][0] or (score > best[0] and (above == best[1] or not score[0])):
-                best = score, above, separator, [name.strip() for name in names]
-    return best[1:]
+def header_score(names: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:
+    """How many of the folded names that are wanted a row has, and how many cells it fills."""
+    return len({fold(name) for name in names if name}.intersection(wanted)), sum(map(bool, names))
 
 
-def _unreadable(path: Path, body: str, above: int, error: Exception) -> ExidError:
-    for row, line in enumerate(body.split("\n"), above + 1):
-        if line.count('"') % 2:
-            return ExidError(
-                f'{path}, row {row}: a `"` is not closed. A cell that holds one must itself be '
-                'in quotes, with the inner one doubled: "5"" pipe"'
-            )
-    return ExidError(f"{path}: this cannot be read as a table: {str(error).splitlines()[0]}")
+def beats(score: tuple[int, int], best: tuple[int, int]) -> bool:
+    """Whether a later row is the likelier header. Width counts only where no name is found."""
+    return score[0] > best[0] or (score > best and not score[0])
 
 
-def _tidied(name: str, cells: pl.DataFrame, header: list[str], above: int, separator: str) -> Table:
-    """Without the header, its repeats and the empty rows."""
-    cells = cells.with_row_index("row", offset=above + 1).slice(1)
-    named = [pl.col(f"column_{place}") for place in range(len(header))]
-    spare = pl.exclude("row", *(column.meta.output_name() for column in named))
-    kinds = cells.select(
-        empty=pl.all_horizontal(pl.exclude("row") == ""),
-        repeat=pl.all_horizontal(cell == title for cell, title in zip(named, header, strict=True)),
-        long=pl.any_horizontal(spare != ""),
-    )
-    if kinds["long"].any():
-        raise ExidError(
-            f"{name}, row {cells['row'].filter(kinds['long'])[0]}: there are more cells than the "
-            f"header's {len(header)}. A value that holds a {separator!r} must be in quotes"
-        )
-    cells = cells.filter(~kinds["empty"] & ~kinds["repeat"])
-    skipped = {
-        "empty": int(kinds["empty"].sum()),
-        "repeating the header": int(kinds["repeat"].sum()),
-    }
-    return Table(
-        Origin(name, cells["row"].to_numpy()), header, cells.select(named), separator, skipped
-    )
+def tidied(name: str, header: list[str], cells: pl.DataFrame, rows: Ints, separator: str) -> Table:
+    """Without empty rows and repeats of the header. `rows` are their numbers in the file."""
+    suspects = np.arange(len(cells))
+    if numbers := [column for column in cells if column.dtype.is_numeric()]:
+        suspects = numbers[0].is_null().arg_true().to_numpy()
+    texts = cells[suspects].select(_text(pl.all()))
+    empty, repeat = np.ones((2, len(suspects)), bool)
+    for column, title in zip(texts, header, strict=True):
+        empty &= (column == "").to_numpy()
+        repeat &= (column == title).to_numpy()
+    if (dropped := suspects[empty | repeat]).size:
+        kept = ~np.isin(np.arange(len(cells)), dropped)
+        cells, rows = cells.filter(kept), rows[kept]
+    skipped = {"empty": int(empty.sum()), "repeating the header": int((repeat & ~empty).sum())}
+    return Table(Origin(name, rows), header, cells, separator, skipped)

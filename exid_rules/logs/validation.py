@@ -51,11 +51,11 @@ def incomplete_rows(rows: Rows, schema: Schema, options: LogOptions) -> Mask:
             raise rows.origin.located(error) from None
         if not needed:
             continue
-        missing = np.isnan(values)
-        if missing.any() and not options.drop_missing:
-            raise missing_value(rows, features, missing)
-        incomplete |= missing.any(axis=1)
-    if rows.steps is not None and (bad := rows.steps % 1 > 0).any():
+        if (missing := np.isnan(values)).any():
+            if not options.drop_missing:
+                raise missing_value(rows, features, missing)
+            incomplete |= missing.any(axis=1)
+    if rows.steps is not None and (bad := rows.steps > np.floor(rows.steps)).any():
         cause = f"`{rows.names['steps']}` is {rows.steps[bad][0]:g}, but steps count 0, 1, 2, ..."
         raise rows.origin.error(int(bad.argmax()), cause)
     chances = rows.propensities

@@ -67,6 +67,6 @@ def unseen_by(policy: Policy, log: Log) -> tuple[Log, list[str]]:
             return part, [
                 f"the policy was trained on this log, so only the {episodes} held out count"
             ]
-        if seen["transitions_sha256"] == fingerprint or seen["sha256"] == log.sha256:
+        if seen["transitions_sha256"] == fingerprint or seen["sha256"] == log.sha256 != "":
             return log, [SEEN_WARNING]
     return log, []

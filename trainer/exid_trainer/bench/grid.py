@@ -221,7 +221,7 @@ class _Reader:
                 environment=env,
                 environment_arguments=task.get("env_args", {}),
                 log_digest=self.digests[log],
-                log_suffix=log.suffix,
+                log_suffix="".join(log.suffixes),
                 log_options=asdict(reading),
                 keep=keep,
                 fraction=fraction,

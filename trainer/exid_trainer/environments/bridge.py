@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from exid_rules.errors import ExidError, StateError, listing
 from exid_rules.evaluator import Floats
 from exid_rules.language.schema import Schema
+from exid_rules.observations import arranged, stacked
 from exid_rules.states import as_states
 from exid_trainer.environments.making import Env
 
@@ -38,32 +39,15 @@ class Bridge:
         return self.states([observation])
 
     def states(self, observations: Sequence[Any]) -> Floats:
-        rows = list(map(self._arranged, observations))
         try:
-            if isinstance(rows[0], Mapping):
-                return np.vstack([as_states(self.schema, row) for row in rows])
-            return as_states(self.schema, np.concatenate(rows))
+            rows = arranged(stacked(observations, np.array), self.schema.size)
+            is_named = isinstance(rows, Mapping)
+            return as_states(self.schema, rows if is_named else rows.reshape(len(rows), -1))
         except ExidError as error:
             cause = error.cause if isinstance(error, StateError) else error
             raise ExidError(
                 f"an observation of {self.name} does not fit the rules: {cause}"
             ) from None
-
-    def _arranged(self, observation: Any) -> Any:
-        if isinstance(observation, Mapping):
-            if "image" not in observation or not self._is_grid(observation["image"]):
-                return {key: np.ravel(value) for key, value in observation.items()}
-            observation = observation["image"]
-        if isinstance(observation, tuple):
-            return np.concatenate([np.ravel(part) for part in observation])[None]
-        return np.reshape(
-            observation[:, :, :2] if self._is_grid(observation) else observation, (1, -1)
-        )
-
-    def _is_grid(self, view: Any) -> bool:
-        """MiniGrid gives each cell an object, a colour and a state, and we keep the first two."""
-        shape = np.shape(view)
-        return len(shape) == 3 and shape[2] == 3 and 2 * shape[0] * shape[1] == self.schema.size
 
     def action(self, chosen: NDArray[Any]) -> Any:
         """What `Policy.act` returned for one state, as `env.step` takes it."""

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from exid_rules.authoring.starter import MOST_NAMED_ENTRIES, Draft, round_range
 from exid_rules.errors import ExidError, listing
 from exid_rules.language.schema import Component, Feature, Label, Schema
+from exid_rules.observations import entry_names
 from exid_trainer.environments.making import Env
 from exid_trainer.environments.walk import random_walk
 
@@ -45,17 +46,21 @@ def _entries(space: spaces.Space[Any], name: str) -> list[Feature]:
     ]
 
 
+def _keyed_entries(space: spaces.Space[Any], name: str, key: str = "") -> dict[str, Feature]:
+    if not isinstance(space, spaces.Dict):
+        entries = _entries(space, name)
+        return dict(zip(entry_names(key, len(entries)), entries, strict=True))
+    parts = (_keyed_entries(part, name, f"{key}_" * bool(key) + k) for k, part in space.items())
+    return {key: entry for part in parts for key, entry in part.items()}
+
+
 def _observation(space: spaces.Space[Any], name: str) -> Schema:
     if not isinstance(space, spaces.Dict):
         entries = {f"obs_{at}": entry for at, entry in enumerate(_entries(space, name))}
     elif "mission" in space.spaces and len(shape := space.get("image", space).shape or ()) == 3:
         return Schema((), 2 * shape[0] * shape[1], "category")
-    elif all(len(_entries(part, name)) == 1 for part in space.values()):
-        entries = {key: _entries(part, name)[0] for key, part in space.items()}
     else:
-        raise ExidError(
-            f"{name}: each key of an observation must hold one number. Flatten it first"
-        )
+        entries = _keyed_entries(space, name)
     if len(entries) > MOST_NAMED_ENTRIES and not isinstance(space, spaces.Dict):
         return Schema((), len(entries))
     named = (
@@ -72,6 +77,8 @@ def draft_from_environment(env: Env, name: str) -> Draft:
     if isinstance(space, spaces.Discrete):
         codes = range(int(space.start), int(space.start + space.n))
         schema = replace(schema, actions=tuple(Label(str(code), code, str(code)) for code in codes))
+    elif space.shape is None:
+        raise ExidError(f"{name}: its actions, {space}, are not one array. Flatten them first")
     else:
         entries = _entries(space, name)
         if any(entry.range is None for entry in entries):

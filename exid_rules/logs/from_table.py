@@ -1,8 +1,7 @@
-"""Reads a log, or bare states, from a CSV or other delimited table."""
+"""Reads a log, or bare states, from a table."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from exid_rules.language.schema import Feature, Schema, fold
 from exid_rules.logs.cells import describe_columns, read_columns, read_identifiers
 from exid_rules.logs.log import Doubles, LogOptions, Origin, Outline, Rows
 from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
-from exid_rules.logs.table import Table, read_table
+from exid_rules.logs.table import Table
+from exid_rules.logs.source import Source
 from exid_rules.states import spellings_of
 
 _STATE_REMEDY = 'If it has another name, add `from "that name"` to its `state` line.'
@@ -35,15 +35,16 @@ def _placed(
 
 
 def read_states(
-    path: Path, schema: Schema, decimal: str | None, keep: Sequence[str]
+    source: Source, schema: Schema, decimal: str | None, keep: Sequence[str]
 ) -> tuple[Origin, Doubles, dict[str, list[str]]]:
     """The states, and the text of the columns to keep."""
     spellings = [[*spellings_of(feature, schema), feature.name] for feature in schema.entries]
-    table = read_table(path, [name for names in spellings for name in names])
+    names = [name for names in spellings for name in names]
+    table = source.table(names, {*map(fold, names)} - {*map(fold, keep)})
     places = table.require([(names, "") for names in [*spellings, *([name] for name in keep)]])
     states = read_columns(table, _placed(table, places[: schema.size], schema.entries), decimal)
     kept = {table.header[place]: table.column(place).to_list() for place in places[schema.size :]}
-    return table.origin, np.stack(states, axis=1), kept
+    return table.origin, states, kept
 
 
 def _decision_columns(
@@ -55,35 +56,36 @@ def _decision_columns(
     ]
 
 
-def read_decisions(path: Path, schema: Schema, options: LogOptions) -> Rows:
+def read_decisions(source: Source, schema: Schema, options: LogOptions) -> Rows:
     actions = action_features(schema, options.action)
     wanted = _decision_columns(schema, actions)
-    table = read_table(path, [name for names, _ in wanted for name in names])
+    names = [name for names, _ in wanted for name in names]
+    table = source.table(names, names)
     columns = _placed(table, table.require(wanted), [*schema.entries, *actions])
     states, taken = np.hsplit(
-        np.stack(read_columns(table, columns, options.decimal), 1), [schema.size]
+        read_columns(table, columns, options.decimal), [schema.size]
     )
     zeros = np.zeros(len(states))
     return Rows(table.origin, states, taken, zeros, names={"rewards": ""}, skipped=table.skipped)
 
 
-def read_outline(path: Path, options: LogOptions) -> Outline:
+def read_outline(source: Source, options: LogOptions) -> Outline:
     action = options.action or "action"
     given = [name for name in (options.reward, options.cost, options.episode, options.step) if name]
     roles = [action, *given, "action", "episode", *(name for _, name in SINGLE_COLUMNS.values())]
-    table = read_table(path, roles)
+    table = source.table(roles)
     if (
         table.find(action) is None
         and table.find("value") is not None
         and table.find(*_EVENT_KINDS) is not None
     ):
         raise ExidError(
-            f"{path}: this looks like a log of events, with one row for each reading. A log needs "
+            f"{source.name}: this looks like a log of events, with one row for each reading. A log needs "
             'one row for each decision: docs/records.md, under "Logs of events", has a recipe'
         )
     place, *_ = table.require([([action], _ACTION_REMEDY), *(([name], "") for name in given)])
     if not len(table.cells):
-        raise ExidError(f"{path}: the log has no rows")
+        raise ExidError(f"{source.name}: the log has no rows")
     used = [at for at in map(table.find, roles) if at is not None]
     unread = {*map(fold, roles), *(name for names in _LOOKALIKES.values() for name in names), ""}
     names = [n for n in table.header if fold(n) not in unread and not fold(n).startswith("next_")]
@@ -100,7 +102,7 @@ def read_outline(path: Path, options: LogOptions) -> Outline:
     )
 
 
-def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
+def read_rows(source: Source, schema: Schema, options: LogOptions) -> Rows:
     actions = action_features(schema, options.action)
     reward = options.cost or options.reward or "reward"
     wanted: list[tuple[Sequence[str], str]] = [
@@ -108,7 +110,10 @@ def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
         ([reward], "Name it with `--reward`, or with `--cost` if less is better."),
         *(([name], "") for name in (options.episode, options.step) if name),
     ]
-    table = read_table(path, [name for names, _ in wanted for name in names])
+    spellings = [name for names, _ in wanted for name in names]
+    numbers = [*spellings, *(f"next_{name}" for name in spellings)]
+    numbers += [name for _, name in SINGLE_COLUMNS.values()]
+    table = source.table(spellings, {*map(fold, numbers)} - {fold(options.episode or "episode")})
     places = table.require(wanted)
     size, decided = schema.size, schema.size + len(actions)
     _refuse_double_use(table, places[: decided + 1], size)
@@ -127,12 +132,12 @@ def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
     names = {field: table.header[place] for field, place in present.items()}
     episodes = None
     if (place := table.find(options.episode or "episode")) is not None:
-        episodes, names["episodes"] = read_identifiers(table.column(place)), table.header[place]
+        episodes, names["episodes"] = read_identifiers(table.raw(place)), table.header[place]
     return Rows(
         table.origin,
-        states=np.stack(values[:size], axis=1),
-        actions=np.stack(values[size:decided], axis=1),
-        next_states=np.stack(values[-size:], axis=1) if following else None,
+        states=values[:, :size],
+        actions=values[:, size:decided],
+        next_states=values[:, -size:] if following else None,
         episodes=episodes,
         names=names,
         skipped=table.skipped,
@@ -140,7 +145,7 @@ def read_rows(path: Path, schema: Schema, options: LogOptions) -> Rows:
             *warnings,
             *_unread_lookalikes(table, [*places, *following], options),
         ),
-        **dict(zip(present, values[decided:], strict=False)),
+        **dict(zip(present, values.T[decided:], strict=False)),
     )
 
 

@@ -1,0 +1,59 @@
+"""A Polars or pandas frame, or a mapping of columns. Rows count from 0."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from exid_rules.errors import ExidError
+from exid_rules.evaluator import Ints
+from exid_rules.logs.source import Source
+from exid_rules.logs.table import Table, tidied
+
+_LIKE_THOUSANDS = re.compile(r"-?\d+\.\d{3}")
+
+
+def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]) -> Table:
+    frame = source.frame
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, pl.DataFrame):
+        return table_of(source.name, frame.columns, frame.get_columns())
+    if any(name is not None for name in getattr(getattr(frame, "index", ()), "names", ())):
+        frame = frame.reset_index(allow_duplicates=True)
+    named = list(frame.items())
+    return table_of(source.name, [str(n) for n, _ in named], [_column(c) for _, c in named])
+
+
+def _column(cells: Any) -> pl.Series:
+    if getattr(cells, "ndim", 0) == 1 and (values := np.asarray(cells)).dtype.kind in "biuf":
+        return pl.Series(values)
+    if hasattr(cells, "isna"):
+        cells = [None if absent else cell for cell, absent in zip(cells, cells.isna(), strict=True)]
+    return column_of(list(cells))
+
+
+def column_of(cells: Sequence[Any]) -> pl.Series:
+    """Python's values as one column: of numbers if all are, or else of text."""
+    kinds = {type(cell) for cell in cells} - {type(None)}
+    if kinds <= {int, float} and all(cell is None or abs(cell) < 2**53 for cell in cells):
+        return pl.Series(values=cells, dtype=pl.Int64 if kinds == {int} else pl.Float64)
+    return pl.Series(values=list(map(_text, cells)), dtype=pl.String)
+
+
+def _text(cell: Any) -> str:
+    text = "" if cell is None else str(cell).encode(errors="replace").decode()
+    # Among text with decimal commas, the number 1.234 must not pass for a thousand.
+    return text + "0" * (isinstance(cell, float) and bool(_LIKE_THOUSANDS.fullmatch(text)))
+
+
+def table_of(
+    name: str, header: Sequence[str], columns: Sequence[pl.Series], rows: Ints | None = None
+) -> Table:
+    if len({len(column) for column in columns}) != 1:
+        raise ExidError(f"{name}: a log needs columns, all of one length")
+    cells = pl.DataFrame({f"column_{place}": column for place, column in enumerate(columns)})
+    rows = np.arange(len(cells)) if rows is None else rows
+    return tidied(name, [title.strip() for title in header], cells, rows, ",")

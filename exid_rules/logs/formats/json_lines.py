@@ -1,0 +1,32 @@
+"""JSON Lines: an object on each line, whose keys are the columns."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from exid_rules.errors import ExidError, first_line
+from exid_rules.logs.formats.frame import column_of, table_of
+from exid_rules.logs.limits import MOST_VALUES, check_size
+from exid_rules.logs.source import Source
+from exid_rules.logs.table import Table
+
+
+def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]) -> Table:
+    lines = enumerate(source.text().split("\n"), 1)
+    rows = {row: _object(source.name, row, line) for row, line in lines if line.strip()}
+    keys = list(dict.fromkeys(key for each in rows.values() for key in each))
+    check_size(source.name, len(keys) * len(rows), MOST_VALUES, "values")
+    columns = [column_of([each.get(key) for each in rows.values()]) for key in keys]
+    return table_of(source.name, keys, columns, np.array(list(rows)))
+
+
+def _object(name: str, row: int, line: str) -> dict[str, Any]:
+    try:
+        if isinstance(found := json.loads(line), dict):
+            return found
+        cause = f"this is a {type(found).__name__}"
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", first_line(error))
+    raise ExidError(f"{name}, row {row}: each line must be one JSON object: {cause}")

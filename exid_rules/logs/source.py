@@ -1,0 +1,102 @@
+"""Where a log comes from: a file, a Minari dataset or a data frame. Also the table of formats."""
+
+import gzip
+import hashlib
+import os
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from exid_rules.errors import ExidError
+from exid_rules.files import decoded, naming
+from exid_rules.logs.limits import MOST_BYTES, check_size
+
+if TYPE_CHECKING:
+    from exid_rules.logs.from_arrays import Arrays
+    from exid_rules.logs.table import Table
+
+# By ending, a module of `formats/`, imported when used. Any other file is a delimited table.
+TABLE_FORMATS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "workbook"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json_lines"),
+}
+ARRAY_FORMATS = {".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5"}
+_GZIP_MARK, _PIECE = b"\x1f\x8b", 1 << 24
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    format: str
+    path: Path = Path()
+    frame: Any = None
+    sheet: str | None = None
+
+    @classmethod
+    def of(cls, given: Any, sheet: str | None = None) -> "Source":
+        if hasattr(given, "columns") or hasattr(given, "keys"):
+            return cls("<frame>", "frame", frame=given)
+        if not isinstance(given, str | os.PathLike):
+            raise TypeError("a log is a path, a Minari id, or a pandas or Polars frame")
+        path = Path(given)
+        store = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets")
+        with naming(path):
+            if path.is_dir() or (not path.exists() and (store / path / "data").is_dir()):
+                return cls(str(path), "minari", path if path.exists() else store / path)
+        ending = Path(path.name.lower().removesuffix(".gz")).suffix
+        format = (TABLE_FORMATS | ARRAY_FORMATS).get(ending, "delimited")
+        return cls(str(path), format, path, sheet=sheet)
+
+    @property
+    def holds_arrays(self) -> bool:
+        return self.format in {*ARRAY_FORMATS.values(), "minari"}
+
+    def table(self, wanted: Collection[str], numbers: Collection[str] = ()) -> "Table":
+        """`wanted` names help to find the header. The text of `numbers` need not be kept."""
+        if self.holds_arrays:
+            raise ExidError(f"{self.name}: these rules read named columns, so they need a table")
+        table: Table = self._module().read_table(self, wanted, numbers)
+        return table
+
+    def arrays(self, wanted: Collection[str]) -> "Arrays":
+        """By D4RL's keys. One that is there but not wanted may be None."""
+        arrays: Arrays = self._module().read_arrays(self, wanted)
+        return arrays
+
+    def _module(self) -> Any:
+        return import_module(f"exid_rules.logs.formats.{self.format}")
+
+    def contents(self) -> bytes:
+        """Unpacked, if it is gzipped."""
+        with naming(self.name), open(self.path, "rb") as file:
+            check_size(self.name, size := os.fstat(file.fileno()).st_size, MOST_BYTES, "bytes")
+            if not file.peek(2).startswith(_GZIP_MARK):
+                data = file.read(size or MOST_BYTES + 1)
+                check_size(self.name, len(data), MOST_BYTES, "bytes")
+                return data
+            try:
+                # Measured before any is kept, so that a refusal takes no memory.
+                with gzip.open(file) as packed:
+                    while packed.read(_PIECE):
+                        check_size(self.name, packed.tell(), MOST_BYTES, "bytes")
+                    packed.seek(0)
+                    return packed.read()
+            except (EOFError, zlib.error) as error:
+                raise ExidError(f"{self.name}: not a whole gzip file: {error}") from error
+
+    def text(self) -> str:
+        if not (text := decoded(self.name, self.contents())) or text.isspace():
+            raise ExidError(f"{self.name}: the file is empty")
+        return text
+
+    def sha256(self) -> str:
+        """Of the file. What is not one plain file has none."""
+        with naming(self.name):
+            if not self.path.is_file():
+                return ""
+            with open(self.path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
