@@ -38,7 +38,9 @@ def draft_from_log(path: Path, options: LogOptions) -> Draft:
             if column.missing == outline.rows:
                 raise _Unfit("it is empty")
             if column.numbers is None and 2 * column.missing > outline.rows:
-                raise _Unfit(f"it is text, and empty in {column.missing:,} of {outline.rows:,} rows")
+                raise _Unfit(
+                    f"it is text, and empty in {column.missing:,} of {outline.rows:,} rows"
+                )
             features.append(_feature(column, len(features)))
         except _Unfit as reason:
             if outline.is_vector:

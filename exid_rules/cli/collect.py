@@ -68,7 +68,7 @@ _NOISY_EPSILON = 0.2
     default="1",
     help="Then keep the first so much.",
 )
-@click.option("--overwrite", "--force", is_flag=True, help="Replace the file if it is there.")
+@options.overwrite
 @options.seed
 @options.as_json
 @options.log_columns

@@ -11,7 +11,7 @@ from exid_rules.errors import ExidError, percent
 from exid_rules.evaluator import Floats
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
-from exid_rules.policy.folder import check_destination
+from exid_rules.policy.destination import check_destination
 from exid_rules.ruleset import RuleSet, load
 from exid_rules.sampler import require_ranges
 

@@ -74,7 +74,7 @@ seed = click.option(
     help="Seeds all that is drawn.",
 )
 overwrite = click.option(
-    "--overwrite", "--force", is_flag=True, help="Replace a run that is already in the folder."
+    "--overwrite", "--force", is_flag=True, help="Replace what is already there."
 )
 spellings = _together(
     click.option(

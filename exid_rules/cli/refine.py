@@ -19,7 +19,7 @@ from exid_rules.ruleset import load
 @click.option(
     "-o", "--output", "path", metavar="FILE", type=options.PATH, help="For the new rules."
 )
-@click.option("--overwrite", "--force", is_flag=True, help="Replace FILE if it is there.")
+@options.overwrite
 @click.option(
     "--most-rules", type=click.IntRange(0, 20), default=5, show_default=True, help="To add."
 )

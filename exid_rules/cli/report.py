@@ -8,7 +8,8 @@ import click
 from exid_rules.cli import options, output
 from exid_rules.files import check_new_file, replace_file
 from exid_rules.logs.reading import read_log
-from exid_rules.policy.folder import REPORT, load_run
+from exid_rules.policy.destination import REPORT
+from exid_rules.policy.folder import load_run
 
 
 @click.command("report")
@@ -16,7 +17,7 @@ from exid_rules.policy.folder import REPORT, load_run
 @click.option(
     "-o", "--output", "path", metavar="FILE", type=options.PATH, help=f"[default: RUN/{REPORT}]"
 )
-@click.option("--overwrite", "--force", is_flag=True, help="Replace FILE if it is there.")
+@options.overwrite
 @click.option("--log", "log_path", type=options.PATH, help="Judge the policy on this log.")
 @options.as_json
 @options.log_columns

@@ -8,9 +8,9 @@ import click
 
 from exid_rules.cli import options, output
 from exid_rules.errors import counted, percent
-from exid_rules.files import replace_file
 from exid_rules.logs.reading import read_log
-from exid_rules.policy.folder import REPORT, Run, check_destination, load_policy, load_run
+from exid_rules.policy.destination import REPORT, check_destination, reserved
+from exid_rules.policy.folder import Run, load_policy, load_run
 from exid_trainer.estimation import wording
 from exid_trainer.methods import DEFAULT_METHOD, METHODS
 from exid_trainer.settings import PRESETS
@@ -31,6 +31,7 @@ _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m i
     help="The run folder.",
 )
 @options.overwrite
+@click.option("--resume", is_flag=True, help="Go on with a run that was interrupted.")
 @click.option(
     "--method",
     type=click.Choice(list(METHODS)),
@@ -38,7 +39,7 @@ _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m i
     help=f"See below.  [default: {DEFAULT_METHOD}; with --preset paper, exid]",
 )
 @click.option(
-    "--from", "earlier_path", metavar="RUN", type=options.PATH, help="A run to go on from."
+    "--from", "earlier_path", metavar="RUN", type=options.PATH, help="An earlier policy to improve."
 )
 @click.option(
     "--preset",
@@ -56,6 +57,7 @@ def command(
     log_paths: tuple[Path, ...],
     folder: Path,
     overwrite: bool,
+    resume: bool,
     method: str | None,
     earlier_path: Path | None,
     preset: str,
@@ -66,33 +68,29 @@ def command(
 ) -> None:
     """Learn a policy from rules and a log, offline.
 
-    RULES is a rule file or a compiled folder. Each LOG is a CSV table or an .npz archive.
+    RULES is a rule file or a compiled folder. Each LOG is a table (CSV, Excel, Parquet or JSON
+    Lines), an .npz or HDF5 file, or a Minari dataset.
     """
     settings = options.take_settings(rest)
     source = load_policy(rules_path, env=env)
     output.print_diagnostics(source.rules.diagnostics)
-    check_destination(folder, overwrite)
+    check_destination(folder, overwrite=True)
+    with reserved(folder):
+        check_destination(folder, overwrite or resume)
     earlier = load_run(earlier_path) if earlier_path else None
     logs = [read_log(path, source.rules, **options.remembered(earlier, rest)) for path in log_paths]
     is_teacher = isinstance(source, Run) and source.record.get("method") == "teacher"
-    with output.progress_bar() as progress:
-        from exid_trainer.training import train
+    from exid_trainer.resuming import train_into
+    from exid_trainer.training import Training
 
-        run = train(
-            source.rules,
-            logs,
-            method,
-            seed=seed,
-            preset=preset,
-            teacher=source if is_teacher else None,
-            earlier=earlier,
-            progress=progress,
-            **settings,
-        )
-    run.save(folder, overwrite=overwrite)
-    from exid_trainer.report.page import report_page
-
-    replace_file(folder / REPORT, report_page(run).encode())
+    teacher = source if is_teacher else None
+    training = Training.of(source.rules, logs, method, seed, preset, teacher, earlier, settings)
+    try:
+        with output.progress_bar() as progress:
+            run = train_into(folder, training, progress, overwrite=overwrite, resume=resume)
+    except KeyboardInterrupt:
+        click.echo("\nThe same command with `--resume` goes on from here.", err=True)
+        raise
     output.print_warnings(run.summary["warnings"])
     if as_json:
         output.print_json(run.summary)

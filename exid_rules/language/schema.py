@@ -116,17 +116,17 @@ class Schema:
         return len(self.features) < self.size
 
     @cached_property
-    def _middles_and_reaches(self) -> NDArray[np.float32]:
+    def middles_and_reaches(self) -> NDArray[np.float32]:
         low, high = np.array([component.range for component in self.components]).T
         return np.array([(low + high) / 2, np.where(high > low, (high - low) / 2, 1)], np.float32)
 
     def to_unit(self, values: NDArray[Any]) -> NDArray[np.float32]:
         """Numeric actions, on a scale where each range runs from -1 to 1."""
-        middles, reaches = self._middles_and_reaches
+        middles, reaches = self.middles_and_reaches
         return (values - middles) / reaches
 
     def from_unit(self, scaled: NDArray[np.float32]) -> NDArray[np.float32]:
-        middles, reaches = self._middles_and_reaches
+        middles, reaches = self.middles_and_reaches
         return middles + scaled * reaches
 
     @classmethod

@@ -52,7 +52,9 @@ def describe_columns(table: Table, places: Sequence[int], decimal: str | None) -
         name, complaint = table.header[place], None
         if place in numeric:
             try:
-                values = _numbers(table, texts[place], Feature(name, "real", 0, name), decimal).to_numpy()
+                values = _numbers(
+                    table, texts[place], Feature(name, "real", 0, name), decimal
+                ).to_numpy()
                 return Column(name, values[~np.isnan(values)], missing=int(np.isnan(values).sum()))
             except ExidError as error:
                 complaint = str(error)
@@ -148,7 +150,9 @@ def _words(table: Table, cells: pl.Series, feature: Feature, decimal: str) -> pl
         if value is None:
             raise table.origin.error(int((cells == kind).arg_true()[0]), complaint(feature, word))
         values.append(float(value))
-    return pl.Series(values=values, dtype=pl.Float64).gather(cells.cast(pl.Enum(kinds)).to_physical())
+    return pl.Series(values=values, dtype=pl.Float64).gather(
+        cells.cast(pl.Enum(kinds)).to_physical()
+    )
 
 
 def read_identifiers(cells: pl.Series) -> Doubles:

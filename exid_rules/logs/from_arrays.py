@@ -86,7 +86,9 @@ def read_outline(source: Source, options: LogOptions) -> Outline:
     size = grid_size(archive.array("observations"))
 
     def columns(named: Mapping[str, Doubles]) -> list[Column]:
-        return [Column(n, v[~np.isnan(v)], missing=int(np.isnan(v).sum())) for n, v in named.items()]
+        return [
+            Column(n, v[~np.isnan(v)], missing=int(np.isnan(v).sum())) for n, v in named.items()
+        ]
 
     def numbered(key: str, stem: str) -> dict[str, Doubles]:
         return {f"{stem}_{at}": v for at, v in enumerate(archive.numbers(key, None, size).T)}

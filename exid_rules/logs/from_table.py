@@ -10,8 +10,8 @@ from exid_rules.language.schema import Feature, Schema, fold
 from exid_rules.logs.cells import describe_columns, read_columns, read_identifiers
 from exid_rules.logs.log import Doubles, LogOptions, Origin, Outline, Rows
 from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
-from exid_rules.logs.table import Table
 from exid_rules.logs.source import Source
+from exid_rules.logs.table import Table
 from exid_rules.states import spellings_of
 
 _STATE_REMEDY = 'If it has another name, add `from "that name"` to its `state` line.'
@@ -62,9 +62,7 @@ def read_decisions(source: Source, schema: Schema, options: LogOptions) -> Rows:
     names = [name for names, _ in wanted for name in names]
     table = source.table(names, names)
     columns = _placed(table, table.require(wanted), [*schema.entries, *actions])
-    states, taken = np.hsplit(
-        read_columns(table, columns, options.decimal), [schema.size]
-    )
+    states, taken = np.hsplit(read_columns(table, columns, options.decimal), [schema.size])
     zeros = np.zeros(len(states))
     return Rows(table.origin, states, taken, zeros, names={"rewards": ""}, skipped=table.skipped)
 

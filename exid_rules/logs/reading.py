@@ -67,9 +67,7 @@ def read_states(
         columns = map(table.column, table.require([([name], "") for name in keep]))
         origin, values, kept = table.origin, record.states(), {c.name: c.to_list() for c in columns}
     else:
-        origin, values, kept = _reader(source).read_states(
-            source, schema, options.decimal, keep
-        )
+        origin, values, kept = _reader(source).read_states(source, schema, options.decimal, keep)
     try:
         return origin, as_states(schema, values), kept
     except StateError as error:

@@ -14,8 +14,8 @@ from exid_rules.language.schema import Feature
 from exid_rules.logs.cells import read_columns, read_identifiers
 from exid_rules.logs.log import Doubles, LogOptions, Rows
 from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
-from exid_rules.logs.table import Table
 from exid_rules.logs.source import Source
+from exid_rules.logs.table import Table
 from exid_rules.logs.times import Times, read_times
 from exid_rules.memory import SLACK, is_outage, states_of
 from exid_rules.states import check_values

@@ -56,9 +56,12 @@ class Policy:
         states = as_states(self.rules.schema, states)
         return self.chances_given(states, self._decision(states))
 
+    @property
+    def heeds_advice(self) -> bool:
+        return not self.network or self.fallback or self.advice_weights is not None
+
     def _decision(self, states: Floats) -> Decision:
-        heeds_advice = not self.network or self.fallback or self.advice_weights is not None
-        return self.rules.decide_checked(states, limits_only=not heeds_advice)
+        return self.rules.decide_checked(states, limits_only=not self.heeds_advice)
 
     def scores_given(self, states: Floats, decision: Decision) -> Floats | None:
         if self.network is None:

@@ -7,7 +7,7 @@ import numpy as np
 from exid_rules.evaluator import Floats, Ints
 
 # Far past anything that a network was trained on, and small enough that none overflows.
-_LARGEST_INPUT = np.float32(1e6)
+LARGEST_INPUT = np.float32(1e6)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,6 @@ class Scaling:
         inputs = np.empty((len(states), self.width), np.float32)
         with np.errstate(over="ignore"):
             numbers = (states[:, self.scaled] - self.shift) / self.scale
-        inputs[:, : len(self.scaled)] = numbers.clip(-_LARGEST_INPUT, _LARGEST_INPUT)
+        inputs[:, : len(self.scaled)] = numbers.clip(-LARGEST_INPUT, LARGEST_INPUT)
         inputs[:, len(self.scaled) :] = states[:, self.indicated] == self.codes
         return inputs

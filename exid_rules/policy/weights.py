@@ -56,6 +56,8 @@ def _network_arrays(network: Network, prefix: str) -> Arrays:
 
 def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Policy:
     """Uses up `arrays`. Raises a `ValueError` or `LookupError` if they do not fit the head."""
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("a weight is not a number")
     probe = np.zeros((1, rules.schema.size), np.float32)
 
     def scaling(prefix: str) -> Scaling:

@@ -6,6 +6,7 @@ import torch
 
 import exid_rules
 from exid_trainer.methods import METHODS
+from tests.support.exported import assert_same_in_onnx
 from tests.support.logs import CORRIDOR, one_step_log, quickly, random_log
 
 RULES = exid_rules.parse("""state x in [0, 1]
@@ -40,6 +41,7 @@ def test_it_obeys_the_limits_depends_on_its_seed_alone_and_survives_saving(metho
     loaded = exid_rules.load_policy(tmp_path / "run")
     assert (loaded.probabilities(states) == chances).all()
     assert loaded.summary == run.summary
+    assert assert_same_in_onnx(loaded, states).all()
     assert torch.tensor(1e-40) > 0, "training must leave subnormal numbers as it found them"
 
 

@@ -1,6 +1,7 @@
 """What every method that takes numeric actions must do."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from exid_trainer.learners.numeric.exid import rule_loss
 from exid_trainer.methods import METHODS
 from exid_trainer.problem import Problem
 from exid_trainer.settings import resolve_settings
+from tests.support.exported import assert_same_in_onnx
 from tests.support.logs import one_step_log, quickly
 
 NUMERIC = [name for name, method in METHODS.items() if method.numeric_module]
@@ -57,6 +59,8 @@ def test_it_obeys_the_limits_finds_the_best_dose_and_survives_saving(method, tmp
     assert (error < 0.7) == (method not in {"bc", "rules", "teacher"})
     run.save(tmp_path / "run")
     assert (exid_rules.load_policy(tmp_path / "run").act(states) == run.act(states)).all()
+    for policy in run, replace(run, fallback=True):
+        assert assert_same_in_onnx(policy, states * 1.5).all()
 
 
 def test_the_teacher_regresses_on_the_components_that_each_rule_sets():

@@ -5,7 +5,7 @@ from typing import Any
 from exid_rules.policy.folder import Run
 from exid_rules.ruleset import RuleSet
 from exid_rules.states import as_states
-from exid_trainer.context import Progress, running
+from exid_trainer.context import Progress, how_made, running
 from exid_trainer.settings import resolve_settings
 from exid_trainer.teacher import distil, survey
 
@@ -33,5 +33,5 @@ def compile_rules(
         summary["warnings"].append(
             "the teacher sees only the named states. `--env` or `--log` supplies the other entries"
         )
-    record = context.record("teacher", "default")
+    record = how_made("teacher", "default", seed, context.settings)
     return Run(rules, teacher, record=record | {"summary": summary})

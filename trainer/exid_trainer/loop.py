@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +26,8 @@ _VALUES_PER_GATHER = 200_000
 class Descent:
     """Adam on some networks. It calls torch's fused kernel itself: `torch.optim` takes longer to
     get to that kernel than the kernel takes to run."""
+
+    changing = "parameters", "means", "squares", "count"
 
     def __init__(self, networks: Sequence[Perceptron]) -> None:
         self.parameters = [network.parameters for network in networks]
@@ -75,8 +78,12 @@ def drawn_rows(rng: np.random.Generator, among: int, size: int, width: int) -> I
         yield rng.integers(among, size=batches * size)
 
 
-def diverged(stage: str, step: int) -> ExidError:
-    return ExidError(
+class Diverged(ExidError):
+    """The same inputs would only diverge again, so no checkpoint is worth keeping."""
+
+
+def diverged(stage: str, step: int) -> Diverged:
+    return Diverged(
         f"{stage} diverged by step {step}, so there is no policy to save. "
         "Try a lower learning rate, or the default scaling of states and rewards"
     )
@@ -92,15 +99,20 @@ def fit(
     steps: int,
     rate: float,
     decay: bool,
+    owner: object = None,
 ) -> list[dict[str, float]]:
     """Take exactly `steps` steps. Returns the figures of about a hundred, the last among them.
 
-    `take_step` sets each network's gradient, through its `backward`.
+    `take_step` sets each network's gradient, through its `backward`. `owner` holds whatever else
+    a step changes, as `checkpoints.py` describes.
     """
-    descent, records = Descent(networks), []
-    interval = max(1, steps // _RECORDS_PER_RUN)
+    descent, records = Descent(networks), list[dict[str, float]]()
+    interval, parts = max(1, steps // _RECORDS_PER_RUN), (descent, records, owner)
     with at_full_speed():
-        for step, batch in zip(range(1, steps + 1), batches, strict=False):
+        done = context.checkpoints.restore(stage, parts)
+        for step, batch in zip(
+            range(done + 1, steps + 1), islice(batches, done, None), strict=False
+        ):
             latest = take_step(batch, step)
             descent.step(rate * (1 + math.cos(math.pi * (step - 1) / steps)) / 2 if decay else rate)
             if step % interval == 0 or step == steps:
@@ -111,4 +123,5 @@ def fit(
                     raise diverged(stage, step)
                 records.append({"step": step, **record})
                 context.progress(stage, step, steps)
+            context.checkpoints.keep(stage, step, steps, parts)
     return records

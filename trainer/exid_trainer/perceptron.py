@@ -26,6 +26,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tens
 
 
 class Perceptron:
+    changing = ("parameters",)
+
     def __init__(self, sizes: Sequence[int], activation: str, parameters: Tensor) -> None:
         self.sizes = tuple(sizes)
         self.activation = activation

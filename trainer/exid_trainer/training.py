@@ -1,7 +1,9 @@
 """`train`: rules and a log go in, a run comes out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,19 @@ from exid_rules.logs.joining import joined
 from exid_rules.logs.log import Log
 from exid_rules.policy.folder import Run
 from exid_rules.policy.policy import Policy
+from exid_rules.policy.weights import arrays_of
 from exid_rules.ruleset import RuleSet
-from exid_trainer.context import Context, Progress, running
+from exid_trainer.checkpoints import Checkpoints
+from exid_trainer.context import Context, Progress, how_made, running
 from exid_trainer.holdout import SEEN_WARNING, describe, held_out
 from exid_trainer.learners.base import Learner
 from exid_trainer.learners.table import learner_for
+from exid_trainer.loop import diverged
 from exid_trainer.methods import default_method
 from exid_trainer.problem import Problem
 from exid_trainer.record import Record, layout_of
 from exid_trainer.report.data import survey_data
-from exid_trainer.settings import resolve_settings
+from exid_trainer.settings import Settings, resolve_settings
 from exid_trainer.summary import summarise
 from exid_trainer.teacher import survey
 
@@ -43,34 +48,97 @@ def train(
     `teacher` is what `compile_rules` made of the same rules; without it, one is distilled.
     `earlier` is a run to go on from.
     """
-    logs = checked_logs(rules, log)
-    method = method or default_method(preset)
-    _check_arguments(rules, method, teacher, earlier)
-    resolved = resolve_settings(preset, rules.schema, settings, method)
-    with running(resolved, seed, progress) as context:
-        whole = joined(logs)
-        held = held_out(whole, resolved.holdout, context.rng("holdout"))
-        seen = whole.take(np.flatnonzero(~held), "held out")
-        if held.any():
-            rules = Record(rules, whole).rules
-        problem = Problem(rules, seen, context, teacher.network if teacher else None, earlier)
-        learner = learner_for(method, rules)(problem)
-        policy = learner.learn()
-        fallback = policy.fallback or (resolved.fallback and bool(policy.network))
-        policy = replace(policy, gate=problem.gate, fallback=fallback)
-        unseen = Record(rules, whole.take(np.flatnonzero(held), "seen")) if held.any() else None
-        summary = _summary(method, learner, policy)
-        summary["estimate"] = _estimate(policy, seen, unseen, method, context)
-        data = survey_data(problem, policy, context.rng("data"), unseen)
-    parts = np.split(held, np.cumsum([len(each) for each in logs])[:-1])
-    record = context.record(method, preset) | {
-        "rules_name": Path(rules.program.source.name).name,
-        "logs": list(map(describe, logs, parts)),
-        "earlier_logs": _logs_behind(earlier),
-        "summary": summary,
-        "data": data,
-    }
-    return Run(**vars(policy), record=record, metrics=learner.metrics)
+    training = Training.of(rules, log, method, seed, preset, teacher, earlier, settings)
+    return training.run(progress, Checkpoints())
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that decides a run."""
+
+    rules: RuleSet
+    logs: list[Log]
+    method: str
+    seed: int
+    preset: str
+    teacher: Policy | None
+    earlier: Policy | None
+    settings: Settings
+
+    @classmethod
+    def of(
+        cls,
+        rules: RuleSet,
+        log: Log | Sequence[Log],
+        method: str | None,
+        seed: int,
+        preset: str,
+        teacher: Policy | None,
+        earlier: Policy | None,
+        given: Mapping[str, Any],
+    ) -> "Training":
+        logs, method = checked_logs(rules, log), method or default_method(preset)
+        _check_arguments(rules, method, teacher, earlier)
+        settings = resolve_settings(preset, rules.schema, given, method)
+        return cls(rules, logs, method, seed, preset, teacher, earlier, settings)
+
+    @cached_property
+    def head(self) -> dict[str, Any]:
+        """The part of the manifest that is known at the start, and that `--resume` compares."""
+        inputs: dict[str, Iterable[Any]] = {
+            "rules": [self.rules.program.source.text, self.rules.schema],
+            "logs": (
+                v for log in self.logs for v in vars(log).values() if isinstance(v, np.ndarray)
+            ),
+            "teacher": _contents(self.teacher),
+            "earlier": _contents(self.earlier),
+        }
+        digests = {name: _digest(parts) for name, parts in inputs.items()}
+        return how_made(self.method, self.preset, self.seed, self.settings) | {
+            "inputs_sha256": digests
+        }
+
+    def run(self, progress: Progress | None, checkpoints: Checkpoints) -> Run:
+        rules, logs, method, resolved = self.rules, self.logs, self.method, self.settings
+        teacher, earlier = self.teacher, self.earlier
+        with running(resolved, self.seed, progress) as context:
+            context = replace(context, checkpoints=checkpoints)
+            whole = joined(logs)
+            held = held_out(whole, resolved.holdout, context.rng("holdout"))
+            seen = whole.take(np.flatnonzero(~held), "held out")
+            if held.any():
+                rules = Record(rules, whole).rules
+            problem = Problem(rules, seen, context, teacher.network if teacher else None, earlier)
+            learner = learner_for(method, rules)(problem)
+            policy = learner.learn()
+            if not all(np.isfinite(array).all() for array in _contents(policy)):
+                raise diverged("training", resolved.steps)
+            fallback = policy.fallback or (resolved.fallback and bool(policy.network))
+            policy = replace(policy, gate=problem.gate, fallback=fallback)
+            unseen = Record(rules, whole.take(np.flatnonzero(held), "seen")) if held.any() else None
+            summary = _summary(method, learner, policy)
+            summary["estimate"] = _estimate(policy, seen, unseen, method, context)
+            data = survey_data(problem, policy, context.rng("data"), unseen)
+        parts = np.split(held, np.cumsum([len(each) for each in logs])[:-1])
+        record = self.head | {
+            "rules_name": Path(rules.program.source.name).name,
+            "logs": list(map(describe, logs, parts)),
+            "earlier_logs": _logs_behind(earlier),
+            "summary": summary,
+            "data": data,
+        }
+        return Run(**vars(policy), record=record, metrics=learner.metrics)
+
+
+def _contents(policy: Policy | None) -> list[Any]:
+    return [array for _, array in sorted(arrays_of(policy).items())] if policy else []
+
+
+def _digest(parts: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()
 
 
 def _logs_behind(earlier: Policy | None) -> list[dict[str, Any]]:

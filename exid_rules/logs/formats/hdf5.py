@@ -41,7 +41,9 @@ class _Reader:
         keys = list(file)
         if groups := numbered(keys, "episode_"):
             episodes = (self.child(file, name) for name in groups)
-            return joined([from_minari({k: self.read(e, k) for k in _MINARI_KEYS}) for e in episodes])
+            return joined(
+                [from_minari({k: self.read(e, k) for k in _MINARI_KEYS}) for e in episodes]
+            )
         if "num_episodes" in keys:
             count = int(self.read(file, "num_episodes"))
             return joined([self._from_d3rlpy(file, number) for number in range(count)])

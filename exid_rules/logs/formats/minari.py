@@ -28,7 +28,9 @@ def read_arrays(source: Source, wanted: Collection[str]) -> dict[str, Any]:
     try:
         for files in parts:
             frame = pl.concat(read_frame(Source(str(file), "parquet", file)) for file in files)
-            check_size(source.name, values := values + frame.height * frame.width, MOST_VALUES, "values")
+            check_size(
+                source.name, values := values + frame.height * frame.width, MOST_VALUES, "values"
+            )
             episodes.append(_episode(frame))
         return joined(episodes)
     except ExidError:
@@ -39,7 +41,9 @@ def read_arrays(source: Source, wanted: Collection[str]) -> dict[str, Any]:
 
 def _episode(frame: pl.DataFrame) -> Episode:
     """Each column but the observations ends in a row of padding."""
-    steps = {k: _values(frame[k][:-1]) for k in ("actions", "rewards", "terminations", "truncations")}
+    steps = {
+        k: _values(frame[k][:-1]) for k in ("actions", "rewards", "terminations", "truncations")
+    }
     return from_minari(steps | {"observations": _values(frame["observations"])})
 
 

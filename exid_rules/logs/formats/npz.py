@@ -23,7 +23,9 @@ def read_arrays(source: Source, wanted: Collection[str]) -> dict[str, Any]:
             check_size(source.name, sum(count for count, _ in claims), MOST_VALUES, "values")
             check_size(source.name, sum(map(math.prod, claims)), MOST_BYTES, "bytes")
             return {
-                key: npy.read_array(archive.open(name), allow_pickle=False) if key in wanted else None
+                key: npy.read_array(archive.open(name), allow_pickle=False)
+                if key in wanted
+                else None
                 for key, name in names.items()
             }
     except ExidError:

@@ -107,7 +107,12 @@ def test_hover_definition_completion_and_formatting_in_a_file_with_a_mistake():
 def test_the_highlighting_grammar_knows_every_keyword_and_spares_names():
     grammar = json.loads((ROOT / "grammars" / "rules.tmLanguage.json").read_text(encoding="utf-8"))
     words = re.compile("|".join(p["match"] for p in grammar["patterns"] if "\\b" in p["match"]))
-    places = {"from": 'from "x"', "is": "is missing", "missing": "is missing", "reward": "reward = 1"}
+    places = {
+        "from": 'from "x"',
+        "is": "is missing",
+        "missing": "is missing",
+        "reward": "reward = 1",
+    }
     places |= {"cyclic": "] cyclic", "optional": "] optional"}
     for word in (kind.strip("_").lower() for kind in CONTEXTUAL | RESERVED):
         assert word in words.search(places.get(word, f"{word} 5"))[0]

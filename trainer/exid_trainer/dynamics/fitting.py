@@ -115,7 +115,12 @@ def _train(ensemble: Ensemble, examples: Examples, totals: Doubles, problem: Pro
     context = problem.context
     rng, steps = context.rng("model batches"), context.settings.model_steps or 1
     optimiser = torch.optim.AdamW(ensemble.parameters(), weight_decay=_DECAY, fused=True)
-    for step in range(1, steps + 1):
+    # Adam's averages are made ahead of its first step, so that a checkpoint can fill them.
+    for weights in ensemble.parameters():
+        means = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
+        optimiser.state[weights] = {"step": weights.new_zeros(()), **means}
+    parts = [rng, *((weights, *state.values()) for weights, state in optimiser.state.items())]
+    for step in context.steps("modelling", steps, parts):
         rows = np.array(
             [each.searchsorted(rng.random(_BATCH) * each[-1], "right") for each in totals]
         )

@@ -121,8 +121,8 @@ class PPO:
         self.descent.step(_RATE)
 
     def improve(self) -> tuple[Policy, list[dict[str, float]]]:
-        rounds, metrics = self.world.settings.ppo_rounds or 1, []
-        for step in range(1, rounds + 1):
+        rounds, metrics = self.world.settings.ppo_rounds or 1, list[dict[str, float]]()
+        for step in self.problem.context.steps("PPO", rounds, (self.descent, self.rng, metrics)):
             rows, value = self._collect()
             before = self._log_chances(self.actor(rows.inputs) + rows.prior, rows.drawn)
             for _ in range(_EPOCHS):

@@ -65,10 +65,11 @@ class Search:
         return tried[self.values(tried, 2 * _STARTS).argmax()]
 
     def improve(self) -> tuple[Policy, list[dict[str, float]]]:
-        mean = start = self._start()
+        mean = (start := self._start()).astype(float)
         spread = np.full(len(mean), _SPREAD_OF_NAMED if self.schema.actions else _SPREAD_OF_NUMERIC)
-        rounds, metrics = self.world.settings.search_rounds or 1, []
-        for generation in range(1, rounds + 1):
+        rounds, metrics = self.world.settings.search_rounds or 1, list[dict[str, float]]()
+        parts = mean, spread, self.rng, metrics
+        for generation in self.problem.context.steps("searching", rounds, parts):
             tried = (mean + spread * self.rng.normal(size=(_POPULATION, len(mean)))).astype(
                 np.float32
             )
@@ -77,7 +78,10 @@ class Search:
             # Among policies that the model cannot tell apart, those nearest to the start win.
             straying = np.square(tried - start).mean(axis=1) * _SHRINKAGE * (values.std() or 1)
             elite = tried[np.argsort(straying - values, kind="stable")[:_ELITE]]
-            mean, spread = elite.mean(axis=0), np.sqrt(0.5 * spread**2 + 0.5 * elite.var(axis=0))
+            mean[:], spread[:] = (
+                elite.mean(axis=0),
+                np.sqrt(0.5 * spread**2 + 0.5 * elite.var(axis=0)),
+            )
             metrics.append({"step": generation, "return_in_model": float(values[1])})
             self.problem.context.progress("searching", generation, rounds)
         found = mean.astype(np.float32)

@@ -14,6 +14,9 @@ from exid_trainer.problem import Batch, BatchT, Problem
 
 
 class Learner(ABC):
+    changing: tuple[str, ...] = ()
+    """The attributes that a step changes, beside `networks`. A checkpoint keeps them."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.settings = problem.context.settings
@@ -60,6 +63,7 @@ class GradientLearner(Learner, Generic[BatchT]):
             steps=self.settings.steps,
             rate=self.settings.learning_rate,
             decay=self.settings.decay,
+            owner=self,
         )
         return self.policy()
 
@@ -73,6 +77,8 @@ class NamedLearner(GradientLearner[Batch]):
 
 class WithTarget(Learner):
     """Has a critic, and a target network that follows it."""
+
+    changing: tuple[str, ...] = ("target",)
 
     def follow(self, problem: Problem, critic: Perceptron) -> None:
         self.critic, self.target = critic, critic.copy()

@@ -1,6 +1,7 @@
 """Synthetic covered states where the log has no data, and how far the rules are trusted there."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import torch
@@ -66,6 +67,8 @@ class BeyondLog:
     rules count only as far as the critic has come to follow them on the log.
     """
 
+    changing = "trust", "counts", "drawn"
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.rng = problem.context.rng("synthetic states")
@@ -77,7 +80,7 @@ class BeyondLog:
         self.states, novel = far_covered_states(problem, self.rng)
         self.novel = problem.context.tensor(novel[:, None] * 1.0)
         self._draws = self._drawn()
-        self.trust, self.counts = 0.0, False
+        self.trust, self.counts, self.drawn = 0.0, False, 0
 
     def review(self, critic: Perceptron) -> Tensor:
         """Set the trust from the critic's scores on the log. Returns each state's weight."""
@@ -91,7 +94,11 @@ class BeyondLog:
 
     def draw(self) -> Tensor:
         """Rows, numbered on from the log's."""
+        self.drawn += 1
         return next(self._draws)
+
+    def restored(self) -> None:
+        self._draws = islice(self._draws, self.drawn, None)
 
     def _drawn(self) -> Iterator[Tensor]:
         size = self.problem.context.settings.synthetic_batch_size or 1

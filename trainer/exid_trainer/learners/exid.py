@@ -58,6 +58,8 @@ def critic_knows_better(passes: Tensor, best: Tensor, taught: Tensor) -> bool:
 
 
 class ExID(CQL):
+    changing = ("teacher_descent", "dropout_rng", "weights", "beyond", "checks", "updates")
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.context = problem.context
@@ -127,9 +129,14 @@ class ExID(CQL):
         )
         self.teacher_descent.step(self.settings.teacher_update_rate)
         self.updates += 1
-        teacher = self.teacher.to_network(self.first_teacher.scaling)
-        self.guidance = look_up(teacher, self.states, self.decision, self.context)
+        self.restored()
         return True
+
+    def restored(self) -> None:
+        """Brings the look-up into line with the teacher's weights."""
+        if self.updates:
+            teacher = self.teacher.to_network(self.first_teacher.scaling)
+            self.guidance = look_up(teacher, self.states, self.decision, self.context)
 
     def summary(self) -> dict[str, Any]:
         return {

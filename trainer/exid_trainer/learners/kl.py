@@ -24,6 +24,8 @@ def lagrangian(scores: Tensor, q: Tensor, log_b: Tensor, multiplier: float) -> t
 
 
 class KLConstrained(ActorCritic):
+    changing = ("log_multiplier",)
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         clone, logged = cloned(problem), problem.transitions

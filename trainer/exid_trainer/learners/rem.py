@@ -8,6 +8,8 @@ from exid_trainer.problem import Batch, Problem
 
 
 class REM(QLearner):
+    changing = ("rng",)
+
     def __init__(self, problem: Problem) -> None:
         self.heads = problem.context.settings.heads
         super().__init__(problem, self.heads)

@@ -29,6 +29,8 @@ class Batch(NamedTuple):
 
 
 class NumericLearner(GradientLearner[Batch]):
+    changing: tuple[str, ...] = ("rng",)
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.actor = problem.new_network("actor")

@@ -25,6 +25,8 @@ def rule_loss(q: Tensor, weights: Tensor) -> Loss:
 
 
 class ExID(CQL):
+    changing = ("teacher_descent", "taught", "checks", "updates")
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.first_teacher: Network = problem.teacher
