@@ -22,8 +22,8 @@ def entry_names(key: str, count: int) -> list[str]:
 def grid_size(batch: Any) -> int:
     """MiniGrid gives each cell an object, a colour and a state, and we keep the first two."""
     view = batch.get("image") if isinstance(batch, Mapping) else batch
-    is_grid = isinstance(view, np.ndarray) and view.ndim == 4 and view.shape[3] == 3
-    return 2 * view.shape[1] * view.shape[2] if is_grid else 0
+    shape: tuple[int, ...] = getattr(view, "shape", ())
+    return 2 * shape[1] * shape[2] if len(shape) == 4 and shape[3] == 3 else 0
 
 
 def arranged(batch: Any, size: int = 0) -> Any:
@@ -43,7 +43,7 @@ def _flat(array: Any) -> Any:
 
 
 def _columns(batch: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    columns = {}
+    columns: dict[str, Any] = {}
     for key, part in batch.items():
         if isinstance(part, Mapping):
             columns |= _columns(part, f"{prefix}{key}_")

@@ -47,7 +47,7 @@ def command(
     """Print the policy's action for each state, and why, as CSV.
 
     POLICY is a run folder, a compiled folder or a rule file. STATES is a table with a column for
-    each state, or an .npz archive.
+    each state, in any format that a log can have.
     """
     policy = load_policy(policy_path, env=env)
     names = options.comma_separated(keep)

@@ -78,8 +78,9 @@ def read_outline(source: Source, options: LogOptions) -> Outline:
         and table.find(*_EVENT_KINDS) is not None
     ):
         raise ExidError(
-            f"{source.name}: this looks like a log of events, with one row for each reading. A log needs "
-            'one row for each decision: docs/records.md, under "Logs of events", has a recipe'
+            f"{source.name}: this looks like a log of events, with one row for each reading. "
+            "A log needs one row for each decision: docs/records.md has a recipe, under "
+            '"Logs of events"'
         )
     place, *_ = table.require([([action], _ACTION_REMEDY), *(([name], "") for name in given)])
     if not len(table.cells):

@@ -36,10 +36,10 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
         gap = ~is_last & _skips(rows, order)
         unknown = is_last | gap
         if incomplete.any():
-            unknown |= np.isnan(rows.states).any(axis=1)[next_rows]
+            unknown |= np.isnan(rows.states[next_rows]).any(axis=1)
     else:
         following, next_rows = np.ascontiguousarray(rows.next_states, np.float32), order
-        gap, unknown = np.zeros(len(order), bool), np.isnan(rows.next_states).any(axis=1)[order]
+        gap, unknown = np.zeros(len(order), bool), np.isnan(following[order]).any(axis=1)
         if (wanting := order[unknown & ~is_last]).size and not options.drop_missing:
             missing = (
                 np.isnan(rows.next_states) & np.isin(np.arange(len(incomplete)), wanting)[:, None]
@@ -55,7 +55,7 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
     }.items():
         left_out[reason] = int((lost := kept & where & ~terminated).sum())
         kept &= ~lost
-    ended = (np.cumsum(is_last) - is_last)[kept]
+    ended: Ints = (np.cumsum(is_last) - is_last)[kept]
     episodes = np.cumsum(np.diff(ended, prepend=-1) > 0) - 1
     order, unknown = order[kept], unknown[kept]
     states, next_states = states.take(order, axis=0), following.take(next_rows[kept], axis=0)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -61,6 +61,9 @@ def reserved(path: PathLike) -> Iterator[Path]:
             _tidy_up(folder)
         yield folder
     finally:
+        # Safe while it is held: filelock does not take a lock on a file that has been removed.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
         lock.release()
 
 
