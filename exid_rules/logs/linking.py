@@ -39,7 +39,7 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
             unknown |= np.isnan(rows.states[next_rows]).any(axis=1)
     else:
         following, next_rows = np.ascontiguousarray(rows.next_states, np.float32), order
-        gap, unknown = np.zeros(len(order), bool), np.isnan(following[order]).any(axis=1)
+        gap, unknown = np.zeros(len(order), bool), np.any(np.isnan(rows.next_states), axis=1)[order]
         if (wanting := order[unknown & ~is_last]).size and not options.drop_missing:
             missing = (
                 np.isnan(rows.next_states) & np.isin(np.arange(len(incomplete)), wanting)[:, None]

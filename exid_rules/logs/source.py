@@ -38,7 +38,7 @@ class Source:
 
     @classmethod
     def of(cls, given: Any, sheet: str | None = None) -> "Source":
-        if hasattr(given, "columns") or hasattr(given, "keys"):
+        if hasattr(type(given), "columns") or hasattr(given, "keys"):
             return cls("<frame>", "frame", frame=given)
         if not isinstance(given, str | os.PathLike):
             raise TypeError("a log is a path, a Minari id, or a pandas or Polars frame")

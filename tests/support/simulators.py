@@ -58,3 +58,38 @@ class Held(Guess):
 
 gymnasium.register("Crash-v0", Crash)
 gymnasium.register("Held-v0", Held)
+
+
+class Showing(gymnasium.Env):
+    """Shows one observation three times, and pays the action's code."""
+
+    def __init__(self, space, observation):
+        self.observation_space, self.observation = space, observation
+        self.action_space = spaces.Discrete(3, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        self.left = 3
+        return self.observation, {}
+
+    def step(self, action):
+        self.left -= 1
+        return self.observation, float(action), not self.left, False, {}
+
+
+_PAIR, _LEVEL = spaces.Box(0, 9, (2,)), spaces.Discrete(3, start=5)
+# A space, an observation in it, declarations that fit it, and the state that they must give.
+SPACES = {
+    "discrete": (_LEVEL, 6, "state a: integer in [5, 7]", [6]),
+    "tuple": (
+        spaces.Tuple([_LEVEL, _PAIR]),
+        (6, np.float32([1, 2])),
+        "state a: integer in [5, 7]\nstate b in [0, 9]\nstate c in [0, 9]",
+        [6, 1, 2],
+    ),
+    "nested": (
+        spaces.Dict(arm=spaces.Dict(level=_LEVEL), goal=_PAIR),
+        {"arm": {"level": 6}, "goal": np.float32([1, 2])},
+        "state goal_1 in [0, 9]\nstate arm_level: integer in [5, 7]",
+        [2, 6],
+    ),
+}

@@ -143,6 +143,6 @@ def test_a_swap_that_was_killed_half_way_is_undone(cli, inputs):
 
 
 def test_a_run_that_diverges_says_so_and_leaves_nothing(cli, inputs):
-    flags = "--steps", 200, "--learning-rate", 1e30, "-o", "run"
+    flags = "--steps", 200, "--reward-size", 1e36, "-o", "run"
     assert "diverged" in cli(*TRAIN, *flags, status=1).stderr
     assert not Path("run").exists()

@@ -8,7 +8,7 @@ from exid_rules import ExidError, Policy, load_policy
 from exid_trainer import evaluate
 from exid_trainer.environments.making import make_environment
 from tests.support.paths import EXAMPLES
-from tests.support.simulators import GUESS_RULES, Guess
+from tests.support.simulators import GUESS_RULES, SPACES, Guess, Showing
 
 GUESSER = Policy(exid_rules.parse(GUESS_RULES))
 
@@ -89,3 +89,13 @@ def test_other_kinds_of_space(env, text):
 def test_a_simulator_that_does_not_fit_is_refused(env, message):
     with pytest.raises(ExidError, match=message):
         evaluate(load_policy(EXAMPLES / "mountaincar.rules"), make_environment(env))
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_each_kind_of_space_gives_the_right_state_and_takes_codes_below_zero(name):
+    space, observation, text, state = SPACES[name]
+    declared = f"{text}\nactions down = -1, stay = 0, up = 1\n"
+    names = exid_rules.parse(declared).feature_names
+    test = " and ".join(f"{name} == {value}" for name, value in zip(names, state, strict=True))
+    policy = Policy(exid_rules.parse(f"{declared}if {test} -> down\notherwise -> up"))
+    assert evaluate(policy, Showing(space, observation), 2).mean_return == -3

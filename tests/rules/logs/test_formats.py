@@ -1,0 +1,139 @@
+"""Every format gives the same log."""
+
+import gymnasium
+import h5py
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import exid_rules
+from exid_rules import ExidError, read_log
+from tests.support import formats
+from tests.support.formats import ARRAYS, COLUMNS, FRAME, ROWS, WRITERS
+from tests.support.simulators import SPACES, Showing
+
+RULES = exid_rules.parse(formats.RULES)
+
+
+def check(log):
+    assert log.states.tolist() == ARRAYS["observations"][:4].tolist()
+    assert log.next_states.tolist() == ARRAYS["observations"][[1, 2, 2, 4]].tolist()
+    assert log.actions.tolist() == [0, 1, 1, 0]
+    assert log.rewards.tolist() == [-0.25, 1, 2.5, 3]
+    assert log.terminated.tolist() == [False, False, True, False]
+    assert log.episodes.tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_is_read_by_read_log_act_and_init(name, cli, write):
+    WRITERS[name](name)
+    check(read_log(name, RULES))
+    lines = cli("act", write("a.rules", formats.RULES), name).stdout.splitlines()
+    assert [line.split(",")[0] for line in lines[1:]] == ["sell", "sell", "buy", "buy", "sell"]
+    assert len(exid_rules.parse(cli("init", name).stdout).feature_names) == 2
+
+
+FRAMES = {
+    "pandas": FRAME,
+    "nullable": FRAME.convert_dtypes(),
+    "arrow": FRAME.convert_dtypes(dtype_backend="pyarrow"),
+    "categories": FRAME.astype("category"),
+    "objects": FRAME.astype(object),
+    "indexed": FRAME.set_index("episode"),
+    "filtered": FRAME.set_axis([9, 4, 7, 1, 3]),
+    "polars": pl.DataFrame(COLUMNS, strict=False),
+    "lazy": pl.LazyFrame(COLUMNS, strict=False).cast({"meal": pl.Categorical}),
+    "mapping": COLUMNS,
+}
+
+
+@pytest.mark.parametrize("name", FRAMES)
+def test_a_frame_is_read(name):
+    check(read_log(FRAMES[name], RULES))
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("column", ["heat", "meal"])
+def test_a_blank_in_a_frame_is_named_with_its_row(column, blank):
+    frame = FRAME.astype({column: object})
+    frame.loc[3, column] = blank
+    with pytest.raises(ExidError, match=f"row 3.*{column}"):
+        read_log(frame, RULES)
+
+
+def test_a_number_among_text_with_decimal_commas_keeps_its_value(write):
+    rows = [list(row) for row in ROWS]
+    rows[2][1], rows[4][1] = "0,125", " 1.234,5"
+    formats.workbook("log.xlsx", log=rows)
+    check(read_log("log.xlsx", RULES))
+
+
+def test_a_workbook_names_its_own_rows_and_asks_which_sheet(write):
+    wrong = [["March"], *ROWS[:2], [], [7, "#DIV/0!", *ROWS[2][2:]]]
+    formats.workbook("log.xlsx", March=wrong, April=ROWS)
+    with pytest.raises(ExidError, match=r"`March` or `April`.*--sheet"):
+        read_log("log.xlsx", RULES)
+    with pytest.raises(ExidError, match=r"row 5.*heat"):
+        read_log("log.xlsx", RULES, sheet="march")
+    check(read_log("log.xlsx", RULES, sheet="April"))
+
+
+def test_a_header_may_wrap_over_two_lines(write):
+    text = FRAME.rename(columns={"heat": "heat\n(kW)"}).to_csv()
+    rules = exid_rules.parse(formats.RULES.replace("5000]", '5000] from "heat (kW)"'))
+    check(read_log(write("log.csv", text), rules))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("log.jsonl", '{"heat": 1}\n[1]', "row 2: each line must be one JSON object"),
+        ("log.json", '[\n{"heat": 1}]', "row 1: each line must be one JSON object"),
+        ("log.xls", "x", "Save it as .xlsx"),
+        *((f"log.{end}", "a,b", "not a whole") for end in ("xlsx", "parquet", "h5")),
+    ],
+)
+def test_a_file_that_is_not_what_it_says_is_refused(name, content, message, write):
+    with pytest.raises(ExidError, match=f"{name}.*{message}"):
+        read_log(write(name, content), RULES)
+
+
+def test_hdf5_is_not_followed_into_another_file(write):
+    formats.hdf5("other.h5", ARRAYS)
+    formats.hdf5("log.h5", ARRAYS | {"rewards": h5py.ExternalLink("other.h5", "rewards")})
+    with pytest.raises(ExidError, match="`rewards` is a link"):
+        read_log("log.h5", RULES)
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "store"))
+    return tmp_path / "store"
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
+def test_minari_is_aligned_and_in_numeric_order(data_format, store):
+    env = gymnasium.make("CartPole-v1", max_episode_steps=15)
+    episodes = list(formats.minari_dataset("pole/random-v0", env, 12, data_format))
+    rules = exid_rules.parse("if angle < 0 -> left", env="CartPole-v1")
+    for given in "pole/random-v0", store / "pole/random-v0":
+        log = read_log(given, rules)
+        for ours, theirs in [
+            (log.states, [each.observations[:-1] for each in episodes]),
+            (log.next_states, [each.observations[1:] for each in episodes]),
+            (log.actions, [each.actions for each in episodes]),
+            (log.terminated, [each.terminations for each in episodes]),
+        ]:
+            assert np.array_equal(ours, np.concatenate(theirs))
+    assert 0 < log.terminated.sum() < log.episodes[-1] + 1 == 12
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+@pytest.mark.parametrize("name", SPACES)
+def test_minari_reads_each_kind_of_space(name, data_format, store):
+    space, observation, text, state = SPACES[name]
+    formats.minari_dataset("held-v0", Showing(space, observation), 2, data_format)
+    log = read_log("held-v0", exid_rules.parse(f"{text}\nactions down = -1, stay = 0, up = 1"))
+    assert log.states.tolist() == [state] * 6
+    assert (log.actions - 1).tolist() == log.rewards.tolist()
