@@ -12,10 +12,12 @@ from exid_rules.language.builder import Builder
 from exid_rules.language.commas import report_commas_that_parse
 from exid_rules.language.diagnostics import Report
 from exid_rules.language.layout import split_statements
-from exid_rules.language.limits import MOST_BYTES, MOST_SYNTAX_ERRORS
+from exid_rules.language.limits import MOST_BYTES, MOST_NESTING, MOST_SYNTAX_ERRORS
 from exid_rules.language.mistakes import Failure, Recovery
 from exid_rules.language.source import NOWHERE, Span
 from exid_rules.language.tokens import CONTEXTUAL, span_of, token_at
+
+_DEPTHS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 
 
 class _KeepEveryToken(PostLex):
@@ -46,13 +48,25 @@ def parse_syntax(report: Report) -> syntax.File:
         report.raise_errors()
     recovery = Recovery(report, tokenize)
     statements: list[syntax.Node] = []
-    for tokens in split_statements(tokenize(report.source.text), report):
+    for tokens in split_statements(list(_unless_too_deep(report)), report):
         while isinstance(outcome := _parse(tokens), Failure):
             _stop_if_hopeless(report, span_of(tokens[0]))
             tokens = recovery.mend(outcome)
         statements += outcome
     report_commas_that_parse(report, statements)
     return syntax.File(tuple(statements), frozenset(recovery.unread))
+
+
+def _unless_too_deep(report: Report) -> Iterator[Token]:
+    """The tokens. Brackets far past the limit are refused before the rest is read."""
+    depth = 0
+    for token in _lark().lex(report.source.text):
+        depth = max(0, depth + _DEPTHS.get(token.value, 0))
+        if depth > 10 * MOST_NESTING:
+            message = f"this is nested more than {MOST_NESTING} deep"
+            report.add("too-large", span_of(token), message, "Check that each bracket is closed.")
+            report.raise_errors()
+        yield token
 
 
 def _stop_if_hopeless(report: Report, span: Span) -> None:

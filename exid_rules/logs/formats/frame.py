@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from exid_rules.errors import ExidError
 from exid_rules.evaluator import Ints
 from exid_rules.logs.source import Source
 from exid_rules.logs.table import Table, tidied
+from exid_rules.states import MISSING_WORDS
 
-_LIKE_THOUSANDS = re.compile(r"-?\d+\.\d{3}")
+_WITH_COMMA = re.compile(r"[-−+\d\s.']*,[\d.,]+")
 
 
 def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]) -> Table:
@@ -38,15 +40,26 @@ def _column(cells: Any) -> pl.Series:
 def column_of(cells: Sequence[Any]) -> pl.Series:
     """Python's values as one column: of numbers if all are, or else of text."""
     kinds = {type(cell) for cell in cells} - {type(None)}
+    if {float, str} <= kinds:
+        words = {cell.strip().lower() for cell in cells if isinstance(cell, str)}
+        if words <= MISSING_WORDS - {"none"}:
+            return column_of([None if isinstance(cell, str) else cell for cell in cells])
+        if any(map(_WITH_COMMA.fullmatch, words)):
+            cells = [_without_mark(cell) if isinstance(cell, float) else cell for cell in cells]
     if kinds <= {int, float} and all(cell is None or abs(cell) < 2**53 for cell in cells):
         return pl.Series(values=cells, dtype=pl.Int64 if kinds == {int} else pl.Float64)
     return pl.Series(values=list(map(_text, cells)), dtype=pl.String)
 
 
 def _text(cell: Any) -> str:
-    text = "" if cell is None else str(cell).encode(errors="replace").decode()
-    # Among text with decimal commas, the number 1.234 must not pass for a thousand.
-    return text + "0" * (isinstance(cell, float) and bool(_LIKE_THOUSANDS.fullmatch(text)))
+    """Without half characters, which JSON can spell and UTF-8 cannot."""
+    return "" if cell is None else str(cell).encode(errors="replace").decode()
+
+
+def _without_mark(number: float) -> str:
+    """A true number says nothing of what a comma means in the text beside it."""
+    sign, digits, exponent = Decimal(str(number)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if digits else ""
 
 
 def table_of(
@@ -56,4 +69,4 @@ def table_of(
         raise ExidError(f"{name}: a log needs columns, all of one length")
     cells = pl.DataFrame({f"column_{place}": column for place, column in enumerate(columns)})
     rows = np.arange(len(cells)) if rows is None else rows
-    return tidied(name, [title.strip() for title in header], cells, rows, ",")
+    return tidied(name, [_text(title).strip() for title in header], cells, rows, ",")

@@ -67,6 +67,10 @@ def test_a_number_among_text_with_decimal_commas_keeps_its_value(write):
     rows[2][1], rows[4][1] = "0,125", " 1.234,5"
     formats.workbook("log.xlsx", log=rows)
     check(read_log("log.xlsx", RULES))
+    rows[2][1], rows[4][1], rows[1][4] = 0.125, "1,234", "NA"
+    formats.workbook("log.xlsx", log=rows)
+    with pytest.raises(ExidError, match=r"row 5.*--decimal"):
+        read_log("log.xlsx", RULES)
 
 
 def test_a_workbook_names_its_own_rows_and_asks_which_sheet(write):
