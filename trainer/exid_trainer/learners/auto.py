@@ -21,6 +21,8 @@ _FROM_THE_LOG = ("bc", "cql", "exid")
 _LEAST_TRACK = 0.5
 # A perfect model of a random walk has √2 times the error of predicting no change.
 _MOST_ERROR = 2
+# The check replays logged actions with no feedback, so on an unstable system any model drifts later.
+_CHECKED_STEPS = 10
 # More than any clone's scores differ by.
 _OVERRIDING = 1000.0
 # Rules that close less than this share of the gap from random actions to the log's are no help.
@@ -76,7 +78,8 @@ class Auto(Learner):
             return "the log is too short to check a model on"
         if (track := keeps_track(modelled.world, self.candidates["bc"])) < _LEAST_TRACK:
             return f"the learned model keeps track of only {percent(track)} of a short rollout"
-        if sum(checked["error"]) > sum(checked["unchanged"]) * _MOST_ERROR:
+        error, unchanged = (sum(checked[key][:_CHECKED_STEPS]) for key in ("error", "unchanged"))
+        if error > unchanged * _MOST_ERROR:
             return (
                 "on held-out episodes, the learned model does far worse than predicting no change"
             )
