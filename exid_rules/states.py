@@ -18,6 +18,7 @@ TRUTH_WORDS = dict.fromkeys(["true", "yes", "t", "y", "on"], 1.0) | dict.fromkey
     ["false", "no", "f", "n", "off"], 0.0
 )
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"})
+_LARGEST = np.finfo(np.float32).max
 
 
 def as_states(schema: Schema, states: Any) -> Floats:
@@ -46,15 +47,16 @@ def check_values(
     features: Iterable[Feature], values: NDArray[Any], allow_missing: bool = False
 ) -> None:
     """Raise `StateError` for the first bad value. This comes before rounding, which hides some."""
-    with np.errstate(over="ignore"):
-        finite = np.isfinite(values.astype(np.float32, copy=False))
-    all_finite = finite.all()
+    all_finite = -_LARGEST <= values.min(initial=0) and values.max(initial=0) <= _LARGEST
     errors = []
     for feature in features:
         if all_finite and feature.kind in {"real", "category"} and not feature.categories:
             continue
         column = values[:, feature.index]
-        bad = _impossible(feature, column) | ~finite[:, feature.index]
+        bad = _impossible(feature, column)
+        if not all_finite:
+            with np.errstate(over="ignore"):
+                bad |= ~np.isfinite(column.astype(np.float32, copy=False))
         if allow_missing and bad.any():
             bad &= ~np.isnan(column)
         if bad.any():

@@ -11,6 +11,7 @@ from exid_rules.logs.log import Column, Doubles
 from exid_rules.logs.table import Table, as_text
 from exid_rules.states import MISSING_WORDS, complaint, has_numbers_as_labels, read_word
 
+_SAMPLE = 1000
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -142,7 +143,10 @@ def _words(table: Table, cells: pl.Series, feature: Feature, decimal: str) -> pl
     if cells.dtype.is_float():
         cells = cells.cast(pl.String).str.strip_suffix(".0")
     cells = cells.cast(pl.String).fill_null("")
-    kinds, values = cells.unique(maintain_order=True), []
+    # The first rows usually show every word, which saves a pass over the rest.
+    kinds, values = cells.head(_SAMPLE).unique(maintain_order=True), []
+    if (places := cells.cast(pl.Enum(kinds), strict=False)).has_nulls():
+        places = cells.cast(pl.Enum(kinds := cells.unique(maintain_order=True)))
     for kind, word in zip(kinds, as_text(kinds), strict=True):
         value = read_word(feature, word)
         if value is None and decimal == ",":
@@ -150,9 +154,7 @@ def _words(table: Table, cells: pl.Series, feature: Feature, decimal: str) -> pl
         if value is None:
             raise table.origin.error(int((cells == kind).arg_true()[0]), complaint(feature, word))
         values.append(float(value))
-    return pl.Series(values=values, dtype=pl.Float64).gather(
-        cells.cast(pl.Enum(kinds)).to_physical()
-    )
+    return pl.Series(values=values, dtype=pl.Float64).gather(places.to_physical())
 
 
 def read_identifiers(cells: pl.Series) -> Doubles:

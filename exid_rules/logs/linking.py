@@ -1,5 +1,6 @@
 """Puts rows in order, splits them into episodes, and joins each to its next state."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,14 +24,17 @@ class Links:
 
 
 def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
-    incomplete = incomplete_rows(rows, schema, options)
-    order = _order(rows)
+    # NumPy frees the interpreter, so a large log is checked while its states are laid out.
+    with ThreadPoolExecutor(1) as background:
+        laid_out = background.map(_row_by_row, [rows.states, rows.next_states])
+        incomplete = incomplete_rows(rows, schema, options)
+        order = _order(rows)
+        states, following = laid_out
     terminated, truncated = (_flags(flag, order) for flag in (rows.terminated, rows.truncated))
     is_last = terminated | truncated | _changes_episode(rows, order)
     if options.last_row == "terminal":
         terminated = terminated | (is_last & ~truncated)
 
-    states = np.ascontiguousarray(rows.states, np.float32)
     if rows.next_states is None:
         following, next_rows = states, np.roll(order, -1)
         gap = ~is_last & _skips(rows, order)
@@ -38,7 +42,7 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
         if incomplete.any():
             unknown |= np.isnan(rows.states[next_rows]).any(axis=1)
     else:
-        following, next_rows = np.ascontiguousarray(rows.next_states, np.float32), order
+        next_rows = order
         gap, unknown = np.zeros(len(order), bool), np.any(np.isnan(rows.next_states), axis=1)[order]
         if (wanting := order[unknown & ~is_last]).size and not options.drop_missing:
             missing = (
@@ -58,9 +62,16 @@ def link(rows: Rows, schema: Schema, options: LogOptions) -> Links:
     ended: Ints = (np.cumsum(is_last) - is_last)[kept]
     episodes = np.cumsum(np.diff(ended, prepend=-1) > 0) - 1
     order, unknown = order[kept], unknown[kept]
-    states, next_states = states.take(order, axis=0), following.take(next_rows[kept], axis=0)
+    with ThreadPoolExecutor(1) as background:
+        taken = background.submit(states.take, order, axis=0)
+        next_states, states = following.take(next_rows[kept], axis=0), taken.result()
     next_states[unknown] = states[unknown]
     return Links(order, states, next_states, terminated[kept], episodes, left_out)
+
+
+def _row_by_row(states: Doubles | None) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray([] if states is None else states, np.float32)
 
 
 def _flags(values: Doubles | None, order: Ints) -> Mask:

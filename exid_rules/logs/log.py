@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from exid_rules.errors import ExidError, StateError
 from exid_rules.evaluator import Floats, Ints, Mask
 from exid_rules.language.schema import Schema
+from exid_rules.logs.digest import FileDigest
 
 Doubles = NDArray[np.float64]
 
@@ -136,7 +137,7 @@ class Log:
     """How many rows made no transition, by reason. With the transitions, they make `rows_read`."""
     warnings: tuple[str, ...]
     options: LogOptions
-    sha256: str
+    file: FileDigest
     groups: Ints | None = None
 
     @property

@@ -1,8 +1,6 @@
 """`read_log`, and the readers of a log's states or decisions alone."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
@@ -14,6 +12,7 @@ from exid_rules.evaluator import Floats, Ints
 from exid_rules.files import PathLike
 from exid_rules.language.program import Program
 from exid_rules.language.schema import Schema
+from exid_rules.logs.digest import FileDigest
 from exid_rules.logs.linking import link
 from exid_rules.logs.log import Decisions, Doubles, Log, LogOptions, Origin, Outline, Rows
 from exid_rules.logs.source import Source
@@ -100,10 +99,10 @@ def read_decisions(path: PathLike, program: Program, options: LogOptions) -> Dec
 def _as_actions(schema: Schema, logged: Doubles) -> NDArray[np.int64] | Floats:
     if not schema.actions:
         return logged.astype(np.float32)
-    positions = np.zeros(len(logged), np.int64)
+    positions = np.zeros(len(logged), kind := np.min_scalar_type(len(schema.actions)))
     for position, label in enumerate(schema.actions[1:], 1):
-        positions += position * (logged[:, 0] == label.code)
-    return positions
+        positions += kind.type(position) * (logged[:, 0] == label.code)
+    return positions.astype(np.int64)
 
 
 def read_log(
@@ -129,18 +128,19 @@ def read_log(
     if not isinstance(rules, RuleSet):
         raise TypeError("`rules` is what `exid_rules.load` returns")
     source, schema = Source.of(path, sheet), rules.schema
+    file = FileDigest(source.path)
     if schema.reads_records:
         rows = (record := _record(source, rules.program, options, "actions", "rewards")).rows()
         trusts_row_order = not record.is_sorted
     else:
         rows = _reader(source).read_rows(source, schema, options)
         trusts_row_order = rows.steps is None and rows.next_states is None
-    with ThreadPoolExecutor(1) as background:
-        digest = background.submit(source.sha256)
-        return replace(_linked(rows, schema, options, trusts_row_order), sha256=digest.result())
+    return _linked(rows, schema, options, trusts_row_order, file)
 
 
-def _linked(rows: Rows, schema: Schema, options: LogOptions, trusts_row_order: bool) -> Log:
+def _linked(
+    rows: Rows, schema: Schema, options: LogOptions, trusts_row_order: bool, file: FileDigest
+) -> Log:
     path = rows.origin.name
     if not len(rows.rewards):
         raise ExidError(f"{path}: the log has no rows")
@@ -171,7 +171,7 @@ def _linked(rows: Rows, schema: Schema, options: LogOptions, trusts_row_order: b
         left_out=left_out,
         warnings=(*rows.warnings, *_warnings(rows, schema, actions)),
         options=options,
-        sha256="",
+        file=file,
         groups=None if rows.groups is None else rows.groups[links.rows].astype(int),
     )
 

@@ -1,7 +1,6 @@
 """Where a log comes from: a file, a Minari dataset or a data frame. Also the table of formats."""
 
 import gzip
-import hashlib
 import os
 import zlib
 from collections.abc import Collection
@@ -92,11 +91,3 @@ class Source:
         if not (text := decoded(self.name, self.contents())) or text.isspace():
             raise ExidError(f"{self.name}: the file is empty")
         return text
-
-    def sha256(self) -> str:
-        """Of the file. What is not one plain file has none."""
-        with naming(self.name):
-            if not self.path.is_file():
-                return ""
-            with open(self.path, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()

@@ -51,7 +51,8 @@ def incomplete_rows(rows: Rows, schema: Schema, options: LogOptions) -> Mask:
             raise rows.origin.located(error) from None
         if not needed:
             continue
-        if (missing := np.isnan(values)).any():
+        if np.isnan(values.min(initial=0)):
+            missing = np.isnan(values)
             if not options.drop_missing:
                 raise missing_value(rows, features, missing)
             incomplete |= missing.any(axis=1)

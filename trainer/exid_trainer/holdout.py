@@ -46,7 +46,7 @@ def describe(log: Log, held: Mask) -> dict[str, Any]:
     edges = np.flatnonzero(np.diff(held, prepend=False, append=False))
     return {
         "name": Path(log.origin.name).name,
-        "sha256": log.sha256,
+        "sha256": log.file.sha256,
         "transitions_sha256": _fingerprint(log),
         "options": asdict(log.options),
         "held_out": edges.reshape(-1, 2).tolist(),
@@ -67,6 +67,6 @@ def unseen_by(policy: Policy, log: Log) -> tuple[Log, list[str]]:
             return part, [
                 f"the policy was trained on this log, so only the {episodes} held out count"
             ]
-        if seen["transitions_sha256"] == fingerprint or seen["sha256"] == log.sha256 != "":
+        if seen["transitions_sha256"] == fingerprint or seen["sha256"] == log.file.sha256 != "":
             return log, [SEEN_WARNING]
     return log, []

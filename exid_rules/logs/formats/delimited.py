@@ -45,9 +45,9 @@ def _as_it_is(source: Source) -> _Text | None:
             if not top.strip() or (b"\r" in top and _LONE_RETURN.search(top)):
                 return None
             for piece in chain([top], iter(lambda: file.read(_PIECE), b"")):
-                if not piece.isascii() or b"\0" in piece:
+                if (codes := np.frombuffer(piece, np.int8)).min() <= 0:
                     return None
-                lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+                lines += int(np.count_nonzero(codes == ord("\n")))
     return _Text(source.path.absolute(), top, lines)
 
 
@@ -68,8 +68,7 @@ def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]
     check_size(source.name, text.lines * len(header), MOST_VALUES, "values")
 
     def parsed(types: Sequence[Any]) -> pl.DataFrame:
-        names = (f"column_{place}" for place in range(len(header) + _SPARE_COLUMNS))
-        schema = dict(zip(names, [*types, *[pl.String] * _SPARE_COLUMNS], strict=True))
+        schema = {f"column_{place}": kind for place, kind in enumerate(types)}
         return pl.read_csv(
             text.whole,
             glob=False,
@@ -77,13 +76,13 @@ def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]
             skip_lines=below,
             separator=separator,
             schema=schema,
-            truncate_ragged_lines=True,
+            truncate_ragged_lines=len(types) > len(header),
             missing_columns="insert",
             raise_if_empty=False,
         )
 
     cells, folded = None, set(map(fold, numbers))
-    # Numbers parse several times faster as such. One comma in them, and all must be read as text.
+    # Numbers parse several times faster as such. Any surprise, and all is read as text.
     if separator == "," and len(top) > below:
         first = dict(zip(header, top[below].split(","), strict=False))
         plain = [fold(n) in folded and _NUMBER.fullmatch(first.get(n, "")) for n in header]
@@ -91,7 +90,7 @@ def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]
             with suppress(pl.exceptions.PolarsError):
                 cells = parsed([pl.Float64 if each else pl.String for each in plain])
     try:
-        cells = parsed([pl.String] * len(header)) if cells is None else cells
+        cells = parsed([pl.String] * (len(header) + _SPARE_COLUMNS)) if cells is None else cells
     except pl.exceptions.PolarsError as error:
         raise _unreadable(source, above, error) from error
     rows = np.arange(len(cells)) + above + 2

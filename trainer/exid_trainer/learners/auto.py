@@ -21,7 +21,7 @@ _FROM_THE_LOG = ("bc", "cql", "exid")
 _LEAST_TRACK = 0.5
 # A perfect model of a random walk has √2 times the error of predicting no change.
 _MOST_ERROR = 2
-# The check replays logged actions with no feedback, so on an unstable system any model drifts later.
+# The check replays actions with no feedback, so on an unstable system any model drifts later.
 _CHECKED_STEPS = 10
 # More than any clone's scores differ by.
 _OVERRIDING = 1000.0
