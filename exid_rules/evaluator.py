@@ -225,9 +225,9 @@ class _Rows:
 
     @classmethod
     def blank(cls, program: p.Program, count: int) -> "_Rows":
-        ranges = [component.range for component in program.schema.components]
-        low, high = np.array(ranges, np.float32).reshape(-1, 2).T
-        shape = count, len(ranges)
+        values, low, high = np.empty((3, count, len(program.schema.components)), np.float32)
+        for at, component in enumerate(program.schema.components):
+            values[:, at], (low[:, at], high[:, at]) = np.nan, component.range
         # The narrowest signed type is the fastest to add to.
         number_type = np.min_scalar_type(-len(program.rules) - 2)
         return cls(
@@ -238,7 +238,9 @@ class _Rows:
             np.zeros(count, bool),
             np.empty((count, _padded(len(program.schema.actions))), bool),
             np.zeros((count, len(program.schema.actions)), bool),
-            *(np.full(shape, start, np.float32) for start in (np.float32(np.nan), low, high)),
+            values,
+            low,
+            high,
         )
 
     @property

@@ -59,7 +59,7 @@ def check_values(
                 bad |= ~np.isfinite(column.astype(np.float32, copy=False))
         if allow_missing and bad.any():
             bad &= ~np.isnan(column)
-        if bad.any():
+        if np.count_nonzero(bad):
             row = int(bad.argmax())
             errors.append(StateError(row, complaint(feature, float(column[row]))))
     if errors:
@@ -67,14 +67,16 @@ def check_values(
 
 
 def _impossible(feature: Feature, column: NDArray[Any]) -> Mask:
-    bad: Mask = np.zeros(len(column), bool)
+    bad: Mask
     if feature.categories:
         codes = [label.code for label in feature.categories]
         bad = ~np.equal.outer(codes, column).any(axis=0)
     elif feature.kind == "flag":
-        bad = (column != 0) & (column != 1)
+        bad = column != (column == 1)
     elif feature.kind == "integer":
         bad = (column != np.floor(column)) | (np.abs(column) > LARGEST_WHOLE)
+    else:
+        bad = np.zeros(len(column), bool)
     return bad
 
 

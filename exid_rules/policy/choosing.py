@@ -14,8 +14,10 @@ def advice_table(schema: Schema, decision: Decision) -> Floats:
     return decision.actions.astype(np.float32)
 
 
-def chances_from(scores: Floats, barred: Mask, temperature: float) -> NDArray[np.float64]:
-    allowed = np.where(barred, -np.inf, scores.astype(np.float64))
+def chances_from(scores: Floats, barred: Mask | None, temperature: float) -> NDArray[np.float64]:
+    allowed = scores.astype(np.float64)
+    if barred is not None:
+        allowed = np.where(barred, -np.inf, allowed)
     behind = allowed - allowed.max(axis=1, keepdims=True)
     weights = np.exp(behind / temperature) if temperature else (behind == 0) * 1.0
     return weights / weights.sum(axis=1, keepdims=True)

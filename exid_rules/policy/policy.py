@@ -54,6 +54,9 @@ class Policy:
         if self.rules.schema.components:
             raise ExidError("numeric actions have no table of probabilities. Use `act`")
         states = as_states(self.rules.schema, states)
+        if self.network and not (self.heeds_advice or self.shortlist or self.rules.program.bans):
+            # The rules have no say, and reading them would take longer than the network does.
+            return chances_from(self.network(states), None, self.temperature)
         return self.chances_given(states, self._decision(states))
 
     @property

@@ -25,9 +25,9 @@ class Scaling:
         return len(self.scaled) + len(self.indicated)
 
     def __call__(self, states: Floats) -> Floats:
-        inputs = np.empty((len(states), self.width), np.float32)
         with np.errstate(over="ignore"):
-            numbers = (states[:, self.scaled] - self.shift) / self.scale
-        inputs[:, : len(self.scaled)] = numbers.clip(-LARGEST_INPUT, LARGEST_INPUT)
-        inputs[:, len(self.scaled) :] = states[:, self.indicated] == self.codes
-        return inputs
+            numbers = (states.take(self.scaled, axis=1) - self.shift) / self.scale
+        numbers = np.minimum(np.maximum(numbers, -LARGEST_INPUT), LARGEST_INPUT, dtype=np.float32)
+        if not len(self.indicated):
+            return numbers
+        return np.concatenate([numbers, states.take(self.indicated, axis=1) == self.codes], axis=1)
