@@ -27,6 +27,11 @@ class NoState(Enum):
     UNDECIDED = "the solver could not decide"
 
 
+def _limit(solver: z3.Solver, seconds: float) -> None:
+    # z3 takes 32 bits of milliseconds, and by default turns Ctrl-C into an answer of "unknown".
+    solver.set(timeout=round(min(max(1, seconds * 1000), 2**31)), ctrl_c=False)
+
+
 class Prover:
     def __init__(
         self,
@@ -45,7 +50,7 @@ class Prover:
 
     def _limit_to(self, seconds: float) -> None:
         self.seconds = seconds
-        self.solver.set(timeout=max(1, round(seconds * 1000)))
+        _limit(self.solver, seconds)
 
     def assume(self, formula: Formula) -> None:
         """For every later question."""
@@ -59,7 +64,7 @@ class Prover:
         if verdict == z3.unknown and "incomplete" in self.solver.reason_unknown():
             # A solver with no history may use z3's complete method for products and quotients.
             self._answering = z3.Solver()
-            self._answering.set(timeout=max(1, round(self.seconds * 1000)))
+            _limit(self._answering, self.seconds)
             self._answering.add(self.solver.assertions(), *formulas)
             verdict = self._answering.check()
         if verdict == z3.unknown:

@@ -65,7 +65,9 @@ def json_lines(path):
     rows = [dict(zip(COLUMNS, row, strict=True)) for row in ROWS[1:]]
     # Keys in another order, and a blank line.
     rows[1] = dict(reversed(rows[1].items()))
-    Path(path).write_text("\n\n".join(map(json.dumps, rows)))
+    Path(path).write_text(
+        "\r\r\n".join(map(json.dumps, rows)).replace("\r\r\n", "\r", 1), newline=""
+    )
 
 
 FRAME = pd.DataFrame(COLUMNS)

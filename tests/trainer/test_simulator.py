@@ -99,3 +99,10 @@ def test_each_kind_of_space_gives_the_right_state_and_takes_codes_below_zero(nam
     test = " and ".join(f"{name} == {value}" for name, value in zip(names, state, strict=True))
     policy = Policy(exid_rules.parse(f"{declared}if {test} -> down\notherwise -> up"))
     assert evaluate(policy, Showing(space, observation), 2).mean_return == -3
+
+
+def test_a_fraction_is_never_cut_down_to_fit_a_space_of_whole_numbers():
+    text = "state level\nstate clock\naction move{} in [-1, 2]\notherwise -> move = 2"
+    assert evaluate(Policy(exid_rules.parse(text.format(": integer"))), Guess(), 1).mean_return == 6
+    with pytest.raises(ExidError, match="takes whole numbers"):
+        evaluate(Policy(exid_rules.parse(text.format(""))), Guess(), 1)

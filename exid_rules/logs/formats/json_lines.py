@@ -1,5 +1,6 @@
 """JSON Lines: an object on each line, whose keys are the columns."""
 
+import io
 import json
 from collections.abc import Collection
 from typing import Any
@@ -14,7 +15,7 @@ from exid_rules.logs.table import Table
 
 
 def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]) -> Table:
-    lines = enumerate(source.text().split("\n"), 1)
+    lines = enumerate(io.StringIO(source.text(), newline=None), 1)
     rows = {row: _object(source.name, row, line) for row, line in lines if line.strip()}
     keys = list(dict.fromkeys(key for each in rows.values() for key in each))
     check_size(source.name, len(keys) * len(rows), MOST_VALUES, "values")

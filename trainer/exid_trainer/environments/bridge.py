@@ -33,6 +33,8 @@ class Bridge:
         elif space.shape is None or int(np.prod(space.shape)) != len(schema.components):
             declared = listing(action.name for action in schema.actions or schema.components)
             raise ExidError(f"{self.name} takes actions from {space}, which do not fit {declared}")
+        elif np.dtype(space.dtype).kind != "f" and not all(c.whole for c in schema.components):
+            raise ExidError(f"{self.name} takes whole numbers, so each action must be `: integer`")
 
     def state(self, observation: Any) -> Floats:
         """One observation as an array of one state."""
