@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.errors import ExidError, StateError
+from exid_rules.errors import ExidError, StateError, closest
 from exid_rules.evaluator import Floats, Mask
 from exid_rules.language.formulas import Column, Formulas, History
 from exid_rules.language.program import Program
@@ -54,7 +54,10 @@ class Memory:
         time: datetime | None = None,
         last_action: Any = None,
     ) -> Floats:
-        """The (1, features) state. `last_action` is what was really done after the last call."""
+        """A (1, states) array, with NaN for what is missing.
+
+        `last_action` is what was really done after the last call.
+        """
         schema, last = self._program.schema, self._last
         row = self._recorded(observation) | self._clock(time) | self._decided(None)
         if last and schema.time and row[" minutes"] <= last[" minutes"]:
@@ -76,16 +79,27 @@ class Memory:
         except StateError as error:
             raise ExidError(error.cause) from None
         self._last, self._before = row, formulas.remembered
-        return state
+        for feature in schema.features:
+            if (flag := schema.absence_flags.get(feature.name)) and state[0, flag.index]:
+                state[0, feature.index] = np.nan
+        return state[:, : schema.size - len(schema.absence_flags)]
 
     def _recorded(self, observation: Mapping[str, Any]) -> dict[str, float]:
         given, row = {fold(key): value for key, value in observation.items()}, {}
-        for feature in self._program.schema.recorded:
+        schema = self._program.schema
+        known = {fold(n) for f in (*schema.features, *schema.outcomes) for n in (f.name, f.column)}
+        for feature in schema.recorded:
+            if not (spellings := {fold(feature.column), fold(feature.name)}) & given.keys():
+                for stranger in given.keys() - known:
+                    if closest(stranger, spellings):
+                        raise ExidError(
+                            f"there is no `{feature.name}`. Is it `{stranger}`? If not, give None"
+                        )
             cell = given.get(fold(feature.column), given.get(fold(feature.name)))
             if (value := read_word(feature, "" if cell is None else str(cell))) is None:
                 raise ExidError(f"`{feature.column}` cannot be {cell!r}")
             row[feature.name] = value
-        check_values(self._program.schema.recorded, np.array([[*row.values()]]), allow_missing=True)
+        check_values(schema.recorded, np.array([[*row.values()]]), allow_missing=True)
         return row
 
     def _clock(self, time: datetime | None) -> dict[str, float]:

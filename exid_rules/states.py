@@ -47,7 +47,7 @@ def check_values(
     features: Iterable[Feature], values: NDArray[Any], allow_missing: bool = False
 ) -> None:
     """Raise `StateError` for the first bad value. This comes before rounding, which hides some."""
-    all_finite = -_LARGEST <= values.min(initial=0) and values.max(initial=0) <= _LARGEST
+    all_finite = values.min(initial=0) >= -_LARGEST and values.max(initial=0) <= _LARGEST
     errors = []
     for feature in features:
         if all_finite and feature.kind in {"real", "category"} and not feature.categories:
@@ -86,6 +86,8 @@ def complaint(feature: Feature, value: float | str) -> str:
     if value != value:
         return f"{name} is missing"
     shown = repr(value[:40]) if isinstance(value, str) else f"{value:.10g}"
+    if isinstance(value, str) and value.startswith("="):
+        return f"{name} is the formula {shown}. Open and save the file in Excel, to give it a value"
     if feature.categories:
         spellings = [label.text for label in feature.categories]
         meant = closest(value, spellings) if isinstance(value, str) else None
@@ -98,7 +100,7 @@ def complaint(feature: Feature, value: float | str) -> str:
         return f"{name} is {shown}, but a flag is true or false (1 or 0)"
     if isinstance(value, str):
         has_unit = re.fullmatch(r"[^\w.,+-]+[\d.,]+|[-+]?[\d.,]+\s*[^\d\s.,]{1,5}", value)
-        advice = ". Save the column as plain numbers, with no unit or sign" * bool(has_unit)
+        advice = ". Save the column as plain numbers, with no unit or symbol" * bool(has_unit)
         return f"{name} is {shown}, which is not a number{advice}"
     if feature.kind == "integer" and np.isfinite(value):
         return f"{name} is {shown}, but it must be a whole number, of at most {LARGEST_WHOLE:,}"
@@ -138,6 +140,10 @@ def _code_of(labels: Sequence[Label], word: str) -> int | None:
             return label.code
         if number is not None and number == _as_float(label.text):
             return label.code
+    truths = {TRUTH_WORDS.get(fold(label.text)): label.code for label in labels}
+    # `off, on` may be logged as false and true.
+    if word in {"false", "true"} and len(labels) == 2 and truths.keys() == {0, 1}:
+        return truths[TRUTH_WORDS[word]]
     return None
 
 

@@ -18,6 +18,7 @@ from exid_rules.states import TRUTH_WORDS
 MOST_CATEGORIES = 20
 _SPARSE = 0.05
 _OWNER = re.compile(r"(patient|subject|person|customer|user|unit|device|machine|site)(_?id)?")
+_TIME = re.compile(r"(.*_)?(time|timestamp|date|datetime|ts)")
 _IDENTIFIER = re.compile(r"(.*_)?(id|index)|unnamed:_\d+")
 
 
@@ -78,11 +79,19 @@ def _roles(outline: Outline) -> tuple[set[str], list[str]]:
     from exid_rules.logs.times import usual_step
 
     found: dict[str, tuple[str, str]] = {}
-    for column in (
-        each for each in outline.candidates if not each.missing and '"' not in each.name
-    ):
-        if column.numbers is None and (step := usual_step(column.words)) is not None:
-            found.setdefault("time", (column.name, f" every {step:g} min" * bool(step)))
+    for column in outline.candidates:
+        if column.missing > _SPARSE * outline.rows or '"' in column.name:
+            continue
+        words = column.words
+        if column.numbers is not None:
+            is_time = _TIME.fullmatch(fold(column.name))
+            words = [f"{number:.0f}" for number in np.unique(column.numbers)] if is_time else []
+        # A row of totals or of units must not hide the column. Reading the log will name that row.
+        strays = [word for word in words if not re.search(r"\d", word)]
+        is_timed = words and len(strays) <= _SPARSE * len(words)
+        if is_timed and (step := usual_step([w for w in words if w not in strays])) is not None:
+            remark = "".join(f"  # delete the row with {word[:30]!r}" for word in strays[:1])
+            found.setdefault("time", (column.name, f" every {step:g} min" * bool(step) + remark))
         elif _OWNER.fullmatch(fold(column.name)):
             found.setdefault("group", (column.name, ""))
     lines = [

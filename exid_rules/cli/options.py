@@ -73,6 +73,14 @@ seed = click.option(
     show_default=True,
     help="Seeds all that is drawn.",
 )
+
+
+def _one_sheet(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> str | None:
+    if len(names) > 1:
+        raise click.BadParameter("a log is one sheet. Save each as a file, and give the files")
+    return names[0] if names else None
+
+
 overwrite = click.option(
     "--overwrite", "--force", is_flag=True, help="Replace what is already there."
 )
@@ -82,7 +90,13 @@ spellings = _together(
         type=click.Choice([".", ","]),
         help="The decimal mark, if the table cannot show it.",
     ),
-    click.option("--sheet", metavar="NAME", help="Of a workbook, if several could be meant."),
+    click.option(
+        "--sheet",
+        metavar="NAME",
+        multiple=True,
+        callback=_one_sheet,
+        help="Of a workbook, if several could be meant.",
+    ),
     click.option(
         "--dates",
         type=click.Choice(["day-first", "month-first"]),

@@ -1,5 +1,7 @@
 """Reads a table whose rules have lines for real records, and works out what they compute."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,9 +18,12 @@ from exid_rules.logs.log import Doubles, LogOptions, Rows
 from exid_rules.logs.roles import SINGLE_COLUMNS, action_features, single_feature
 from exid_rules.logs.source import Source
 from exid_rules.logs.table import Table
-from exid_rules.logs.times import Times, read_times
+from exid_rules.logs.times import Times, is_in_utc, read_times
 from exid_rules.memory import SLACK, is_outage, states_of
 from exid_rules.states import check_values
+
+_FILL_IN = "Fill it in or delete the row. Merged cells give a value to their first row only"
+_LOCAL_CLOCK = re.compile(r"\b(hour|weekday|month) *\( *time *\)")
 
 
 @dataclass
@@ -78,7 +83,9 @@ class Record:
         if name is None or (place := self.table.find(name)) is None:
             return None
         if np.isnan(values := read_identifiers(self.table.raw(place))).any():
-            raise self.table.origin.error(int(np.isnan(values).argmax()), f"`{name}` is missing")
+            raise self.table.origin.error(
+                int(np.isnan(values).argmax()), f"`{name}` is missing. {_FILL_IN}"
+            )
         return values
 
     def _arrange(self) -> None:
@@ -178,8 +185,14 @@ class Record:
             names={field: name for field, (_, name) in SINGLE_COLUMNS.items()}
             | {"episodes": "episode"},
             skipped=self.table.skipped,
-            warnings=(
-                f"the record has gaps in time ({self.outages:,}), and no transition crosses one",
-            )
-            * bool(self.outages),
+            warnings=tuple(self._warnings()),
         )
+
+    def _warnings(self) -> Iterator[str]:
+        if self.outages:
+            yield f"the record has gaps in time ({self.outages:,}), and no transition crosses one"
+        name, text = self.program.schema.time, self.program.source.text
+        if name and not self.options.timezone and _LOCAL_CLOCK.search(text):
+            (place,) = self.table.require([([name], "")])
+            if is_in_utc(self.table.column(place)):
+                yield f"`{name}` is in UTC, and so is the rules' clock. `--timezone` makes it local"

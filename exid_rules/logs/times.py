@@ -65,9 +65,10 @@ def _date(text: str, day_first: bool) -> float | None:
 
 def read_times(texts: pl.Series, origin: Origin, options: LogOptions, series: Doubles) -> Times:
     """`series` tells apart the rows that may share a time."""
-    if texts.str.contains(r"^\d{9,10}(\.\d+)?$").all():
-        minutes = texts.cast(pl.Float64).to_numpy() / 60
-        return Times(minutes, _on_the_clock(minutes, options.timezone))
+    for digits, in_a_minute in ("9,10", 60), ("12,13", 60_000):
+        if texts.str.contains(rf"^\d{{{digits}}}(\.\d+)?$").all():
+            minutes = texts.cast(pl.Float64).to_numpy() / in_a_minute
+            return Times(minutes, _on_the_clock(minutes, options.timezone))
     parts = texts.str.extract_groups(_STAMP).struct.unnest()
     firsts = parts.with_row_index().fill_null("").unique("date", keep="first", maintain_order=True)
     dates = dict(zip(firsts["date"], firsts["index"], strict=True))
@@ -86,9 +87,8 @@ def read_times(texts: pl.Series, origin: Origin, options: LogOptions, series: Do
     wall += number("minute") + number("second") / 60
     if (bad := np.isnan(wall) | (hours > np.where(half == "", 24, 12))).any():
         row = int(bad.argmax())
-        raise origin.error(
-            row, f"`{texts.name}` is {texts[row][:40]!r}, which is not a date and time"
-        )
+        cause = f"`{texts.name}` is {texts[row][:40]!r}, which is not a date and time"
+        raise origin.error(row, f"{cause}. One column must hold both, as in 2025-03-04 08:00")
     if (has_offset := texts.str.contains(r"(?i):.*(Z|UTC|GMT|[-+]\d\d)")).all():
         sign = np.where(parts["sign"].fill_null("+").to_numpy() == "-", -1, 1)
         minutes = wall - sign * (60 * number("hours") + number("minutes"))
@@ -103,6 +103,10 @@ def read_times(texts: pl.Series, origin: Origin, options: LogOptions, series: Do
     return Times(
         _in_zone(wall, series, origin, options.timezone) if options.timezone else wall, wall
     )
+
+
+def is_in_utc(texts: pl.Series) -> bool:
+    return texts.str.contains(r"(?i)^[\d.]{11,}$|^\d{9,10}$|(Z|UTC|GMT|\+00:?00)$").all()
 
 
 def _as_datetimes(minutes: Doubles) -> pl.Series:

@@ -29,7 +29,7 @@ def check_destination(path: PathLike, overwrite: bool) -> None:
     ours = {MANIFEST, RULES, WEIGHTS, METRICS, REPORT} if {MANIFEST, RULES} <= held else set()
     if foreign := sorted(held - ours - {CHECKPOINT}):
         raise ExidError(
-            f"{path}: the folder holds {listing(foreign, most=3)}, which no run wrote. "
+            f"{path}: the folder holds {listing(foreign, most=3)}, which no whole run explains. "
             "Choose a new or empty folder"
         )
     if CHECKPOINT in held and not overwrite:

@@ -109,12 +109,14 @@ def _read_run(folder: Path) -> Run:
         if _digest(name, data := read(name)) != digests[name]:
             raise ExidError(
                 f"{folder / name}: the file has changed since the run was saved. "
-                "Restore it; to change the rules, edit your own file and train again"
+                "Restore it, or train again from your own rule file, with `--overwrite`"
             )
         return data
 
     record = json.loads(read(MANIFEST))
-    if record.pop("format") != FORMAT or (version := record.pop("format_version")) < 1:
+    if not isinstance(record, dict) or record.pop("format") != FORMAT:
+        raise ValueError("not one of ours")
+    if (version := record.pop("format_version")) < 1:
         raise ValueError("not one of ours")
     if version > FORMAT_VERSION:
         raise ExidError(

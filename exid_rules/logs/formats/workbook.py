@@ -28,10 +28,15 @@ def read_table(source: Source, wanted: Collection[str], numbers: Collection[str]
         raise ExidError(f"{source.name}: this kind of workbook is not read. Save it as .xlsx")
     file = io.BytesIO(source.contents())
     try:
-        claimed = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+        parts = zipfile.ZipFile(file)
+        claimed = sum(part.file_size for part in parts.infolist())
         check_size(source.name, claimed, MOST_WORKBOOK_BYTES, "bytes")
+        # A program saves a formula's value as empty or 0, and sets this. Then the formula is shown.
+        has_values = b'fullCalcOnLoad="1"' not in parts.read("xl/workbook.xml")
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            book = openpyxl.load_workbook(
+                file, read_only=True, data_only=has_values, keep_links=False
+            )
             sheet, above = _chosen(source, book.worksheets, set(map(fold, wanted)))
             header, *rows = islice(_rows(source, sheet), above, None)
     except ExidError:

@@ -125,7 +125,7 @@ def test_units_and_a_nearly_empty_column_are_left_out_with_the_reason(cli, write
     write("log.csv", "x,wet,cost,notes,action\n1,10%,$1.50,,a\n2,30%,$2,noisy,b\n3,20%,$3,,b")
     text = cli("init", "log.csv").stdout
     assert exid_rules.parse(text).feature_names == ["x"]
-    assert (text.count("with no unit or sign"), text.count("empty in 2 of 3 rows")) == (2, 1)
+    assert (text.count("with no unit or symbol"), text.count("empty in 2 of 3 rows")) == (2, 1)
 
 
 def test_a_padded_title_is_not_taken_for_the_header(cli, write):

@@ -141,3 +141,10 @@ def test_minari_reads_each_kind_of_space(name, data_format, store):
     log = read_log("held-v0", exid_rules.parse(f"{text}\nactions down = -1, stay = 0, up = 1"))
     assert log.states.tolist() == [state] * 6
     assert (log.actions - 1).tolist() == log.rewards.tolist()
+
+
+def test_a_formula_that_was_never_worked_out_is_not_taken_for_missing(cli, write):
+    formats.workbook("log.xlsx", log=[*ROWS[:2], [7, "=1+1", *ROWS[2][2:]]])
+    rules = write("a.rules", formats.RULES.replace("5000]", "5000] optional"))
+    assert "row 3: `heat` is the formula" in cli("act", rules, "log.xlsx", status=1).stderr
+    assert "one sheet" in cli("act", rules, "log.xlsx", *["--sheet", "log"] * 2, status=2).stderr

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import exid_rules
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
+from exid_rules.states import as_states
 
 TIMED = """time from "when" every 30 min
 state x in [0, 99]
@@ -177,7 +178,9 @@ def test_memory_has_the_values_worked_out_by_hand(tmp_path):
 def test_one_row_at_a_time_equals_the_whole_log_and_nothing_looks_ahead(rows, later, tmp_path):
     states, memory, last = whole(tmp_path / "log.csv", rows), exid_rules.Memory(MEMORY), None
     for state, (time, x, y, action) in zip(states, with_times(rows), strict=True):
-        assert (memory.observe({"x": x, "y": y}, time=time, last_action=last) == state).all()
+        seen = memory.observe({"x": x, "y": y}, time=time, last_action=last)
+        assert np.isnan(seen).sum() == state[seen.size :].sum()
+        assert (as_states(MEMORY.schema, seen) == state).all()
         last = action
     changed = [*rows[:-1], (*rows[-1][:3], "on" if last == "off" else "off"), *later]
     assert (whole(tmp_path / "log.csv", changed)[: len(rows)] == states).all()
@@ -192,6 +195,7 @@ def test_memory_refuses_what_it_cannot_know():
         ({"x": 1}, later | {"last_action": "of"}, "not an action"),
         ({"x": 1}, later | {"time": start}, "not after the last"),
         ({"y": 1}, later, "`x` is missing"),
+        ({"x": 1, "yy": 1}, later, "no `y`. Is it `yy`"),
     ]:
         with pytest.raises(exid_rules.ExidError, match=message):
             memory.observe(observation, **arguments)
@@ -207,3 +211,29 @@ def test_init_proposes_the_lines_and_turns_away_a_log_of_events(cli, write):
     assert len(exid_rules.read_log("log.csv", exid_rules.parse(text))) == 5
     write("events.csv", "patient,time,code,value\n1,08:00,58,100")
     assert "one row for each decision" in cli("init", "events.csv", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "stamps", [("2025-01-11T05:00Z", "2025-01-11T05:30Z"), (1736571600000, 1736573400000)]
+)
+def test_a_clock_in_utc_is_warned_of_until_a_zone_is_given(stamps, write):
+    for zone, hour in (None, 5), ("America/New_York", 0):
+        log = read(write, TIMED, timed(*stamps), timezone=zone)
+        assert log.states[0, 1] == hour
+        assert any("in UTC" in text for text in log.warnings) == (zone is None)
+
+
+@pytest.mark.parametrize("stamp", ["2025-03-04 08:{:02}", "17365716{:02}000"])
+def test_init_finds_the_time_and_the_unit_above_a_row_of_totals(stamp, cli, write):
+    rows = [f"{stamp.format(at)},A,{at},{at % 2}" for at in range(40)]
+    write("log.csv", "\n".join(["Timestamp,Unit,kwh,action", *rows, ",,780,"]))
+    text = cli("init", "log.csv").stdout
+    assert 'time from "Timestamp" every' in text
+    assert 'group from "Unit"' in text
+    write("log.csv", "\n".join(["Timestamp,Unit,kwh,action", *rows, "Total,,780,"]))
+    assert 'time from "Timestamp" every' in cli("init", "log.csv").stdout
+
+
+def test_off_and_on_may_be_logged_as_false_and_true(write):
+    text = timed("2025-01-11 05:00", "2025-01-11 05:30").replace(";on;", ";TRUE;")
+    assert read(write, TIMED, text).actions.tolist() == [1]

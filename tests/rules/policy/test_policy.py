@@ -103,7 +103,7 @@ def test_a_run_is_replaced_only_when_asked(tmp_path):
 def test_a_users_files_are_never_replaced(tmp_path):
     RUN.save(tmp_path / "run")
     (tmp_path / "run" / "notes.txt").write_text("mine")
-    with pytest.raises(ExidError, match=r"holds notes\.txt, which no run wrote"):
+    with pytest.raises(ExidError, match=r"holds notes\.txt, which no whole run"):
         RUN.save(tmp_path / "run", overwrite=True)
     with pytest.raises(ExidError, match="this is a file"):
         RUN.save(tmp_path / "run" / "notes.txt" / "run", overwrite=True)
