@@ -115,3 +115,21 @@ def test_refine_writes_a_rule_for_what_the_expert_left_out(cli, write):
     refined = exid_rules.load("b.rules")
     assert refined.decide(HOME["states"]).actions.argmax(axis=1).tolist() == HOME["actions"]
     assert refined.decide(HOME["states"]).covered.all()
+
+
+@pytest.mark.parametrize(("pay", "action"), [(1, 0), (-1, 1)])
+def test_with_no_model_a_rule_that_the_log_avoids_stands_if_it_paid(pay, action, path):
+    rules, right = exid_rules.parse(CORRIDOR + "otherwise -> left"), np.arange(150) % 30 > 0
+    log = one_step_log(path, rules, np.linspace(0, 1, 150), right * 1, pay * ~right)
+    run = quickly(rules, log, "auto", model_steps=10)
+    assert "too short" in run.summary["choice"]["why"]
+    assert run.act([[0.5]]).tolist() == [action]
+
+
+@pytest.mark.parametrize(("reward", "action"), [(1, 1), (-1, 0)])
+def test_a_log_that_never_ends_is_kept_to_only_if_lasting_pays(reward, action, path):
+    rules, ones = exid_rules.parse(CORRIDOR + "otherwise -> left"), np.ones(200)
+    states = np.linspace(0, 1, 200)[:, None]
+    np.savez(path, observations=states, actions=ones, rewards=reward * ones, terminals=0 * ones)
+    run = quickly(rules, exid_rules.read_log(path, rules), "auto")
+    assert run.act([[0.5]]).tolist() == [action]

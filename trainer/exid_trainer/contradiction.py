@@ -3,6 +3,7 @@
 import numpy as np
 
 from exid_rules.errors import counted, percent
+from exid_rules.evaluator import Mask
 from exid_rules.logs.log import Doubles
 from exid_rules.policy.explanation import follows_advice
 from exid_trainer.record import Record
@@ -29,6 +30,20 @@ def rule_weights(record: Record, threshold: float) -> Doubles:
     seen, expected = (np.bincount(decision.rule, each, size) for each in (followed, chance))
     doubt = _PRIOR_ROWS / len(record.rules.schema.actions)
     return ((seen + doubt) / (expected + doubt) / threshold).clip(max=1)
+
+
+def pays_to_follow(record: Record) -> Mask:
+    """By rule number: whether the episodes that follow a rule more often also earn more."""
+    log, decision = record.log, record.decision
+    followed = follows_advice(record.rules.schema, decision, log.actions)
+    returns = np.bincount(log.episodes, log.rewards)
+    pays = np.zeros(len(record.rules.program.rules) + 1, bool)
+    for number in np.unique(decision.rule[followed]):
+        rows = decision.rule == number
+        met, kept = (np.bincount(log.episodes, each) for each in (rows, rows & followed))
+        shares, earned = kept[met > 0] / met[met > 0], returns[met > 0]
+        pays[number] = np.ptp(shares) and (shares - shares.mean()) @ (earned - earned[0]) > 0
+    return pays
 
 
 def contradictions(record: Record, weights: Doubles) -> list[str]:

@@ -9,7 +9,7 @@ from exid_rules.errors import listing, percent
 from exid_rules.policy.network import Network
 from exid_rules.policy.policy import Policy
 from exid_trainer.blending import blended
-from exid_trainer.contradiction import CONTRADICTED
+from exid_trainer.contradiction import CONTRADICTED, pays_to_follow
 from exid_trainer.dynamics.judging import Judgement, judge, keeps_track
 from exid_trainer.dynamics.world import World
 from exid_trainer.learners.base import Learner
@@ -44,10 +44,12 @@ class Auto(Learner):
             self.candidates[name] = learner.learn(f"training {name}")
         self.metrics, self.first_teacher = learner.metrics, learner.first_teacher
         self.warnings += learner.warnings
-        modelled = ModelBased(self.problem) if self.problem.log.rewards.any() else None
+        modelled = ModelBased(self.problem) if self._has_something_to_judge_by() else None
         self.found = learner.summary() | (modelled.summary() if modelled else {})
-        if modelled is None:
-            name, why = self._cautiously("the log holds no reward to judge by")
+        if modelled is None and self.problem.log.rewards[0] > 0:
+            name, why = "bc", "every logged step earns the same and none fails, so it keeps to them"
+        elif modelled is None:
+            name, why = self._cautiously("the log holds no difference in reward to judge by")
         elif doubt := self._doubt(modelled):
             name, why = self._cautiously(doubt)
         else:
@@ -64,6 +66,12 @@ class Auto(Learner):
 
     def summary(self) -> dict[str, Any]:
         return self.found
+
+    def _has_something_to_judge_by(self) -> bool:
+        """With one reward for every step and no ending, all policies tie in a model."""
+        rewards = self.problem.log.rewards
+        can_end = self.problem.terminated.any() or self.problem.rules.program.endings
+        return bool(np.ptp(rewards) or (rewards[0] and can_end))
 
     def _random(self) -> Policy:
         """Any allowed action; for numeric ones, the middle of the range."""
@@ -88,7 +96,7 @@ class Auto(Learner):
     def _cautiously(self, doubt: str) -> tuple[str, str]:
         if self.problem.rules.schema.components:
             return "exid", f"{doubt}, so it stays close to the rules and to the logged behaviour"
-        stands = self.problem.rule_weights[1:] >= CONTRADICTED
+        stands = ((self.problem.rule_weights >= CONTRADICTED) | pays_to_follow(self.problem))[1:]
         if not stands.any():
             return "bc", f"{doubt}, and no rule stands, so it keeps to the logged behaviour"
         weights = (stands * _OVERRIDING).astype(np.float32)
