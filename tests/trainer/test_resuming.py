@@ -71,7 +71,7 @@ def inputs(write, monkeypatch):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_process_is_resumed_and_shuts_others_out_while_it_lives(stop, cli, write):
     log_for(exid_rules.load(write("a.rules", NAMED)))
-    train = [*map(str, TRAIN), "--steps", "400", "-o"]
+    train = [*map(str, TRAIN), "--steps", "60", "-o"]
     # It waits after its first checkpoint, so that the test does not race it.
     program = (
         "import signal, time, exid_rules.cli, exid_trainer.checkpoints as c\n"

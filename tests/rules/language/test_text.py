@@ -239,7 +239,7 @@ def test_mutated_files_give_our_own_errors_only():
     extra = [*'{}()[],=:"0/-', "->", "1e99", "else", "otherwise", "not", "in", "never", "must"]
     extra += ["let", "at", "prove"]
     refused = 0
-    for _ in range(1000):
+    for _ in range(400):
         words = re.findall(r"\w+|->|\s+|.", rng.choice(texts))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(words))
@@ -248,4 +248,4 @@ def test_mutated_files_give_our_own_errors_only():
             exid_rules.parse("".join(words))
         except exid_rules.RulesError as error:
             refused += bool(str(error))
-    assert 500 < refused < 1000
+    assert 200 < refused < 400

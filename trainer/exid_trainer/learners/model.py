@@ -1,7 +1,9 @@
 """Improves the rules inside a model that was learned from the log."""
 
+from dataclasses import replace
 from typing import Any
 
+from exid_rules.language import syntax
 from exid_rules.policy.policy import Policy
 from exid_trainer.dynamics.judging import judge
 from exid_trainer.dynamics.ppo import PPO
@@ -28,6 +30,12 @@ class ModelBased(Learner):
         else:
             found = {name: IMPROVERS[name](self.world).improve()}
         policy, self.metrics = found[name]
+        program = self.problem.rules.program
+        # The model knows a formula only from the rows, so it cannot price what lies beyond them.
+        if program.syntax.of_kind(syntax.Reward) or any(
+            f.computed for f in program.schema.features
+        ):
+            return replace(policy, gate=self.problem.gate, fallback=True)
         return policy
 
     def summary(self) -> dict[str, Any]:
