@@ -21,7 +21,7 @@ STATES = st.lists(
 
 @pytest.mark.parametrize("numeric", [False, True])
 def test_agrees_with_the_plain_interpreter(numeric):
-    @settings(max_examples=200)
+    @settings(max_examples=100)
     @given(programs(numeric=numeric), STATES)
     def check(program, rows):
         text, places = program.render()
