@@ -40,6 +40,8 @@ class Memory:
     def __init__(self, rules: RuleSet) -> None:
         self._program: Program = rules.program
         self._needs_action = remembers_actions(rules.program.syntax)
+        declared = *rules.schema.features, *rules.schema.outcomes
+        self._known = {fold(name) for each in declared for name in (each.name, each.column)}
         self.reset()
 
     def reset(self) -> None:
@@ -82,15 +84,14 @@ class Memory:
         for feature in schema.features:
             if (flag := schema.absence_flags.get(feature.name)) and state[0, flag.index]:
                 state[0, feature.index] = np.nan
-        return state[:, : schema.size - len(schema.absence_flags)]
+        return state[:, : schema.given_size]
 
     def _recorded(self, observation: Mapping[str, Any]) -> dict[str, float]:
         given, row = {fold(key): value for key, value in observation.items()}, {}
         schema = self._program.schema
-        known = {fold(n) for f in (*schema.features, *schema.outcomes) for n in (f.name, f.column)}
         for feature in schema.recorded:
             if not (spellings := {fold(feature.column), fold(feature.name)}) & given.keys():
-                for stranger in given.keys() - known:
+                for stranger in given.keys() - self._known:
                     if closest(stranger, spellings):
                         raise ExidError(
                             f"there is no `{feature.name}`. Is it `{stranger}`? If not, give None"

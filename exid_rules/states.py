@@ -11,14 +11,13 @@ from exid_rules.errors import ExidError, StateError, closest, listing
 from exid_rules.evaluator import Floats, Mask
 from exid_rules.language.diagnostics import Example
 from exid_rules.language.limits import LARGEST_WHOLE
-from exid_rules.language.numbers import shortest
+from exid_rules.language.numbers import LARGEST_REAL, shortest
 from exid_rules.language.schema import Feature, Label, Schema, fold
 
 TRUTH_WORDS = dict.fromkeys(["true", "yes", "t", "y", "on"], 1.0) | dict.fromkeys(
     ["false", "no", "f", "n", "off"], 0.0
 )
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"})
-_LARGEST = np.finfo(np.float32).max
 
 
 def as_states(schema: Schema, states: Any) -> Floats:
@@ -47,7 +46,7 @@ def check_values(
     features: Iterable[Feature], values: NDArray[Any], allow_missing: bool = False
 ) -> None:
     """Raise `StateError` for the first bad value. This comes before rounding, which hides some."""
-    all_finite = values.min(initial=0) >= -_LARGEST and values.max(initial=0) <= _LARGEST
+    all_finite = values.min(initial=0) >= -LARGEST_REAL and values.max(initial=0) <= LARGEST_REAL
     errors = []
     for feature in features:
         if all_finite and feature.kind in {"real", "category"} and not feature.categories:
@@ -159,10 +158,7 @@ def _from_array(schema: Schema, states: Any) -> NDArray[Any]:
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ExidError(f"the states must be numbers, with categories as codes: {error}") from error
-    if values.ndim != 2 or values.shape[1] not in {
-        schema.size,
-        schema.size - len(schema.absence_flags),
-    }:
+    if values.ndim != 2 or values.shape[1] not in {schema.size, schema.given_size}:
         names = listing(feature.name for feature in schema.entries)
         raise ExidError(
             f"the states have shape {values.shape}, but must have shape (n, {schema.size}): "

@@ -87,9 +87,10 @@ def _roles(outline: Outline) -> tuple[set[str], list[str]]:
             is_time = _TIME.fullmatch(fold(column.name))
             words = [f"{number:.0f}" for number in np.unique(column.numbers)] if is_time else []
         # A row of totals or of units must not hide the column. Reading the log will name that row.
+        stamps = [word for word in words if re.search(r"\d", word)]
         strays = [word for word in words if not re.search(r"\d", word)]
         is_timed = words and len(strays) <= _SPARSE * len(words)
-        if is_timed and (step := usual_step([w for w in words if w not in strays])) is not None:
+        if is_timed and (step := usual_step(stamps)) is not None:
             remark = "".join(f"  # delete the row with {word[:30]!r}" for word in strays[:1])
             found.setdefault("time", (column.name, f" every {step:g} min" * bool(step) + remark))
         elif _OWNER.fullmatch(fold(column.name)):

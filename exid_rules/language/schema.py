@@ -115,6 +115,11 @@ class Schema:
     def is_partly_named(self) -> bool:
         return len(self.features) < self.size
 
+    @property
+    def given_size(self) -> int:
+        """The entries that a caller gives: all but the absence flags, which come last."""
+        return self.size - len(self.absence_flags)
+
     @cached_property
     def middles_and_reaches(self) -> NDArray[np.float32]:
         low, high = np.array([component.range for component in self.components]).T

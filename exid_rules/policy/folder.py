@@ -127,7 +127,7 @@ def _read_run(folder: Path) -> Run:
     if _digest(MANIFEST, _canonical(record)) != digests[MANIFEST]:
         raise ValueError("it has changed since the run was saved")
     head, schema = record.pop("policy"), Schema.from_json(record.pop("declarations"))
-    if schema.size - len(schema.absence_flags) > MOST_ENTRIES:
+    if schema.given_size > MOST_ENTRIES:
         raise ValueError(f"it claims over the limit of {MOST_ENTRIES:,} entries in a state")
     source = Source(read_checked(RULES).decode(), str(folder / RULES))
     rules = RuleSet(check_source(source, resolved=schema), verified=True)

@@ -13,19 +13,23 @@ _PRIOR_ROWS = 20
 CONTRADICTED = 0.5
 
 
-def _shows_outcomes(record: Record) -> bool:
+def shows_outcomes(record: Record) -> bool:
     """A log in which nothing ever goes well or badly has no standing against a rule."""
     rewards = record.log.rewards
     return bool(np.ptp(rewards) or (rewards[0] and record.terminated.any()))
+
+
+def _followed(record: Record) -> Mask:
+    return follows_advice(record.rules.schema, record.decision, record.log.actions)
 
 
 def rule_weights(record: Record, threshold: float) -> Doubles:
     """By rule number, from 0. A weight is 1 until the log follows the advice less than `threshold`
     times as often as chance would, and then falls in proportion. Numeric advice always keeps 1."""
     decision, size = record.decision, len(record.rules.program.rules) + 1
-    if not threshold or record.rules.schema.components or not _shows_outcomes(record):
+    if not threshold or record.rules.schema.components or not shows_outcomes(record):
         return np.ones(size)
-    followed = follows_advice(record.rules.schema, decision, record.log.actions)
+    followed = _followed(record)
     chance = decision.actions.sum(axis=1) / (~decision.forbidden).sum(axis=1)
     seen, expected = (np.bincount(decision.rule, each, size) for each in (followed, chance))
     doubt = _PRIOR_ROWS / len(record.rules.schema.actions)
@@ -35,7 +39,7 @@ def rule_weights(record: Record, threshold: float) -> Doubles:
 def pays_to_follow(record: Record) -> Mask:
     """By rule number: whether the episodes that follow a rule more often also earn more."""
     log, decision = record.log, record.decision
-    followed = follows_advice(record.rules.schema, decision, log.actions)
+    followed = _followed(record)
     returns = np.bincount(log.episodes, log.rewards)
     pays = np.zeros(len(record.rules.program.rules) + 1, bool)
     for number in np.unique(decision.rule[followed]):
@@ -47,7 +51,7 @@ def pays_to_follow(record: Record) -> Mask:
 
 
 def contradictions(record: Record, weights: Doubles) -> list[str]:
-    followed = follows_advice(record.rules.schema, record.decision, record.log.actions)
+    followed = _followed(record)
     found = []
     for number in np.flatnonzero(weights < CONTRADICTED):
         rows = record.decision.rule == number

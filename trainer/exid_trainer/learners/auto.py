@@ -9,7 +9,7 @@ from exid_rules.errors import listing, percent
 from exid_rules.policy.network import Network
 from exid_rules.policy.policy import Policy
 from exid_trainer.blending import blended
-from exid_trainer.contradiction import CONTRADICTED, pays_to_follow
+from exid_trainer.contradiction import CONTRADICTED, pays_to_follow, shows_outcomes
 from exid_trainer.dynamics.judging import Judgement, judge, keeps_track
 from exid_trainer.dynamics.world import World
 from exid_trainer.learners.base import Learner
@@ -69,9 +69,8 @@ class Auto(Learner):
 
     def _has_something_to_judge_by(self) -> bool:
         """With one reward for every step and no ending, all policies tie in a model."""
-        rewards = self.problem.log.rewards
-        can_end = self.problem.terminated.any() or self.problem.rules.program.endings
-        return bool(np.ptp(rewards) or (rewards[0] and can_end))
+        declared_endings_count = self.problem.log.rewards[0] and self.problem.rules.program.endings
+        return shows_outcomes(self.problem) or bool(declared_endings_count)
 
     def _random(self) -> Policy:
         """Any allowed action; for numeric ones, the middle of the range."""
