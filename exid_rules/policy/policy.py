@@ -47,6 +47,12 @@ class Policy:
     """For each rule, what its advice adds to the scores."""
     gate: Gate | None = field(default=None, kw_only=True)
     fallback: bool = field(default=False, kw_only=True)
+    may_defer: bool = field(default=True, kw_only=True)
+    """False for runs of formats 1 and 2, which decide every case."""
+    deferral: Network | None = field(default=None, kw_only=True)
+    """It has one output. Where that is above 0, the case is left to today's practice."""
+    imitation: Network | None = field(default=None, kw_only=True)
+    """Of the practice. In `act`, its likeliest action stands in wherever the policy defers."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
@@ -97,6 +103,19 @@ class Policy:
             advised = self.falls_back(states, decision)[:, None] & ~np.isnan(decision.actions)
             values[advised] = decision.actions[advised]
         return values
+
+    def defers_given(self, states: Floats, decision: Decision) -> Mask:
+        """Where it leaves the case to today's practice. It gives an action that is the only one."""
+        defers = np.zeros(len(states), bool)
+        if not self.may_defer:
+            return defers
+        if self.network is None:
+            defers = ~decision.covered
+        if self.deferral:
+            defers = defers | (self.deferral(states)[:, 0] > 0)
+        if self.rules.space.is_numeric:
+            return defers & (decision.low < decision.high).any(axis=1)
+        return defers & ((~decision.forbidden).sum(axis=1) > 1)
 
     def falls_back(self, states: Floats, decision: Decision) -> Mask:
         return self.fallback & decision.covered & ~self.is_near_log(states)

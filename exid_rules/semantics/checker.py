@@ -110,6 +110,7 @@ class _Checker:
             params=tuple(map(self.param, file.of_kind(s.Param))),
             equations=effects.equations,
             dependences=effects.dependences,
+            practice=effects.practice,
             directions=effects.directions,
             expectations=tuple(map(self.expectation, file.of_kind(s.Expect))),
             properties=tuple(

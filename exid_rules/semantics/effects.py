@@ -26,9 +26,9 @@ class Effects:
         } | expressions.outcomes
         equations = self._once(map(self._equation, file.of_kind(s.Equation)), "an equation")
         self.exact = {each.target: each for each in equations if each.exact}
-        self.dependences = self._once(
-            map(self._dependence, file.of_kind(s.Dependence)), "a `depends on` line"
-        )
+        lines = self._once(map(self._dependence, file.of_kind(s.Dependence)), "a `depends on` line")
+        self.dependences = tuple(line for line in lines if line.target != p.PRACTICE)
+        self.practice = next((line for line in lines if line.target == p.PRACTICE), None)
         self.directions = tuple(filter(None, map(self._direction, file.of_kind(s.Direction))))
         self._check_agreement(equations)
         order = self._order(equations, computed)
@@ -133,13 +133,23 @@ class Effects:
         return target
 
     def _dependence(self, node: s.Dependence) -> p.Dependence | None:
-        if (target := self._unknown_target(node)) is None:
+        is_practice = getattr(node.target, "text", "") == p.PRACTICE
+        if (target := p.PRACTICE if is_practice else self._unknown_target(node)) is None:
             return None
         words = [getattr(cause, "text", "") for cause in node.causes]
         if words == ["nothing"] and "nothing" not in self.states | self.targets:
             return p.Dependence(target, (), node.span)
+        if is_practice:
+            return self._practice(node)
         causes = self._causes(node.causes, target)
         return p.Dependence(target, causes, node.span) if causes else None
+
+    def _practice(self, node: s.Dependence) -> p.Dependence | None:
+        units = {"episode", "group"} - self.states.keys()
+        named = [cause for cause in node.causes if getattr(cause, "text", "") not in units]
+        if (causes := self._causes(named, p.PRACTICE)) is None:
+            return None
+        return p.Dependence(p.PRACTICE, causes, node.span, len(named) < len(node.causes))
 
     def _direction(self, node: s.Direction) -> p.Direction | None:
         target = self._unknown_target(node)

@@ -129,6 +129,12 @@ class Dependence(NamedTuple):
     target: str
     causes: tuple[str, ...]
     span: Span
+    on_unit: bool = False
+    """Whether it also depends on lasting, unrecorded traits of the episode or group."""
+
+
+# The target of the line that says how past decisions were made.
+PRACTICE = "action"
 
 
 class Direction(NamedTuple):
@@ -191,6 +197,7 @@ class Program:
     # Each comes after those that it reads.
     equations: tuple[Equation, ...]
     dependences: tuple[Dependence, ...]
+    practice: Dependence | None
     directions: tuple[Direction, ...]
     expectations: tuple[Expectation, ...]
     properties: tuple[Property, ...]
@@ -269,7 +276,8 @@ class Program:
     @property
     def effects(self) -> list[Equation | Dependence | Direction]:
         """The claims about how things work, which a log can test."""
-        return [*self.equations, *self.dependences, *self.directions]
+        stated = [self.practice] if self.practice else []
+        return [*self.equations, *self.dependences, *stated, *self.directions]
 
     @cached_property
     def has_bands(self) -> bool:
