@@ -50,6 +50,6 @@ def deciding_states(search: Search, evaluator: Evaluator, encoding: Encoding) ->
         search,
         evaluator,
         encoding,
-        lambda states: states.trace(evaluator).decision.covered,
+        lambda states: states.trace(evaluator).decision.rule != 0,
         encoding.keeps_advice,
     )

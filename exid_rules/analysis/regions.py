@@ -67,8 +67,9 @@ class Gaps:
         self.cuts = Cuts.of([*evaluator.program.deciding_nodes, *lines])
 
     def is_uncovered(self, states: States) -> Mask:
+        """A rule that says `usual` leaves no gap: its author has thought of those states."""
         trace = states.trace(self.evaluator)
-        return ~trace.decision.covered & trace.sound
+        return (trace.decision.rule == 0) & trace.sound
 
     def outside(self, regions: Sequence[Region]) -> Found:
         """An uncovered state in none of the regions."""
@@ -76,7 +77,7 @@ class Gaps:
         return self.search.find(
             lambda states: self.is_uncovered(states) & ~states.comes_out(known),
             lambda: all_of(
-                [encoding.sound, negation(any_of([encoding.covered, encoding.holds(known)]))]
+                [encoding.sound, negation(any_of([encoding.decided, encoding.holds(known)]))]
             ),
         )
 
@@ -96,7 +97,7 @@ class Gaps:
     @cached_property
     def _prover(self) -> Prover:
         prover = self.search.new_prover()
-        prover.assume(any_of([self.encoding.covered, negation(self.encoding.sound)]))
+        prover.assume(any_of([self.encoding.decided, negation(self.encoding.sound)]))
         return prover
 
     def grown(self, seed: Floats, avoided: States | None = None) -> Region | None:

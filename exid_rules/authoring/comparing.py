@@ -130,7 +130,7 @@ def _said(evaluator: Evaluator, state: Floats) -> tuple[str, str, str]:
     trace = states.trace(evaluator)
     decision = trace.decision
     advice = show_advice(program, decision, 0)
-    advice += f" (line {decision.line[0]})" * bool(decision.covered[0])
+    advice += f" (line {decision.line[0]})" if decision.line[0] else ""
     if not trace.sound[0]:
         line = trace.fault_line[0]
         advice = f"line {line} {program.fault}" if line else "the limits leave no action"

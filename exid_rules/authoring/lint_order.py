@@ -8,6 +8,7 @@ from exid_rules.analysis.rivals import Rivals
 from exid_rules.authoring.inquiry import Inquiry
 from exid_rules.backends.answers import limits_broken
 from exid_rules.core.errors import listing
+from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.program import Rule
 from exid_rules.syntax.diagnostics import Related
 
@@ -65,10 +66,13 @@ def overlaps(inquiry: Inquiry) -> None:
     later = inquiry.program.space.limited(asked(inquiry.evaluator, states, numbers), decision)
     for (number, taker, state), given, own in zip(cases, decision.actions, later, strict=True):
         rule, earlier = program.rules[number - 1], program.rules[taker - 1]
+        first, second = (
+            USUAL if each.advice.is_usual else program.space.show(advice)
+            for each, advice in ((earlier, given), (rule, own))
+        )
         message = (
-            f"line {program.line(earlier.span)} comes first with "
-            f"`{program.space.show(given)}` where this rule would give "
-            f"`{program.space.show(own)}`"
+            f"line {program.line(earlier.span)} comes first with `{first}` "
+            f"where this rule would give `{second}`"
         )
         help = (
             "If that is the order you mean, add `# allow: overlap`. If not, narrow the earlier "

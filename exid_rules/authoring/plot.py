@@ -26,6 +26,7 @@ from exid_rules.authoring.plane import (
     plane_features,
     states_across,
 )
+from exid_rules.backends.answers import show_advice
 from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Floats, Mask
 from exid_rules.core.errors import ExidError
@@ -102,11 +103,12 @@ def _paint(
         labels = [f"line {line}" for line in trace.decision.line[firsts]]
     else:
         # A limit may take one action out of a rule's advice, so rules do not tell the kinds apart.
-        advice = np.packbits(trace.decision.actions & trace.sound[:, None], axis=1)
+        said = np.column_stack([trace.decision.actions, trace.decision.usual])
+        advice = np.packbits(said & trace.sound[:, None], axis=1)
         keys = np.ascontiguousarray(advice).view(f"V{advice.shape[1]}").ravel()
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
         numbers = (trace.decision.rule * trace.sound)[firsts]
-        labels = [rules.space.show(row) for row in trace.decision.actions[firsts]]
+        labels = [show_advice(rules.program, trace.decision, row) for row in firsts]
     names = {kind: label for kind, label in enumerate(labels) if numbers[kind]}
     order = list(dict.fromkeys([*(action.name for action in schema.actions), *names.values()]))
     pale = dict(zip(order, 1 - _PALE * (1 - distinct_colours(len(order))), strict=True))

@@ -127,7 +127,7 @@ class _Tester:
         if any(feature.lacks_range for feature in self.program.deciding_features):
             return None
         trace = self.search.pool.trace(self.evaluator)
-        share = self.search.share(trace.decision.covered & trace.sound)
+        share = self.search.share((trace.decision.rule != 0) & trace.sound)
         if share < 1 - 1e-9:
             return share
         gap = Gaps(self.search, self.evaluator, self.encoding).outside([])

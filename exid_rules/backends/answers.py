@@ -10,6 +10,7 @@ from exid_rules.core.arrays import Floats, Mask
 from exid_rules.core.errors import listing
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
+from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.printing import show_range
 from exid_rules.syntax.diagnostics import Related
@@ -46,6 +47,8 @@ def meets(evaluator: Evaluator, example: p.Expectation, states: Floats) -> Mask:
 
 def show_advice(program: p.Program, decision: Decision, row: int) -> str:
     """One row of a decision, with its bands, as it would stand after `->`."""
+    if decision.rule[row] and not decision.covered[row]:
+        return USUAL
     if not (program.has_bands and decision.covered[row]):
         return program.space.show(decision.actions[row])
     return ", ".join(
@@ -67,8 +70,8 @@ def show_outcome(evaluator: Evaluator, state: Floats) -> tuple[str, Related | No
     outcome = f"the answer is `{show_advice(program, trace.decision, 0)}`"
     if not (number := trace.matched[0]):
         return outcome, None
-    covered = trace.decision.covered[0]
-    label = "this rule decides" if covered else "this rule matches, but a limit forbids it"
+    decides = trace.decision.rule[0]
+    label = "this rule decides" if decides else "this rule matches, but a limit forbids it"
     return outcome, Related(program.rules[number - 1].span, label)
 
 

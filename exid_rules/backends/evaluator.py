@@ -49,6 +49,7 @@ class Evaluator:
         self.advice = self._padded_advice[:, :count]
         for rule in program.rules:
             self.advice[rule.number, list(rule.advice.actions)] = True
+        self._usual = [rule.number for rule in program.usual_rules]
 
     def trace(self, states: Floats, limits_only: bool = False) -> Trace:
         """`states` must have been through `as_states`."""
@@ -63,8 +64,11 @@ class Evaluator:
                     reading.descend(self.program.tree, reading.undecided)
                 self._conclude(chunk)
         actions = rows.values if self.program.schema.components else rows.advised
+        covered = rows.rule != 0
+        if self._usual:
+            covered &= ~np.isin(rows.rule, self._usual)
         decision = Decision(
-            rows.rule != 0,
+            covered,
             actions,
             rows.line,
             rows.rule,
@@ -73,6 +77,8 @@ class Evaluator:
             rows.high,
             rows.least,
             rows.most,
+            rows.floor,
+            rows.ceiling,
         )
         return Trace(decision, rows.matched, rows.fault_line, rows.stuck)
 
@@ -86,11 +92,16 @@ class Evaluator:
         if self.program.bans:
             rows.advised[rows.forbidden] = False
             removed = ~rows.advised.any(axis=1)
+            if self._usual:
+                removed &= ~np.isin(numbers, self._usual)
             rows.rule[removed] = rows.line[removed] = 0
             rows.forbidden.all(axis=1, out=rows.stuck)
         if isinstance(space := self.program.space, NumericActions):
             if space.steps.any():
-                rows.low[:], rows.high[:] = space.raised(rows.low), space.lowered(rows.high)
+                low, high = space.raised(rows.low), space.lowered(rows.high)
+                np.minimum(rows.low, low, out=rows.floor)
+                np.maximum(rows.high, high, out=rows.ceiling)
+                rows.low[:], rows.high[:] = low, high
                 rows.values[:] = space.rounded(rows.values)
             rows.values.clip(rows.low, rows.high, out=rows.values)
             (rows.low > rows.high).any(axis=1, out=rows.stuck)
@@ -125,6 +136,8 @@ class _Rows:
     high: Floats
     least: Floats
     most: Floats
+    floor: Floats
+    ceiling: Floats
 
     @classmethod
     def blank(cls, program: p.Program, count: int) -> "_Rows":
@@ -132,6 +145,8 @@ class _Rows:
         for at, component in enumerate(program.schema.components):
             values[:, at], (low[:, at], high[:, at]) = np.nan, component.range
         least, most = (values.copy(), values.copy()) if program.has_bands else (values, values)
+        has_steps = any(part.step or part.whole for part in program.schema.components)
+        floor, ceiling = (low.copy(), high.copy()) if has_steps else (low, high)
         # The narrowest signed type is the fastest to add to.
         number_type = np.min_scalar_type(-len(program.rules) - 2)
         return cls(
@@ -147,6 +162,8 @@ class _Rows:
             high,
             least,
             most,
+            floor,
+            ceiling,
         )
 
     @property

@@ -123,7 +123,16 @@ class Encoding(Terms):
 
     @cached_property
     def covered(self) -> Formula:
-        return any_of(self.advised) if self.program.bans else any_of(self.paths)
+        if self.program.bans:
+            return any_of(self.advised)
+        if not self.program.usual_rules:
+            return any_of(self.paths)
+        return any_of(self.first_match(r) for r in self.program.rules if not r.advice.is_usual)
+
+    @cached_property
+    def decided(self) -> Formula:
+        """Covered, or left to the usual practice by a rule that says so."""
+        return any_of([self.covered, *map(self.first_match, self.program.usual_rules)])
 
     @cached_property
     def intervals(self) -> list[tuple[Term, Term]]:

@@ -14,7 +14,7 @@ from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from exid_rules.authoring.checking import check
 from exid_rules.core.version import __version__
-from exid_rules.lsp.symbols import Symbol, Symbols
+from exid_rules.lsp.symbols import Symbol, Symbols, takes_keywords
 from exid_rules.syntax.diagnostics import Diagnostic, RulesError
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source, Span
@@ -36,6 +36,7 @@ _KINDS = {
     "category": t.CompletionItemKind.EnumMember,
     "action": t.CompletionItemKind.Event,
     "function": t.CompletionItemKind.Function,
+    "keyword": t.CompletionItemKind.Keyword,
 }
 
 
@@ -130,7 +131,7 @@ def make_server(env: str | None) -> LanguageServer:
         items = [
             t.CompletionItem(s.name, kind=_KINDS[s.kind], detail=s.description) for s in symbols
         ]
-        if any(symbol.kind == "state" for symbol in symbols):
+        if takes_keywords(symbols):
             items += [
                 t.CompletionItem(word, kind=t.CompletionItemKind.Keyword) for word in _KEYWORDS
             ]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.declarations import read_schema
 from exid_rules.semantics.functions import FUNCTIONS
 from exid_rules.semantics.printing import show_component, show_feature, show_labels
@@ -14,10 +15,12 @@ from exid_rules.syntax.diagnostics import Report, RulesError
 from exid_rules.syntax.parser import parse_syntax
 from exid_rules.syntax.text import Source, Span
 
-Kind = Literal["state", "let", "param", "type", "category", "action", "function"]
+Kind = Literal["state", "let", "param", "type", "category", "action", "function", "keyword"]
 
 _WORD = re.compile(r"[\w\u0300-\u036f\u0900-\u0e7f]+")
 _EXPECTS_ACTION = re.compile(r"(->|→|^\s*never|^\s*must)\s+(\w+\s+or\s+)*\w*$|->\w*$")
+_EXPECTS_ADVICE = re.compile(r"(->|→)\s*\w*$")
+_EXPECTS_SEEN = re.compile(r"\s*action\s+depends\s+on\b")
 _READS_ACTION = re.compile(
     r"\s*(next|reward|measure|let|ends|outcome|action|\w+\s+(depends|rises|falls))\b"
 )
@@ -33,6 +36,17 @@ class Symbol:
     """None if it is built in, or an environment declares it."""
     owner: str | None = None
     """A category's state."""
+
+
+_USUAL = Symbol(USUAL, "keyword", "Leaves the case to the people who decide today.", None)
+_UNRECORDED = [
+    Symbol(word, "keyword", f"Past decisions {text}.", None)
+    for word, text in {
+        "episode": "also went by lasting, unrecorded traits of the episode",
+        "group": "also went by lasting, unrecorded traits of the group",
+        "nothing": "were drawn at random, as in a trial",
+    }.items()
+]
 
 
 class Symbols:
@@ -90,13 +104,21 @@ class Symbols:
         start = self.source.line_span(self.source.line(offset)).start
         return self.source.text[max(start, offset - 500) : offset]
 
+    def _of_kind(self, kind: Kind, keywords: list[Symbol]) -> list[Symbol]:
+        """A declared name wins over a keyword."""
+        declared = {symbol.name for symbol in self.all if symbol.kind != "category"}
+        own = [symbol for symbol in self.all if symbol.kind == kind]
+        return own + [keyword for keyword in keywords if keyword.name not in declared]
+
     def fitting(self, offset: int) -> list[Symbol]:
         """The names that may stand at this place, going by what precedes it on its line."""
         before = self._before(offset)
         if "#" in before:
             return []
         if _EXPECTS_ACTION.search(before):
-            return [symbol for symbol in self.all if symbol.kind == "action"]
+            return self._of_kind("action", [_USUAL] if _EXPECTS_ADVICE.search(before) else [])
+        if _EXPECTS_SEEN.match(before):
+            return self._of_kind("state", _UNRECORDED)
         subject = _EXPECTS_VALUE_OF.search(before)
         categories = [symbol for symbol in self.all if subject and symbol.owner == subject[1]]
         if subject and subject[1] == "action":
@@ -120,6 +142,12 @@ class Symbols:
             if each.name == word[0]
         ]
         return (found[0], span) if found else None
+
+
+def takes_keywords(fitting: list[Symbol]) -> bool:
+    """Whether any keyword may stand where these do. A place with its own few takes no others."""
+    kinds = {symbol.kind for symbol in fitting}
+    return "state" in kinds and "keyword" not in kinds
 
 
 def _spans(labels: object) -> dict[str, Span]:

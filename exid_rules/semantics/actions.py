@@ -21,6 +21,9 @@ from exid_rules.semantics.schema import Feature, Schema
 
 Actions = NDArray[Any]
 
+# The advice that leaves a case to today's practice.
+USUAL = "usual"
+
 # With no step, advice of a single value is followed within this share of the range.
 FOLLOWED_WITHIN = 0.01
 # A float32 multiple of a step, divided by that step, is within this share of a whole number.
@@ -36,9 +39,9 @@ class Decision:
     actions: NDArray[Any]
     """(n, actions) bool: the advice. For numeric actions, (n, components) float, NaN if unset."""
     line: Ints
-    """(n,): the deciding rule's line, 0 where uncovered."""
+    """(n,): the deciding rule's line, or 0. One that says `usual` decides, and covers nothing."""
     rule: Ints
-    """(n,): the deciding rule's place in reading order, from 1; 0 where uncovered."""
+    """(n,): the deciding rule's place in reading order, from 1, or 0."""
     forbidden: Mask
     """(n, actions): what the limits forbid."""
     low: Floats
@@ -49,11 +52,20 @@ class Decision:
     """(n, components): the low end of an advised band, within the limits; else the advice."""
     most: Floats
     """(n, components): its high end."""
+    floor: Floats
+    """(n, components): `low`, before it is raised to a step. A log's values need not be on one."""
+    ceiling: Floats
+    """(n, components): `high`, before it is lowered to a step."""
+
+    @property
+    def usual(self) -> Mask:
+        """(n,): where the deciding rule says `usual`."""
+        return (self.rule != 0) & ~self.covered
 
     def excludes(self, actions: Actions) -> Mask:
         """Where the limits rule out these positions, or these (n, components) values."""
         if self.low.shape[1]:
-            return np.any((actions < self.low) | (actions > self.high), axis=1)
+            return np.any((actions < self.floor) | (actions > self.ceiling), axis=1)
         return self.forbidden[np.arange(len(actions)), actions.astype(int)]
 
     def take(self, rows: Ints) -> "Decision":

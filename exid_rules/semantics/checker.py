@@ -10,6 +10,7 @@ from exid_rules.core.limits import MOST_NESTING
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.absence import Absence
+from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.arithmetic import can_rise, constant, fold, shared
 from exid_rules.semantics.declarations import action_names, read_range, read_schema, value_names
 from exid_rules.semantics.definitions import WINDOW
@@ -233,7 +234,9 @@ class _Checker:
         for name in node.names:
             if name.text in self.actions or name.text in self.expressions.unread:
                 continue
-            if self.components:
+            if name.text == USUAL and USUAL not in self.components:
+                self.misplaced_usual(name)
+            elif self.components:
                 first = self.schema.components[0].name
                 message = f"the actions are numbers here, so `{name.text}` alone is not one"
                 help = f"Advice reads `-> {first} = 1`, and a limit `never {first} > 1 if ...`."
@@ -241,6 +244,21 @@ class _Checker:
             else:
                 self.expressions.unknown(name, "action", self.actions)
         return tuple(sorted({self.actions.get(name.text, 0) for name in node.names}))
+
+    def is_usual(self, node: s.Node) -> bool:
+        names = [name.text for name in node.names] if isinstance(node, s.Choice) else []
+        return names == [USUAL] and not any(
+            USUAL in each for each in (self.actions, self.components, self.expressions.features)
+        )
+
+    def misplaced_usual(self, name: s.Name) -> None:
+        if USUAL in self.expressions.features:
+            message = "`usual` is a state here, so it cannot be advice"
+            help = "Rename the state, if you mean to leave the case to the usual practice."
+        else:
+            message = "`usual` is not an action: it leaves the whole case to the usual practice"
+            help = "Write it alone, as in `-> usual`. A limit names actions."
+        self.report.add("bad-advice", name.span, message, help)
 
     def component(self, name: s.Name) -> int:
         if self.actions and not self.components:
@@ -252,6 +270,8 @@ class _Checker:
         return self.components.get(name.text, 0)
 
     def advice(self, node: s.Choice | s.Settings) -> p.Advice:
+        if self.is_usual(node):
+            return p.Advice()
         if isinstance(node, s.Choice):
             return p.Advice(actions=self.choice(node))
         settings = []
@@ -306,7 +326,10 @@ class _Checker:
         return p.Bound(component, node.operator == ">", value, condition, node.span)
 
     def answer(self, node: s.Choice | s.Settings | s.Coverage) -> p.Answer:
-        return node.covered if isinstance(node, s.Coverage) else self.advice(node)
+        if isinstance(node, s.Coverage):
+            return node.covered
+        # A gap leaves the case to the usual practice too, so the two are one answer.
+        return False if self.is_usual(node) else self.advice(node)
 
     def expectation(self, node: s.Expect) -> p.Expectation:
         features = {feature.name: feature for feature in self.schema.features}

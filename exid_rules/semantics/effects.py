@@ -26,9 +26,12 @@ class Effects:
         } | expressions.outcomes
         equations = self._once(map(self._equation, file.of_kind(s.Equation)), "an equation")
         self.exact = {each.target: each for each in equations if each.exact}
-        lines = self._once(map(self._dependence, file.of_kind(s.Dependence)), "a `depends on` line")
-        self.dependences = tuple(line for line in lines if line.target != p.PRACTICE)
-        self.practice = next((line for line in lines if line.target == p.PRACTICE), None)
+        lines, what = file.of_kind(s.Dependence), "a `depends on` line"
+        self.dependences = self._once(
+            (self._dependence(line) for line in lines if not self._is_practice(line.target)), what
+        )
+        stated = (self._practice(line) for line in lines if self._is_practice(line.target))
+        self.practice = next(iter(self._once(stated, what)), None)
         self.directions = tuple(filter(None, map(self._direction, file.of_kind(s.Direction))))
         self._check_agreement(equations)
         order = self._order(equations, computed)
@@ -78,7 +81,11 @@ class Effects:
                 return name
             message = "the `reward` line already says all about the reward"
             self._refuse(node.span, message, "Describe the outcomes that it reads.", lines[0].span)
-        elif name in self.expressions.decided or name in self.expressions.definitions.lines:
+        elif name in self.expressions.decided or name == p.PRACTICE:
+            message = f"`{name}` is decided, and an effect is about what follows the decision"
+            help = "To say how past decisions were made, write `action depends on` and the states."
+            self._refuse(node.span, message, help)
+        elif name in self.expressions.definitions.lines:
             message = f"`{name}` is not an outcome or a next state"
             self._refuse(node.span, message, "An effect is about what follows the decision.")
         elif name not in self.file.unread:
@@ -132,24 +139,59 @@ class Effects:
             return self._refuse(node.span, message, help, self.exact[target or ""].span)
         return target
 
+    def _is_keyword(self, node: s.Name | s.Call, *words: str) -> bool:
+        """A declared name wins over a contextual keyword."""
+        word, known = getattr(node, "text", ""), self.expressions
+        declared = self.states, self.targets, known.definitions.lines, known.columns
+        return word in words and not any(word in each for each in declared)
+
+    def _is_practice(self, target: s.Name | s.Call) -> bool:
+        name = getattr(target, "text", "")
+        return name == p.PRACTICE and name not in self.states | self.targets
+
+    def _has_no_cause(self, node: s.Dependence) -> bool:
+        return len(node.causes) == 1 and self._is_keyword(node.causes[0], "nothing")
+
     def _dependence(self, node: s.Dependence) -> p.Dependence | None:
-        is_practice = getattr(node.target, "text", "") == p.PRACTICE
-        if (target := p.PRACTICE if is_practice else self._unknown_target(node)) is None:
+        if (target := self._unknown_target(node)) is None:
             return None
-        words = [getattr(cause, "text", "") for cause in node.causes]
-        if words == ["nothing"] and "nothing" not in self.states | self.targets:
+        if self._has_no_cause(node):
             return p.Dependence(target, (), node.span)
-        if is_practice:
-            return self._practice(node)
         causes = self._causes(node.causes, target)
         return p.Dependence(target, causes, node.span) if causes else None
 
-    def _practice(self, node: s.Dependence) -> p.Dependence | None:
-        units = {"episode", "group"} - self.states.keys()
-        named = [cause for cause in node.causes if getattr(cause, "text", "") not in units]
-        if (causes := self._causes(named, p.PRACTICE)) is None:
-            return None
-        return p.Dependence(p.PRACTICE, causes, node.span, len(named) < len(node.causes))
+    def _practice(self, node: s.Dependence) -> p.Dependence:
+        causes, on_unit = [], False
+        for cause in () if self._has_no_cause(node) else node.causes:
+            if self._is_keyword(cause, "group") and not self.expressions.schema.group:
+                help = 'Name its column, as in `group from "site"`, or write `episode`.'
+                self._refuse(cause.span, "the file has no `group` line", help)
+            elif self._is_keyword(cause, "episode", "group"):
+                on_unit = True
+            elif isinstance(cause, s.Name) and cause.text in self.states:
+                causes.append(cause.text)
+            else:
+                self._refuse_as_seen(cause)
+        return p.Dependence(p.PRACTICE, tuple(dict.fromkeys(causes)), node.span, on_unit)
+
+    def _refuse_as_seen(self, node: s.Name | s.Call) -> None:
+        """Says why the people deciding cannot have gone by this."""
+        known, text = self.expressions, self.expressions.quoted(node)
+        if isinstance(node, s.Call) and node.function.text != "next":
+            self._refuse(node.span, f"{text} is not a state", "Make it a computed state.")
+        elif isinstance(node, s.Call) or node.text in known.outcomes:
+            help = "List the states that the people deciding could see."
+            self._refuse(node.span, f"{text} is known only after the decision", help)
+        elif node.text in known.decided or node.text == p.PRACTICE:
+            help = "Leave it out. For the decision before, declare a state with `previous`."
+            self._refuse(node.span, "the action cannot be a cause of itself", help)
+        elif self._is_keyword(node, "nothing"):
+            self._refuse(node.span, "`nothing` stands alone", "Remove it, or the other causes.")
+        elif node.text in known.definitions.lines or node.text in known.columns:
+            help = "List the states that it is worked out from."
+            self._refuse(node.span, f"{text} is not a state", help)
+        else:
+            known.unknown(node, "state", [*self.states, "episode", "nothing"])
 
     def _direction(self, node: s.Direction) -> p.Direction | None:
         target = self._unknown_target(node)

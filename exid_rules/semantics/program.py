@@ -36,6 +36,11 @@ class Advice:
     actions: tuple[int, ...] = ()
     settings: tuple[tuple[int, Number], ...] = ()
 
+    @property
+    def is_usual(self) -> bool:
+        """`-> usual` names nothing: it leaves the case to today's practice."""
+        return not (self.actions or self.settings)
+
 
 @dataclass(frozen=True, eq=False)
 class Rule:
@@ -278,6 +283,10 @@ class Program:
         """The claims about how things work, which a log can test."""
         stated = [self.practice] if self.practice else []
         return [*self.equations, *self.dependences, *stated, *self.directions]
+
+    @cached_property
+    def usual_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.advice.is_usual]
 
     @cached_property
     def has_bands(self) -> bool:

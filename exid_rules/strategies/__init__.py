@@ -10,7 +10,7 @@ from exid_rules.analysis.falsifying import anchors_in, states_inside
 from exid_rules.analysis.prover import NoState
 from exid_rules.analysis.reach import deciding_states
 from exid_rules.analysis.regions import Gaps
-from exid_rules.analysis.search import Found, Search, States, Wanted
+from exid_rules.analysis.search import Found, Search, States
 from exid_rules.backends.z3_rules import Encoding
 from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.compiled.sampler import require_ranges
@@ -28,24 +28,23 @@ def states(rules: RuleSet) -> SearchStrategy[Floats]:
 
 
 def covered_states(rules: RuleSet) -> SearchStrategy[Floats]:
-    """States that a rule decides, however small the rule. Raises `ExidError` if there is none."""
+    """States that a rule advises on, however small the rule. Raises `ExidError` if none is."""
     search = _search(rules)
-
-    def is_covered(batch: States) -> Mask:
-        trace = batch.trace(rules.evaluator)
-        return trace.decision.covered & trace.sound
-
     found = deciding_states(search, rules.evaluator, Encoding(rules.program, search.space))
-    return _inside(rules, search, is_covered, list(found.values()), "covered")
+    advised = [found[rule.number] for rule in rules.program.rules if not rule.advice.is_usual]
+    return _inside(rules, search, advised, covered=True)
 
 
 def uncovered_states(rules: RuleSet) -> SearchStrategy[Floats]:
-    """States that no rule decides, however small the gap. Raises `ExidError` if there is none."""
+    """States in a gap, however small, or left to `usual`. Raises `ExidError` if there is none."""
     search = _search(rules)
-    gaps = Gaps(search, rules.evaluator, Encoding(rules.program, search.space))
-    regions, rest = gaps.regions(_MOST_REGIONS)
+    encoding = Encoding(rules.program, search.space)
+    regions, rest = Gaps(search, rules.evaluator, encoding).regions(_MOST_REGIONS)
     found = [*(region.example for region in regions), rest]
-    return _inside(rules, search, gaps.is_uncovered, found, "uncovered")
+    if usual := rules.program.usual_rules:
+        deciding = deciding_states(search, rules.evaluator, encoding)
+        found += [deciding[rule.number] for rule in usual]
+    return _inside(rules, search, found, covered=False)
 
 
 def _search(rules: RuleSet) -> Search:
@@ -56,8 +55,13 @@ def _search(rules: RuleSet) -> Search:
 
 
 def _inside(
-    rules: RuleSet, search: Search, inside: Wanted, found: list[Found], kind: str
+    rules: RuleSet, search: Search, found: list[Found], covered: bool
 ) -> SearchStrategy[Floats]:
+    def inside(batch: States) -> Mask:
+        trace = batch.trace(rules.evaluator)
+        return (trace.decision.covered if covered else ~trace.decision.covered) & trace.sound
+
+    kind = "covered" if covered else "uncovered"
     # The states found for each rule or gap get a strategy of their own, or small ones would drown.
     aimed = [state for state in found if not isinstance(state, NoState)]
     if not aimed:

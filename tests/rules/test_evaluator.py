@@ -38,7 +38,10 @@ def test_agrees_with_the_plain_interpreter(numeric):
                 assert not trace.sound[row]
                 continue
             assert trace.sound[row]
-            assert (decision.line[row], decision.covered[row]) == (expected.line, expected.line > 0)
+            assert (decision.line[row], decision.covered[row]) == (
+                expected.line,
+                bool(expected.advice),
+            )
             if numeric:
                 wanted = [expected.advice.get(name, np.nan) for name in RANGES]
                 np.testing.assert_array_equal(decision.actions[row], np.float32(wanted))

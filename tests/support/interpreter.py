@@ -118,7 +118,7 @@ def interpret(program, places, state):
     if not allowed:
         raise NoAnswer
     advice = set(body) & allowed
-    return Answer(line if advice else 0, advice, allowed)
+    return Answer(line if advice or not body else 0, advice, allowed)
 
 
 def _numeric(line, body, binding, names):

@@ -63,7 +63,7 @@ class Program:
 def show_advice(body):
     if isinstance(body, dict):
         return ", ".join(f"{name} = {show(value)}" for name, value in body.items())
-    return " or ".join(body)
+    return " or ".join(body) or "usual"
 
 
 _STRENGTH = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "neg": 7}
@@ -145,6 +145,7 @@ def programs(whole=False, arithmetic="+-*/", numeric=False):
         limit = st.tuples(st.sampled_from("<>"), st.tuples(component, amount), conditions)
     else:
         advice, limit = choice, st.tuples(st.sampled_from(["never", "must"]), choice, conditions)
+    advice = st.one_of(advice, advice, advice, st.just(()))
 
     def trees(bodies):
         arms = st.lists(st.tuples(conditions, bodies), min_size=1, max_size=2)

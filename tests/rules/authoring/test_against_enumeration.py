@@ -66,12 +66,12 @@ def test_check_finds_exactly_the_dead_rules_and_gaps(way, family, data):
         assert rules.evaluator.lines[matched] == related_line(overlap) < overlap.line
     described = np.zeros(len(states), bool)
     for gap in coded("uncovered"):
-        assert not traced(rules, gap.example).decision.covered[0]
+        assert not traced(rules, gap.example).decision.rule[0]
         condition = gap.message.split("`")[1] if "`" in gap.message else "true"
         region = unverified(program.text + f"ends if {condition}").evaluator.endings(states)[0]
-        assert "more" in gap.message or not trace.decision.covered[region].any()
+        assert "more" in gap.message or not trace.decision.rule[region].any()
         described |= region
-    assert described[~trace.decision.covered & trace.sound].all()
+    assert described[(trace.decision.rule == 0) & trace.sound].all()
 
 
 @each_way

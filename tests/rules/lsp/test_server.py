@@ -98,7 +98,7 @@ def test_hover_definition_completion_and_formatting_in_a_file_with_a_mistake():
         assert await hover(4, 0) is None
         assert await defined(4, 6) == span(3, 4, 9)
         assert await defined(4, 22) == span(1, 15, 19)
-        assert await offered(4, 31) == ["left", "wait"]
+        assert await offered(4, 31) == ["left", "wait", "usual"]
         assert await offered(4, 21) == ["left", "right"]
         assert {"heat", "side", "𝑐old", "and"} <= set(await offered(4, 13))
         params = t.DocumentFormattingParams(DOCUMENT, t.FormattingOptions(4, True))

@@ -12,7 +12,7 @@ from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.errors import ExidError, counted, percent
 from exid_rules.logs.log import Decisions, Log
 from exid_rules.logs.reading import read_decisions, read_log
-from exid_rules.lsp.symbols import Symbols
+from exid_rules.lsp.symbols import Symbols, takes_keywords
 from exid_rules.semantics.program import Program
 from exid_rules.syntax import nodes
 from exid_rules.syntax.diagnostics import Diagnostic, RulesError
@@ -61,9 +61,7 @@ def completions(text: str, offset: int) -> list[dict[str, str]]:
     source = Source(text)
     symbols = Symbols(source, None).fitting(min(max(offset, 0), len(source.text)))
     found = [{"label": s.name, "detail": s.kind, "info": s.description} for s in symbols]
-    return found + [
-        {"label": word} for word in _KEYWORDS if any(s.kind == "state" for s in symbols)
-    ]
+    return found + [{"label": word} for word in _KEYWORDS if takes_keywords(symbols)]
 
 
 def _remembered(
@@ -153,8 +151,7 @@ def carried(notes: Iterable[Note], old: Source, new: Source) -> list[Note]:
 
 
 def _effect_spans(program: Program) -> list[Span]:
-    kinds = program.equations, program.dependences, program.directions
-    return sorted(line.span for lines in kinds for line in lines)
+    return sorted(line.span for line in program.effects)
 
 
 def effects_awaited(program: Program) -> list[Note]:

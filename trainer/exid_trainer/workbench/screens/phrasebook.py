@@ -5,6 +5,7 @@ from exid_trainer.workbench.screens.widgets import box, text
 PHRASES = {
     "if stock < 20 and not holiday -> order = 30": "Advice on an amount. The log may overrule it.",
     "if pain > 6 -> refer": "Advice on a choice. The first rule that matches decides.",
+    "if pain > 9 -> usual": "Leaves such cases to the people who decide today.",
     "never order > 100 - stock": "A hard limit on an amount. Nothing overrules it.",
     "never discharge if fever": "A hard limit on a choice.",
     "param low = 20 in [5, 40]": "A number that you are unsure of. The log can improve it.",
@@ -13,6 +14,7 @@ PHRASES = {
     "next(stock) = stock - sold + order": "An effect that holds exactly. Use ~ for “roughly”.",
     "demand depends on weekday": "All that causes something. Effects make a small log go further.",
     "next(stock) rises with order": "Which way an effect goes.",
+    "action depends on stock, weekday": "All that past decisions went by. No log can show this.",
     "expect stock = 5 -> order = 30": "An example that the rules must keep giving.",
 }
 
