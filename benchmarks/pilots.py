@@ -61,7 +61,11 @@ def simulate(problem: Any, decide: Decider | None, count: int, seed: int) -> pl.
 
 
 def acting(policy: Policy, among: Any = True) -> Decider:
-    return lambda _, states, usual: np.where(among, policy.act(states).reshape(-1), usual)
+    def decide(_: Any, states: Any, usual: Any) -> Any:
+        said = policy.explain(states)
+        return np.where(among & ~said.defers, said.actions.reshape(-1), usual)
+
+    return decide
 
 
 @dataclass

@@ -51,11 +51,13 @@ def thermostat(time: datetime, zone: float, _: float, on: bool) -> bool:
 
 
 def following(policy: exid_rules.Policy) -> Controller:
+    """What the policy leaves to the usual practice, the thermostat decides."""
     memory = exid_rules.Memory(policy.rules)
 
     def control(time: datetime, zone: float, outside: float, on: bool) -> bool:
         seen = {"zone": zone, "outside": outside}
-        return bool(policy.act(memory.observe(seen, time=time, last_action=int(on)))[0])
+        said = policy.explain(memory.observe(seen, time=time, last_action=int(on)))
+        return thermostat(time, zone, outside, on) if said.defers[0] else bool(said.actions[0])
 
     return control
 

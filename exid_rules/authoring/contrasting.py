@@ -1,6 +1,6 @@
 """`diff` of two runs: the logged rows on which they decide differently, and where those lie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from exid_rules.core.arrays import Floats, Mask
 from exid_rules.core.errors import ExidError, StateError
 from exid_rules.logs.log import LogOptions, Origin
 from exid_rules.logs.reading import read_states
+from exid_rules.policy.explanation import Explanation
 from exid_rules.policy.policy import Policy
 from exid_rules.policy.reasons import actions_with_reasons
-from exid_rules.semantics.actions import Actions
+from exid_rules.semantics.actions import USUAL, ActionSpace, Move
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.states import as_example, show_state
 
@@ -53,11 +54,11 @@ def contrast(
     if not len(origin.rows):
         raise ExidError(f"{origin.name}: there is no row to compare them on")
     try:
-        before, after = actions = [*map(Policy.choices, policies, states)]
+        before, after = explained = [*map(Policy.explain, policies, states)]
     except StateError as error:
         raise origin.located(error) from None
-    moves = sorted(old.moves(before, new, after), key=lambda move: -move.rows.sum())
-    changed = np.any([np.zeros(len(before), bool), *(move.rows for move in moves)], axis=0)
+    moves = sorted(_moves(old, before, new, after), key=lambda move: -move.rows.sum())
+    changed = np.any([np.zeros(len(origin.rows), bool), *(move.rows for move in moves)], axis=0)
     features = policies[1].rules.schema.features
     columns = [column for feature in features for column in plain_columns(feature, states[1])]
     shown = [*dict.fromkeys(int(move.rows.argmax()) for move in moves)][:MOST_EXAMPLES]
@@ -70,10 +71,25 @@ def contrast(
             for text, where, by in moves
         ],
         "examples": [
-            {"row": int(origin.rows[row])} | _example(policies, states, actions, row)
+            {"row": int(origin.rows[row])} | _example(policies, states, explained, row)
             for row in shown
         ],
     }
+
+
+def _moves(
+    old: ActionSpace, before: Explanation, new: ActionSpace, after: Explanation
+) -> Iterator[Move]:
+    both = ~before.defers & ~after.defers
+    firsts, seconds = old.of_codes(before.actions), new.of_codes(after.actions)
+    for move in old.moves(firsts[both], new, seconds[both]) if both.any() else ():
+        rows = both.copy()
+        rows[both] = move.rows
+        yield move._replace(rows=rows)
+    if (rows := after.defers & ~before.defers).any():
+        yield Move("now left to the usual practice", rows)
+    if (rows := before.defers & ~after.defers).any():
+        yield Move("no longer left to the usual practice", rows)
 
 
 def _where(columns: list[Column], changed: Mask) -> dict[str, Any] | None:
@@ -90,7 +106,7 @@ def _where(columns: list[Column], changed: Mask) -> dict[str, Any] | None:
 
 
 def _example(
-    policies: Sequence[Policy], states: Sequence[Floats], actions: Sequence[Actions], row: int
+    policies: Sequence[Policy], states: Sequence[Floats], explained: Sequence[Explanation], row: int
 ) -> dict[str, Any]:
     features = policies[1].rules.schema.features
     example: dict[str, Any] = {
@@ -98,7 +114,9 @@ def _example(
         "where": show_state(features[:_MOST_SHOWN_STATES], states[1][row])
         + ", ..." * (len(features) > _MOST_SHOWN_STATES),
     }
-    for side, policy, own, taken in zip(("old", "new"), policies, states, actions, strict=True):
-        example[side] = policy.rules.space.show_action(taken[row])
+    for side, policy, own, said in zip(("old", "new"), policies, states, explained, strict=True):
+        space = policy.rules.space
+        action = space.show_action(space.of_codes(said.actions[row, None])[0])
+        example[side] = USUAL if said.defers[row] else action
         example[f"{side}_why"] = actions_with_reasons(policy, own[row, None])["why"][0]
     return example

@@ -63,7 +63,8 @@ def command(
     """Print the policy's action for each state, and why, as CSV.
 
     POLICY is a run folder, a compiled folder or a rule file. STATES is a table with a column for
-    each state, in any format that a log can have, or one or more logs of events.
+    each state, in any format that a log can have, or one or more logs of events. The
+    action is blank where the policy leaves the case to the usual practice.
     """
     policy = load_policy(policy_path, env=env)
     names = options.comma_separated(keep)

@@ -31,7 +31,7 @@ def onnx_of(policy: Policy) -> bytes:
     states = _with_sightings(schema, Value(graph, "states")) if sees else Value(graph, "states")
     states = _with_absence_flags(schema, states, schema.given_size)
     reading = Reading(policy.rules.evaluator, states, not policy.heeds_advice)
-    invalid = reading.invalid | _impossible(schema, states)
+    invalid = reading.invalid | _impossible(schema, states) | _defers(policy, states, reading)
     outputs: dict[str, tuple[Value, type, list[int]]]
     valid: Any = ((~invalid).columns(0), bool, [])
     if schema.components:
@@ -143,6 +143,25 @@ def _is_near_log(gate: Gate | None, states: Value) -> Value:
     room = np.square(gate.radii, dtype=float) - np.square(centres).sum(axis=1)
     exact = inputs.astype(float)
     return ~outside & ((exact * exact).sum() <= (exact @ (2 * centres.T) + room).max())
+
+
+def _defers(policy: Policy, states: Value, reading: Reading) -> Value:
+    """As `Policy.defers_given`."""
+    defers = ~reading.everywhere
+    if not policy.may_defer or (policy.network and not policy.deferral):
+        return defers
+    if policy.rules.space.is_numeric:
+        covered, has_choice = (~reading.unset).any(), (reading.low < reading.high).any()
+    else:
+        covered, has_choice = (
+            reading.advice.any(),
+            ~((~reading.forbidden).astype(float).sum() < 2.0),
+        )
+    if policy.network is None:
+        defers = ~covered
+    if policy.deferral:
+        defers |= ~(_scores(policy.deferral, states) <= ZERO)
+    return defers & has_choice
 
 
 def _with_advice(policy: Policy, scores: Value, advice: Value, reading: Reading) -> Value:

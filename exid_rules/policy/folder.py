@@ -30,7 +30,7 @@ from exid_rules.semantics.checker import check_source
 from exid_rules.semantics.schema import Schema
 from exid_rules.syntax.text import Source
 
-FORMAT, FORMAT_VERSION = "exid-rules", 2
+FORMAT, FORMAT_VERSION = "exid-rules", 3
 MOST_RECORD_BYTES, MOST_WEIGHT_BYTES = 100_000_000, 2_000_000_000
 _DAMAGE = ValueError, LookupError, TypeError, AttributeError, RecursionError, SafetensorError
 
@@ -109,6 +109,13 @@ def load_run(path: PathLike) -> Run:
         raise ExidError(f"{folder / MANIFEST}: the file is damaged ({cause})") from error
 
 
+def _migrated(head: dict[str, Any], version: int) -> dict[str, Any]:
+    """A stored policy's head in today's format. Before format 3, a run decided every case."""
+    if version >= 3:
+        return head
+    return {"tuned": {}} | head | {"may_defer": False, "deferral": None, "imitation": None}
+
+
 def _read_run(folder: Path) -> Run:
     def read(name: str) -> bytes:
         # A rule file may have grown threefold in UTF-8.
@@ -136,7 +143,8 @@ def _read_run(folder: Path) -> Run:
     digests = record.pop("sha256")
     if _digest(MANIFEST, _canonical(record)) != digests[MANIFEST]:
         raise ValueError("it has changed since the run was saved")
-    head, schema = record.pop("policy"), Schema.from_json(record.pop("declarations"))
+    head = _migrated(record.pop("policy"), version)
+    schema = Schema.from_json(record.pop("declarations"))
     if schema.given_size > MOST_ENTRIES:
         raise ValueError(f"it claims over the limit of {MOST_ENTRIES:,} entries in a state")
     source = Source(read_checked(RULES).decode(), str(folder / RULES))

@@ -21,6 +21,8 @@ class Gate:
     high: Floats
     centres: Floats
     radii: Floats
+    tried: Floats | None = None
+    """(2, balls, names): the least and the most of the encoded actions taken round each centre."""
 
     def is_familiar(self, states: Floats) -> Mask:
         familiar, centres = np.empty(len(states), bool), self.centres.astype(float)
@@ -33,3 +35,14 @@ class Gate:
                 np.square(inputs, dtype=float).sum(axis=1) <= reach
             )
         return familiar
+
+    def has_tried(self, states: Floats, actions: Floats) -> Mask:
+        """Whether these encoded actions were taken round the nearest centre, if the gate knows."""
+        if self.tried is None:
+            return np.ones(len(states), bool)
+        nearest, centres = np.empty(len(states), int), self.centres.astype(float)
+        for at in range(0, len(states), _CHUNK):
+            closeness = 2 * self.scaling(states[at : at + _CHUNK]) @ centres.T
+            nearest[at : at + _CHUNK] = (closeness - np.square(centres).sum(axis=1)).argmax(axis=1)
+        least, most = self.tried[:, nearest]
+        return np.all((least <= actions) & (actions <= most), axis=1)

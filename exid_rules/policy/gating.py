@@ -1,13 +1,15 @@
 """Sums up where a log has data, so that a policy can tell which states are like it."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 
-from exid_rules.core.arrays import Floats
+from exid_rules.core.arrays import Floats, Ints
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.inputs import fit_scaling
+from exid_rules.semantics.actions import FOLLOWED_WITHIN, Actions, ActionSpace
 from exid_rules.semantics.schema import Schema
 
 _MOST_BALLS = 128
@@ -17,14 +19,54 @@ _FEWEST_ROWS = 5
 _WIDENING = 1.25
 # In standard deviations. It lets a fresh state lie a little outside the rows that it resembles.
 _MARGIN = 0.1
+# A ball borrows rows up to this many, so that an action taken one time in five is seldom missed.
+# In a small log it stops at this share, or it would speak of states that are not like its own.
+_NEIGHBOURS, _MOST_SHARE = 50, 0.25
+# So many of the highest and of the lowest values may be slips.
+_SLIPS = 2
 
 
-def fit_gate(schema: Schema, states: Floats, rng: np.random.Generator) -> Gate:
+def fit_gate(
+    schema: Schema, states: Floats, rng: np.random.Generator, actions: Actions | None = None
+) -> Gate:
+    """With `actions`, as a `Log` holds them, it also knows what was tried where."""
     scaling = fit_scaling(schema, states)
     inputs = scaling(states)
     centres, radii = covering_balls(inputs, rng)
     low, high = inputs.min(axis=0) - _MARGIN, inputs.max(axis=0) + _MARGIN
-    return Gate(scaling, low, high, centres, radii * _WIDENING + _MARGIN)
+    tried = None
+    if actions is not None:
+        space = ActionSpace.of(schema)
+        span = _span_of_values if space.is_numeric else _span_of_names
+        spans = [span(space.encode(actions[rows])) for rows in _neighbourhoods(inputs, centres)]
+        tried = np.stack(spans, axis=1, dtype=np.float32)
+    return Gate(scaling, low, high, centres, radii * _WIDENING + _MARGIN, tried)
+
+
+def _neighbourhoods(inputs: Floats, centres: Floats) -> Iterator[Ints]:
+    """For each centre, the rows to which it is the nearest, and if they are few, the next."""
+    owners = vq(inputs, centres)[0] if inputs.shape[1] else np.zeros(len(inputs), int)
+    count = max(2 * _FEWEST_ROWS, min(_NEIGHBOURS, int(_MOST_SHARE * len(inputs))))
+    norms = np.einsum("ij,ij->i", inputs, inputs)
+    for ball, centre in enumerate(centres):
+        if len(rows := np.flatnonzero(owners == ball)) < count:
+            rows = np.union1d(rows, (norms - 2 * (inputs @ centre)).argsort()[:count])
+        yield rows
+
+
+def _span_of_names(taken: Floats) -> Floats:
+    return np.array([np.zeros(taken.shape[1]), taken.sum(axis=0) >= _FEWEST_ROWS], np.float32)
+
+
+def _span_of_values(taken: Floats) -> Floats:
+    """Each end is a mean of several rows, and is then widened as a ball is."""
+    values = np.sort(taken, axis=0)
+    if len(values) >= 2 * (_SLIPS + _FEWEST_ROWS):
+        values = values[_SLIPS:-_SLIPS]
+    low, high = values[:_FEWEST_ROWS].mean(axis=0), values[-_FEWEST_ROWS:].mean(axis=0)
+    # An encoded range is 2 wide.
+    room = (_WIDENING - 1) * (high - low) / 2 + 2 * FOLLOWED_WITHIN
+    return np.array([low - room, high + room], np.float32)
 
 
 def covering_balls(inputs: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:

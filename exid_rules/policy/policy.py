@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from exid_rules.backends.evaluator import Decision
 from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Floats, Mask
-from exid_rules.core.errors import ExidError
+from exid_rules.core.errors import ExidError, StateError
 from exid_rules.policy.choosing import advice_table, advised_values, chances_from, values_from
 from exid_rules.policy.explanation import Explanation, explain
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.network import Network
-from exid_rules.semantics.actions import Actions
+from exid_rules.semantics.actions import Actions, NumericActions
 from exid_rules.semantics.states import as_states
 
 
@@ -35,7 +35,7 @@ class Policy:
     """Chooses among the actions that the limits of `rules` allow.
 
     The chances are a softmax of the network's scores over `temperature`; at 0, the best share
-    them. With no network, the policy is the rules: their advice, or any action where there is none.
+    them. With no network, the policy is the rules, and defers where they give no advice.
     The gate knows which states are like the log's. With `fallback`, the rules decide the others.
     """
 
@@ -58,21 +58,54 @@ class Policy:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
 
     def probabilities(self, states: Any) -> NDArray[np.float64]:
-        """(n, actions): each action's chance, in declared order. A forbidden one has exactly 0."""
+        """(n, actions): each action's chance, in declared order. A forbidden one has exactly 0.
+
+        Where it defers, these are the chances with which `act` draws.
+        """
         if self.rules.space.is_numeric:
             raise ExidError("numeric actions have no table of probabilities. Use `act`")
-        states = as_states(self.rules.schema, states)
-        if self.network and not (self.heeds_advice or self.shortlist or self.rules.program.bans):
+        return self._served(states)[0]
+
+    def _served(
+        self, states: Any, rng: np.random.Generator | None = None
+    ) -> tuple[NDArray[Any], Mask]:
+        """`served_given`, for states that are not yet checked."""
+        states, rules = as_states(self.rules.schema, states), self.rules
+        is_free = not (self.heeds_advice or self.shortlist or self.deferral or rules.program.bans)
+        if self.network and is_free and not rules.space.is_numeric:
             # The rules have no say, and reading them would take longer than the network does.
-            return chances_from(self.network(states), None, self.temperature)
-        return self.chances_given(states, self._decision(states))
+            chances = chances_from(self.network(states), None, self.temperature)
+            return chances, np.zeros(len(states), bool)
+        decision = rules.decide_checked(states, limits_only=not self.heeds_advice)
+        return self.served_given(states, decision, rng)
+
+    def served_given(
+        self, states: Floats, decision: Decision, rng: np.random.Generator | None = None
+    ) -> tuple[NDArray[Any], Mask]:
+        """The chances, or a numeric action's values, and where it defers.
+
+        There the imitation stands in, or with none, anything that the limits allow.
+        """
+        space, defers = self.rules.space, self.defers_given(states, decision)
+        if isinstance(space, NumericActions):
+            share = 0.5 if rng is None else rng.random(decision.low.shape, np.float32)
+            served: NDArray[Any] = self.values_given(states, decision, share)
+        else:
+            served = self.chances_given(states, decision)
+        if not defers.any():
+            return served, defers
+        if self.imitation:
+            usual = space.decode(decision, self.imitation(states))
+            stand_in = usual if space.is_numeric else space.encode(usual)
+        elif isinstance(space, NumericActions):
+            stand_in = space.between(decision, share)
+        else:
+            stand_in = chances_from(np.zeros_like(served), decision.forbidden, 0)
+        return np.where(defers[:, None], stand_in, served), defers
 
     @property
     def heeds_advice(self) -> bool:
         return not self.network or self.fallback or self.advice_weights is not None
-
-    def _decision(self, states: Floats) -> Decision:
-        return self.rules.decide_checked(states, limits_only=not self.heeds_advice)
 
     def scores_given(self, states: Floats, decision: Decision) -> Floats | None:
         if self.network is None:
@@ -128,21 +161,27 @@ class Policy:
         return explain(self, as_states(self.rules.schema, states))
 
     def choices(self, states: Any) -> Actions:
-        """The likeliest actions as a `Log` holds them: by position, where `act` gives codes."""
-        return self.rules.space.of_codes(self.act(states))
+        """The likeliest actions as a `Log` holds them. Where it defers, some allowed action."""
+        served, _ = self._served(states)
+        return served if self.rules.space.is_numeric else served.argmax(axis=1)
 
     def act(self, states: Any, rng: np.random.Generator | None = None) -> NDArray[Any]:
         """(n,) action codes, or (n, components) values.
 
-        Without `rng`, the likeliest action, the first on a tie. With it, a draw.
+        Without `rng`, the likeliest action, the first on a tie. With it, a draw. Where it defers,
+        the imitation decides. With none, it draws any allowed action, or without `rng`, raises.
         """
         if rng is not None and not hasattr(rng, "exponential"):
             raise TypeError("`rng` is a generator, such as `numpy.random.default_rng(0)`")
+        served, defers = self._served(states, rng)
+        if rng is None and self.imitation is None and defers.any():
+            raise StateError(
+                int(defers.argmax()),
+                "the policy leaves this case to the usual practice, and has no imitation of that. "
+                "`explain(states).defers` marks such cases, and `rng` draws an allowed action",
+            )
         if self.rules.space.is_numeric:
-            decision = self._decision(states := as_states(self.rules.schema, states))
-            share = 0.5 if rng is None else rng.random(decision.low.shape, np.float32)
-            return self.values_given(states, decision, share)
-        chances = self.probabilities(states)
+            return served
         if rng is not None:
-            chances = np.where(chances > 0, chances / rng.exponential(size=chances.shape), -1)
-        return self.rules.space.coded(chances.argmax(axis=1))
+            served = np.where(served > 0, served / rng.exponential(size=served.shape), -1)
+        return self.rules.space.coded(served.argmax(axis=1))

@@ -7,11 +7,11 @@ from exid_rules.core.arrays import Floats
 from exid_rules.policy.policy import Policy
 from exid_rules.semantics.states import outside_range
 
-_SUPPORT_NOTES = {
-    "log": [],
-    "rules": ["the log has nothing like it"],
-    "neither": ["neither the log nor the rules know this state"],
+_UNLIKE = {
+    "rules": "the log has nothing like it",
+    "neither": "neither the log nor the rules know this state",
 }
+_UNTRIED = "the log has not tried this in states like it"
 
 
 def actions_with_reasons(
@@ -24,7 +24,7 @@ def actions_with_reasons(
     columns = (space := policy.rules.space).cells(space.of_codes(explained.actions))
     if chances is not None:
         columns["probability"] = chances.max(axis=1).round(3).tolist()
-    deferred = defer & (explained.support == "neither")
+    deferred = explained.defers | (defer & (explained.support == "neither"))
     for cells in columns.values():
         for row in deferred.nonzero()[0]:
             cells[row] = None
@@ -32,25 +32,36 @@ def actions_with_reasons(
     program, outside = policy.rules.program, {f: outside_range(f, states) for f in schema.features}
     matched = policy.rules.evaluator.trace(states).matched
 
-    def why(row: int) -> str:
-        line = decision.line[row]
+    def by_rules(row: int) -> str:
         if explained.follows[row]:
-            notes = [f"follows line {line}"]
-        elif line:
+            return f"follows line {decision.line[row]}"
+        if line := decision.line[row]:
             advice = show_advice(program, decision, row)
-            notes = [f"overrules line {line}, which advises {advice}"]
-        elif matched[row]:
-            notes = [
-                f"the advice of line {policy.rules.evaluator.lines[matched[row]]} is forbidden"
-            ]
-        else:
-            notes = ["no advice applies" if explained.limited[row] else "no rule applies"]
+            if explained.defers[row]:
+                return f"line {line} advises {advice}"
+            return f"overrules line {line}, which advises {advice}"
+        if matched[row]:
+            return f"the advice of line {policy.rules.evaluator.lines[matched[row]]} is forbidden"
+        return "no advice applies" if explained.limited[row] else "no rule applies"
+
+    def by_limits(row: int) -> str:
+        lines = show_lines(program, binding_limits(program, states[row]))
+        if deferred[row]:
+            # Whoever decides instead must still keep to them.
+            return f"the file {space.show_limits(decision, row)} ({lines})"
+        return f"{'held back' if explained.bound[row] else 'limited'} by {lines}"
+
+    def why(row: int) -> str:
+        notes = ["left to the usual practice"] if explained.defers[row] else []
+        notes.append(by_rules(row))
         if explained.limited[row]:
-            verb = "held back" if explained.bound[row] else "limited"
-            notes.append(f"{verb} by {show_lines(program, binding_limits(program, states[row]))}")
-        notes += _SUPPORT_NOTES[explained.support[row]] * bool(policy.gate)
+            notes.append(by_limits(row))
+        if policy.gate and explained.support[row] != "log":
+            notes.append(_UNTRIED if explained.near_log[row] else _UNLIKE[explained.support[row]])
         notes += [f"{f.name} is outside its range" for f, where in outside.items() if where[row]]
-        return "; ".join(notes + ["deferred"] * bool(deferred[row]))
+        if deferred[row] and not explained.defers[row]:
+            notes.append("deferred")
+        return "; ".join(notes)
 
     return columns | {
         "rule_line": [int(line) or None for line in decision.line],

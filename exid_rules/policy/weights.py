@@ -1,6 +1,7 @@
 """A policy's networks and gate, to and from named arrays. docs/runs.md has the names."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ def head_of(policy: Policy) -> dict[str, Any]:
         "gate": policy.gate is not None,
         "fallback": policy.fallback,
         "tuned": dict(policy.rules.program.tuned),
+        "may_defer": policy.may_defer,
+        "deferral": policy.deferral and _shape(policy.deferral),
+        "imitation": policy.imitation and _shape(policy.imitation),
     }
 
 
@@ -37,11 +41,17 @@ def arrays_of(policy: Policy) -> Arrays:
     arrays = _network_arrays(policy.network, "") if policy.network else {}
     if policy.shortlist:
         arrays |= _network_arrays(policy.shortlist.clone, "shortlist.")
+    if policy.deferral:
+        arrays |= _network_arrays(policy.deferral, "deferral.")
+    if policy.imitation:
+        arrays |= _network_arrays(policy.imitation, "imitation.")
     if policy.advice_weights is not None:
         arrays["advice_weights"] = policy.advice_weights
     if policy.gate:
         arrays |= _scaling_arrays(policy.gate.scaling, "gate.")
         arrays |= {f"gate.{name}": getattr(policy.gate, name) for name in _GATE_ARRAYS}
+        if policy.gate.tried is not None:
+            arrays["gate.tried"] = policy.gate.tried
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
@@ -63,6 +73,7 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("a weight is not a number")
     probe = np.zeros((1, rules.schema.size), np.float32)
+    width = len(rules.action_names)
 
     def scaling(prefix: str) -> Scaling:
         arrays.setdefault(f"{prefix}scaling.picture", np.zeros(0, np.int64))
@@ -72,11 +83,11 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         names = (f"{prefix}.{index}" for index in range(count))
         return tuple((arrays.pop(f"{name}.weight"), arrays.pop(f"{name}.bias")) for name in names)
 
-    def network(shape: Mapping[str, Any], prefix: str) -> Network:
+    def network(shape: Mapping[str, Any], prefix: str, outputs: int = width) -> Network:
         plain = layers(f"{prefix}layers", shape["layers"])
         convolutions = layers(f"{prefix}convolutions", shape.get("convolutions", 0))
         read = Network(scaling(prefix), plain, shape["activation"], convolutions)
-        if read.activation not in ACTIVATIONS or read(probe).shape[1] != len(rules.action_names):
+        if read.activation not in ACTIVATIONS or read(probe).shape[1] != outputs:
             raise ValueError("it does not describe these weights")
         return read
 
@@ -84,8 +95,13 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
     if listed := head["shortlist"]:
         shortlist = Shortlist(network(listed, "shortlist."), listed["fraction"])
     if head["gate"]:
-        gate = Gate(scaling("gate."), *(arrays.pop(f"gate.{name}") for name in _GATE_ARRAYS))
+        balls = (arrays.pop(f"gate.{name}") for name in _GATE_ARRAYS)
+        gate = replace(Gate(scaling("gate."), *balls), tried=arrays.pop("gate.tried", None))
         gate.is_familiar(probe)
+        if gate.tried is not None and gate.tried.shape != (2, len(gate.centres), width):
+            raise ValueError("it does not describe these weights")
+    deferral = network(head["deferral"], "deferral.", 1) if head["deferral"] else None
+    imitation = network(head["imitation"], "imitation.") if head["imitation"] else None
     weights = arrays.pop("advice_weights", None)
     if arrays or (weights is not None and weights.shape != (len(rules.program.rules),)):
         raise ValueError("it does not describe these weights")
@@ -95,6 +111,9 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         "shortlist": shortlist,
         "gate": gate,
         "fallback": bool(head["fallback"]),
+        "may_defer": bool(head["may_defer"]),
+        "deferral": deferral,
+        "imitation": imitation,
     }
-    rules = rules.tuned(head.get("tuned", {}))
+    rules = rules.tuned(head["tuned"])
     return Policy(rules, main, head["temperature"], advice_weights=weights, **parts)

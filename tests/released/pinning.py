@@ -1,7 +1,8 @@
 """What a release promises, read off whichever exid-rules is installed.
 
-Run with a release's Python, this writes the run folders and `promises.json` beside it. The tests
-read the same things off today's code. What a release wrote is never written again.
+Run with a release's Python, this writes the run folders, their names and `promises.json` beside it,
+where they are absent. The tests read the same things off today's code. What a release wrote is
+never written again.
 """
 
 import csv
@@ -24,6 +25,7 @@ import exid_rules
 import exid_trainer
 from exid_rules import strategies
 from exid_rules.cli import main
+from exid_trainer.pilots.assigning import run_name
 
 HERE = Path(__file__).parent
 TINY = "--steps 150 --hidden 8 --teacher-steps 150 --teacher-hidden 8"
@@ -47,6 +49,10 @@ RUNS = {
     "records": ("records", "--method exid"),
     "records-model": ("records", f"--method model {MODEL}"),
     "teacher": ("named", None),
+    # Written by the release at 611198f, the last whose runs never defer.
+    "auto-2": ("named", MODEL),
+    "gaps-2": ("named", "--method rules"),
+    "numeric-gaps-2": ("numeric", "--method rules"),
 }
 # In order, since some read what another wrote.
 REPORTING = [
@@ -173,11 +179,18 @@ def _pin_run(name, inputs, flags):
     np.savez_compressed(HERE / "runs" / f"{name}.npz", **given)
 
 
-def _pin(docs):
-    copy_inputs()
+def _pin_runs():
+    path = HERE / "run_names.json"
     for name, (inputs, given) in RUNS.items():
-        _pin_run(name, inputs, given)
-    shutil.rmtree("auto")
+        if not (HERE / "runs" / name).exists():
+            _pin_run(name, inputs, given)
+    names = {name: run_name(exid_rules.load_policy(HERE / "runs" / name)) for name in RUNS}
+    names |= json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(names, indent=1) + "\n")
+
+
+def _pin_promises(docs):
+    shutil.rmtree("auto", ignore_errors=True)
     manual = "".join(page.read_text() for page in docs.glob("*.md"))
     documented = set(re.findall(r"\w+", "".join(re.findall(r"`[^`\n]+`", manual))))
     interface = set(re.findall(r"\w+", (docs / "python.md").read_text()))
@@ -189,7 +202,7 @@ def _pin(docs):
     promises = {
         "flags": flags(),
         "python": list(filter(is_promised, python_names())),
-        "settings": exid_rules.load_policy("named").record["settings"],
+        "settings": exid_rules.load_policy(HERE / "runs/named").record["settings"],
         "codes": re.findall(r"(?m)^### (\S+)$", (docs / "diagnostics.md").read_text()),
         "json": {line: json_keys(line) for line in REPORTING},
     }
@@ -199,4 +212,7 @@ def _pin(docs):
 if __name__ == "__main__":
     docs = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        _pin(docs)
+        copy_inputs()
+        _pin_runs()
+        if not (HERE / "promises.json").exists():
+            _pin_promises(docs)

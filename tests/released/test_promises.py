@@ -1,4 +1,4 @@
-"""What the release at d9729fa wrote and offered still works. Today's code may offer more."""
+"""What the releases at d9729fa and 611198f wrote and offered still works."""
 
 import json
 import shutil
@@ -13,6 +13,7 @@ import exid_rules
 import exid_trainer
 from exid_rules.syntax.diagnostics import SEVERITIES
 from exid_trainer.environments import garden
+from exid_trainer.pilots.assigning import run_name
 from tests.released import pinning
 from tests.released.pinning import HERE, LOGS, RUNS
 
@@ -44,6 +45,17 @@ def test_a_stored_run_acts_as_it_did(stored):
     np.testing.assert_allclose(chances, given["probabilities"], atol=1e-4)
     if "printed" in given:
         assert pinning.acted("old", inputs) == given["printed"].tolist()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_never_defers_and_keeps_its_name_when_saved_again(name, tmp_path):
+    stored = exid_rules.load_policy(HERE / "runs" / name)
+    stored.save(tmp_path / "again")
+    for policy in stored, exid_rules.load_policy(tmp_path / "again"):
+        with np.load(HERE / "runs" / f"{name}.npz") as given:
+            assert not policy.explain(given["states"]).defers.any()
+        assert not policy.may_defer
+        assert run_name(policy) == json.loads((HERE / "run_names.json").read_text())[name]
 
 
 def test_a_stored_run_exports_to_a_graph_that_acts_as_it_did(stored, cli):

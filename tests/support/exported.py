@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -24,9 +26,13 @@ def assert_same_in_onnx(policy, states):
         )
         assert (action[~valid] == -(2**63)).all()
         assert not chances[0][~valid].any()
-    for state in states[~valid]:
+    deciding = replace(policy, may_defer=False)
+    (sound,) = session_of(deciding).run(["valid"], {"states": states})
+    assert (valid[sound] == ~policy.explain(states[sound]).defers).all()
+    assert not valid[~sound].any()
+    for state in states[~sound]:
         try:
-            policy.act(state[None])
+            deciding.act(state[None])
         except ExidError:
             continue
         raise AssertionError(f"only the graph refuses {state}")

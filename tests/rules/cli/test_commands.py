@@ -126,7 +126,7 @@ def test_act_gives_one_row_for_each_state(cli, write):
     ) == [
         ["id", "input_action", "action", "probability", "rule_line", "support", "why"],
         ["'=1+1", "x", "on", "1.0", "4", "rules", "follows line 4"],
-        ["-2.5", "x", "off", "0.5", "", "neither", "no rule applies"],
+        ["-2.5", "x", "", "", "", "neither", "left to the usual practice; no rule applies"],
         ["'@a", "x", "off", "1.0", "", "neither", "no advice applies; limited by line 3"],
     ]
 

@@ -64,7 +64,8 @@ def test_a_missing_optional_state_binds_its_limit(tmp_path):
         "never dose > 1 if x > 5\nif y > 0.5 -> dose = 3\nif x < 2 -> dose = x"
     )
     states = [[np.nan, 1], [1, 1], [np.nan, 0], [1, 0], [1, np.nan]]
-    assert assert_same_in_onnx(Policy(rules), states).tolist() == [True] * 4 + [False]
+    assert assert_same_in_onnx(Policy(rules), states).tolist() == [True, True, False, True, False]
+    assert Policy(rules).explain(states[:4]).defers.tolist() == [False, False, True, False]
     assert Policy(rules).act(states[:2]).tolist() == [[1], [3]]
 
 

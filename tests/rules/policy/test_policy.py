@@ -35,7 +35,8 @@ def test_the_rules_alone_share_the_chances_evenly():
     np.testing.assert_allclose(
         policy.probabilities(STATES), [[0, 0.5, 0.5], [1 / 3] * 3, [0.5, 0.5, 0]]
     )
-    assert policy.act(STATES).tolist() == [0, -1, -1]
+    assert policy.explain(STATES).defers.tolist() == [False, True, True]
+    assert Policy(RULES, may_defer=False).act(STATES).tolist() == [0, -1, -1]
 
 
 def test_chances_are_a_softmax_over_the_allowed_actions():
@@ -66,7 +67,8 @@ def test_a_limit_holds_however_far_out_the_state_is():
 def test_numeric_rules_fill_in_what_they_leave_unset_within_the_limits():
     text = "state x\naction d in [0, 8]\naction n: integer in [0, 4]\nnever n > 2 if x > 0\n"
     policy = Policy(exid_rules.parse(text + "if x > 5 -> d = x"))
-    assert policy.act([[-1], [6]]).tolist() == [[4, 2], [6, 1]]
+    assert policy.act([[6]]).tolist() == [[6, 1]]
+    assert Policy(policy.rules, may_defer=False).act([[-1], [6]]).tolist() == [[4, 2], [6, 1]]
     drawn = policy.act(np.full((200, 1), 6), rng=np.random.default_rng(0))
     assert (set(drawn[:, 0]), set(drawn[:, 1])) == ({6}, {0, 1, 2})
 

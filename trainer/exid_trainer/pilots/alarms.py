@@ -87,7 +87,7 @@ class Watcher:
         if parts := self.rules.schema.components:
             room = _ROUNDING * np.array([np.ptp(part.range) for part in parts])
             broken = (
-                np.abs(log.actions.clip(decision.low, decision.high) - log.actions) > room
+                np.abs(log.actions.clip(decision.floor, decision.ceiling) - log.actions) > room
             ).any(axis=1)
         usual, habit = broken[~self.in_use], self.watch.get("broke_limits", 0)
         if usual.any() and habit and usual.mean() <= 2 * habit + 3 / len(usual):
@@ -150,9 +150,10 @@ class Watcher:
         return f", above all in {listing(names, most=3)}" * bool(names)
 
     def _overrides(self) -> Iterator[Alarm]:
-        decision = self.record.decision
+        decision, explained = self.record.decision, self.policy.explain(self.log.states)
         # Where nothing supports the policy, `--unsupported defer` asks people to decide.
-        asked = self.in_use & ~self.explored & (self._familiar | decision.covered)
+        is_supported = (explained.support != "neither") | (self.policy.gate is None)
+        asked = self.in_use & ~self.explored & is_supported & ~explained.defers
         against, drawn = ~followed(self.policy, self.record), np.zeros(len(asked))
         if not self.rules.space.is_numeric and self.policy.network:
             # Python may draw from the policy's chances, and take another action that often.

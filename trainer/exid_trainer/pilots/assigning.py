@@ -147,8 +147,11 @@ def assigned(
     except StateError as error:
         raise found.origin.located(error) from None
     explored, chances = np.zeros(count, bool), np.ones(count)
+    # Where it defers, people choose, and nobody knows with what chance.
+    actions = answers[policy.rules.space.variables[0].name]
+    is_given = is_policy & np.array([cell is not None for cell in actions], bool)
     if explore and count:
-        explored, chances = _explore(policy, found, answers, is_policy, explore)
+        explored, chances = _explore(policy, found, answers, is_given, explore)
     for row in np.flatnonzero(~is_policy):
         for column, cells in answers.items():
             cells[row] = "the usual practice decides" if column == "why" else None
@@ -159,7 +162,7 @@ def assigned(
             **({"block": blocks} if blocks else {}),
             "explored": explored.astype(int).tolist(),
             "action_chance": [
-                c if p else None for c, p in zip(chances.round(6).tolist(), is_policy, strict=True)
+                c if p else None for c, p in zip(chances.round(6).tolist(), is_given, strict=True)
             ],
             "run": [name] * count,
         }
@@ -170,22 +173,21 @@ def assigned(
 
 
 def _explore(
-    policy: Policy, found: Situations, answers: Answers, is_policy: Mask, rate: float
+    policy: Policy, found: Situations, answers: Answers, is_given: Mask, rate: float
 ) -> tuple[Mask, Doubles]:
     """Changes `answers`. A plain pilot is spared the wait for SciPy."""
-    from exid_trainer.pilots.exploring import doubts, likeliest, vary
+    from exid_trainer.pilots.exploring import doubts, vary
     from exid_trainer.pilots.forecasts import from_json
 
-    rules, watch, actions = policy.rules, watch_of(policy), likeliest(policy, found.states)
+    rules, watch, actions = policy.rules, watch_of(policy), policy.choices(found.states)
     forecasts = from_json(watch["forecasts"]) if watch else []
     options, weights = doubts(rules, forecasts, found.states, actions)
     before = rules.space.cells(actions)
-    is_given = [cell is not None for cell in answers[next(iter(before))]]
     keys = zip(
         _names(found, "group", "episode", "step", "time"), found.states.tolist(), strict=True
     )
     draws = uniforms(f"explore {run_name(policy)}", keys)
-    weights = weights * (is_policy & is_given)
+    weights = weights * is_given
     varied = vary(options, weights, actions, rate, watch.get("usual_doubt"), draws)
     after = rules.space.cells(varied.actions)
     for row in np.flatnonzero(varied.explored):

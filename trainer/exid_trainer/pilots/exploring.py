@@ -30,9 +30,7 @@ class Varied(NamedTuple):
 
 def likeliest(policy: Policy, states: Floats) -> NDArray[Any]:
     """Positions or values, as a log holds them."""
-    if policy.rules.space.is_numeric:
-        return policy.act(states)
-    return policy.probabilities(states).argmax(axis=1)
+    return policy.choices(states)
 
 
 def _neighbours(rules: RuleSet, states: Floats, actions: NDArray[Any]) -> NDArray[Any]:

@@ -70,8 +70,15 @@ class Trial:
         return arms == POLICY
 
     def _guessed(self) -> Mask:
-        log, share = self.record.log, float(followed(self.policy, self.record).mean())
-        before = self.watch.get("followed", 0.4)
+        # Deferred cases are followed by anybody, so only the others tell who decided.
+        log = self.record.log
+        decides = ~self.policy.defers_given(log.states, self.record.decision)
+        if not decides.any():
+            return decides
+        share = float(followed(self.policy, self.record)[decides].mean())
+        before = 0.4
+        if "followed" in self.watch:
+            before = max(0, 1 - (1 - self.watch["followed"]) / decides.mean())
         room = _UNLIKE + 0.25 / np.sqrt(max(log.episodes.max() + 1, len(log) / 100))
         is_in_use = share >= _IN_USE or share > before + room or 0.5 < before > share + room
         if not is_in_use:

@@ -34,12 +34,16 @@ def longest_runs(schema: Schema, states: Floats) -> dict[str, Stuck]:
 
 
 def followed(policy: Policy, record: Record) -> Mask:
-    """Where the logged action is the one that `act` gives, or ties with it."""
+    """Where the logged action is the one that `act` gives, or ties with it.
+
+    A case that the policy leaves to the usual practice is followed whatever was done.
+    """
     log, space = record.log, record.rules.space
+    served, defers = policy.served_given(log.states, record.decision)
     if space.is_numeric:
-        return space.agree(log.actions, policy.values_given(log.states, record.decision, 0.5))
-    chances = policy.chances_given(log.states, record.decision)
-    return chances[np.arange(len(log)), log.actions.astype(int)] >= chances.max(axis=1) - 1e-6
+        return defers | space.agree(log.actions, served)
+    taken = served[np.arange(len(log)), log.actions.astype(int)]
+    return defers | (taken >= served.max(axis=1) - 1e-6)
 
 
 def misses_of(laws: Sequence[Forecast], record: Record, params: Params) -> list[Doubles]:

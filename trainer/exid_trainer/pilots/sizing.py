@@ -56,7 +56,12 @@ def plan_pilot(
     share = checked_number("share", share, 0, 1)
     gain = None if gain is None else checked_number("gain", gain, 0)
     max_cost = None if max_cost is None else checked_number("max_cost", max_cost, 0)
-    yardstick = Yardstick.of(Record(policy.rules, log))
+    record = Record(policy.rules, log)
+    if policy.explain(log.states).defers.all():
+        raise ExidError(
+            "the policy leaves every logged case to the usual practice: there is nothing to pilot"
+        )
+    yardstick = Yardstick.of(record)
     if yardstick.units < 2:
         raise ExidError(f"{log.origin.name}: one {yardstick.unit} cannot show how much they vary")
     verdict = {} if gain and max_cost else _verdict(policy, log)

@@ -20,16 +20,14 @@ _LEAST_EXPLAINED, _LUCK = 0.02, 15
 _MOST_FEATURES = 50
 
 
-def likeliest(policy: Policy, states: Floats) -> Actions:
-    """As a log holds actions: positions among the named ones, or values."""
-    if policy.rules.space.is_numeric:
-        return policy.act(states)
-    return policy.probabilities(states).argmax(axis=1)
-
-
 def changes_from(policy: Policy, states: Floats, done: Actions) -> dict[str, Any]:
-    """`today` and `policy` hold each action's share, or each component's mean."""
-    space, chosen = policy.rules.space, likeliest(policy, states)
+    """`today` and `policy` hold each action's share, or each component's mean.
+
+    A case that the policy leaves to the usual practice is no change.
+    """
+    space, explained = policy.rules.space, policy.explain(states)
+    chosen = space.of_codes(explained.actions).copy()
+    chosen[explained.defers] = done[explained.defers]
     differs = ~space.agree(done, chosen)
     today, own = (each if space.is_numeric else space.encode(each) for each in (done, chosen))
 

@@ -49,6 +49,7 @@ def draw_maps(
         one = np.where(advice.sum(axis=1) > 1, len(space.names), advice.argmax(axis=1))
         advised[sound] = np.where(covered, one, np.nan)
         chosen[sound] = explained.probabilities.argmax(axis=1)
+    chosen[np.flatnonzero(sound)[explained.defers]] = np.nan
     done = np.full((len(coarse[0]) - 1) * (len(coarse[1]) - 1), np.nan)
     done[log["cells"]] = log["actions"]
 
@@ -70,7 +71,7 @@ def draw_maps(
         axes.tick_params("x", labelrotation=45 * bool(features[0].categories))
         axes.label_outer()
     unknown = sound.copy()
-    unknown[sound] = explained.support == "neither"
+    unknown[sound] = (explained.support == "neither") & ~explained.defers
     hatch(places[2], fine, unknown)
     places[2].set(xlim=fine[0][[0, -1]], ylim=fine[1][[0, -1]])
 
@@ -78,7 +79,8 @@ def draw_maps(
         figure.colorbar(scale, ax=places, label=space.names[0])
     shown = [at for at in names if any((values == at).any() for values, _ in panels.values())]
     key = [Patch(color=scale.cmap(at), label=names[at]) for at in shown[:_MOST_IN_KEY]]
-    key += [Patch(facecolor="white", edgecolor="#8a939c", label="no advice, or no rows")]
+    blank = "no advice, no rows, or as usual" if explained.defers.any() else "no advice, or no rows"
+    key += [Patch(facecolor="white", edgecolor="#8a939c", label=blank)]
     key += [Patch(facecolor="white", hatch=HATCH, label="rests on nothing")] * bool(unknown.any())
     figure.legend(handles=key, loc="outside lower center", ncols=6, frameon=False)
 

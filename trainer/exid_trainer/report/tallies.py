@@ -5,6 +5,7 @@ import numpy as np
 from exid_rules.backends.batch import Frame
 from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Floats
+from exid_rules.policy.explanation import follows_advice
 from exid_rules.semantics.actions import Actions, Decision
 from exid_rules.semantics.program import Ban, Bound, Program
 
@@ -13,7 +14,7 @@ def rule_tallies(
     rules: RuleSet, decision: Decision, actions: Actions
 ) -> tuple[list[int], list[int]]:
     """The rows that each rule decides, and those that follow it. Entry 0 is for no rule."""
-    size, follows = len(rules.program.rules) + 1, rules.space.follows(decision, actions)
+    size, follows = len(rules.program.rules) + 1, follows_advice(rules.schema, decision, actions)
     rows, agreed = (np.bincount(n, minlength=size) for n in (decision.rule, decision.rule[follows]))
     return rows.tolist(), agreed.tolist()
 

@@ -18,7 +18,6 @@ from exid_rules.policy.reasons import actions_with_reasons
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import as_states, complaint, read_word, show_state, show_value
-from exid_trainer.report.changes import likeliest
 from exid_trainer.workbench.inspecting import decisions_if_any, decisions_in
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import Reading, Workspace
@@ -90,14 +89,17 @@ def show_action(rules: RuleSet, action: Any) -> str:
 
 def _answers(policy: Policy, states: Floats) -> list[str]:
     """The rules alone may advise several actions, or none."""
-    rules = policy.rules
-    if policy.network:
-        return [show_action(rules, action) for action in likeliest(policy, states)]
-    decision = rules.decide_checked(states)
-    return [
-        show_advice(rules.program, decision, row) if is_covered else "no advice"
-        for row, is_covered in enumerate(decision.covered)
-    ]
+    rules, explained = policy.rules, policy.explain(states)
+    decision, actions = explained.decision, rules.space.of_codes(explained.actions)
+
+    def said(row: int) -> str:
+        if explained.defers[row]:
+            return "as usual" if policy.deferral or decision.rule[row] else "no advice"
+        if policy.network or not decision.covered[row]:
+            return show_action(rules, actions[row])
+        return show_advice(rules.program, decision, row)
+
+    return list(map(said, range(len(states))))
 
 
 def answer(policy: Policy, state: Floats) -> Answer:
@@ -109,7 +111,8 @@ def answer(policy: Policy, state: Floats) -> Answer:
     matched = [program.rules[n - 1] for n in rules.evaluator.trace(state[None]).matched if n]
     numbers = [program.line(each.span) for each in (*matched, *binding_limits(program, state))]
     lines = {n: program.source[program.source.line_span(n)].strip() for n in sorted(numbers)}
-    if policy.network and policy.is_near_log(state[None])[0]:
+    explained = policy.explain(state[None])
+    if policy.network and explained.support[0] == "log" and not explained.defers[0]:
         why += ". The log has cases like this one, and the policy learned from them"
     return Answer(_answers(policy, state[None])[0], why, lines, nearest_changes(policy, state))
 
@@ -118,12 +121,15 @@ def _alters(policy: Policy, state: Floats, others: Floats) -> Mask:
     rules = policy.rules
     altered = rules.evaluator.trace(others).sound
     states = np.vstack([state, others[altered]])
+    explained = policy.explain(states)
     if policy.network:
-        actions = likeliest(policy, states)
-        altered[altered] = ~rules.space.agree(actions[:1], actions[1:])
+        actions = rules.space.of_codes(explained.actions)
+        differs = ~rules.space.agree(actions[:1], actions[1:])
     else:
-        advice = np.nan_to_num(rules.decide_checked(states).actions, nan=np.inf)
-        altered[altered] = (advice[1:] != advice[0]).any(axis=1)
+        advice = np.nan_to_num(explained.decision.actions, nan=np.inf)
+        differs = (advice[1:] != advice[0]).any(axis=1)
+    defers = explained.defers
+    altered[altered] = ~defers[1:] if defers[0] else differs | defers[1:]
     return altered
 
 
@@ -222,7 +228,7 @@ def overruled_cases(
         rows = rows[run.explain(log.states[rows]).overrules]
     if not len(shown := rows[:MOST_CASES]):
         return 0, []
-    decision, actions = rules.decide_checked(log.states[shown]), likeliest(run, log.states[shown])
+    decision, actions = rules.decide_checked(log.states[shown]), run.choices(log.states[shown])
     return len(rows), [
         {
             "row": int(log.origin.rows[row]),
