@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from exid_rules.authoring.case_logs import holds_cases
 from exid_rules.authoring.long_tables import draft_from_events
 from exid_rules.authoring.starter import (
     MOST_NAMED_ENTRIES,
@@ -14,7 +15,7 @@ from exid_rules.authoring.starter import (
     round_range,
     starter_text,
 )
-from exid_rules.authoring.suggesting import suggest_effects
+from exid_rules.authoring.suggesting import predictors, suggest_effects
 from exid_rules.compiled.ruleset import parse
 from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.core.limits import LARGEST_WHOLE
@@ -26,6 +27,9 @@ from exid_rules.semantics.schema import Component, Feature, Label, Schema, fold
 from exid_rules.semantics.states import TRUTH_WORDS
 
 MOST_CATEGORIES = 20
+CASES = "ends if true  # each row is a case of its own"
+_REWARD = "reward = -0.2 * some_outcome - max(0, next(some_state) - 25)"
+_CASE_REWARD = "reward = some_outcome - 0.2 * another_outcome"
 _SPARSE = 0.05
 _IDENTIFIER = re.compile(r"(.*_)?(id|index)|unnamed:_\d+")
 
@@ -36,13 +40,14 @@ class _Unfit(Exception):
 
 def draft_from_log(path: Path, options: LogOptions) -> Draft:
     draft = declarations_from_log(path, options)
-    return draft if draft.declarations else with_effects(draft, path, options)
+    return draft if draft.declarations else with_findings(draft, path, options)
 
 
 def declarations_from_log(path: Path, options: LogOptions) -> Draft:
     outline = read_outline(path, options)
     if outline.long:
-        return draft_from_events(path, outline, outline.long, options.action)
+        draft = draft_from_events(path, outline, outline.long, options.action)
+        return replace(draft, is_of_log=True)
     features, notes = list[Feature](), list(outline.notes)
     for column in outline.candidates:
         try:
@@ -84,7 +89,7 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
     ]
     if not outline.has_reward:
         notes.append("The log has no reward. Make each result of a decision an `outcome`, then:")
-        notes.append("reward = -0.2 * some_outcome - max(0, next(some_state) - 25)")
+        notes.append(_REWARD)
     states = {feature.name: feature for feature in features}
     account = [
         *outline.account,
@@ -97,13 +102,34 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
             for c in outline.actions
         ),
     ]
-    return Draft(schema, heading, notes, [*outline.lines], account, outline.rows, outline.left_out)
+    return Draft(
+        schema,
+        heading,
+        notes,
+        [*outline.lines],
+        account,
+        outline.rows,
+        outline.left_out,
+        is_of_log=True,
+    )
 
 
-def with_effects(draft: Draft, path: Path, options: LogOptions) -> Draft:
+def with_findings(draft: Draft, path: Path, options: LogOptions, results: int = 0) -> Draft:
+    """What the rows show: separate cases or else effects, and what predicts the action.
+
+    The last `results` of the states are known only after the decision.
+    """
     program = parse(starter_text(draft), name="the proposed file").program
+    named = [feature for feature in program.schema.features if not feature.absence_of]
+    seen = named[: len(named) - results]
     try:
-        return replace(draft, effects=suggest_effects(path, program, options))
+        draft = replace(draft, predictors=predictors(path, program, options, seen))
+        if CASES in draft.roles or holds_cases(path, program, options):
+            notes = [_CASE_REWARD if note == _REWARD else note for note in draft.notes]
+            return replace(draft, roles=[*dict.fromkeys([*draft.roles, CASES])], notes=notes)
+        # A result may be part of a state's formula, but has no next value of its own.
+        names, effects = {f.name for f in seen}, suggest_effects(path, program, options)
+        return replace(draft, effects=[each for each in effects if each.state in names])
     except ExidError as error:
         note = (
             f"No effects are proposed, since the steps cannot be read: {str(error).splitlines()[0]}"

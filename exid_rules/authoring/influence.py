@@ -53,7 +53,7 @@ class Influences:
         varying = [each for each in columns if (each != np.median(each)).sum() >= _FEWEST_EVENTS]
         if not (self.can_tell and varying and self._is_unmoved(np.column_stack(varying))):
             return None
-        return self._causes(np.column_stack(varying))
+        return self.causes(np.column_stack(varying))
 
     def _is_unmoved(self, following: Doubles) -> bool:
         left, varied = self._left(following), self.unforeseen
@@ -65,8 +65,8 @@ class Influences:
         is_small = np.abs(slopes) + _REACH * errors < _SMALL * left.std(axis=0)
         return bool((is_small & (np.abs(slopes) < _SIGNIFICANT * errors)).all())
 
-    def _causes(self, following: Doubles) -> list[str]:
-        """By forward selection, on the Bayesian information criterion."""
+    def causes(self, following: Doubles) -> list[str]:
+        """The states that predict these columns, by forward selection on Schwarz's criterion."""
         count, centred = len(following), following - following.mean(axis=0)
         pulls, totals = self.design.T @ centred, (centred**2).sum(axis=0)
 

@@ -36,6 +36,9 @@ class Draft:
     declarations: list[str] = field(default_factory=list)
     """Where the schema cannot say them, as with formulas."""
     effects: list[Suggestion] = field(default_factory=list)
+    is_of_log: bool = False
+    predictors: list[str] | None = None
+    """The states that predict the logged action, if the log can show which do."""
 
 
 def round_range(low: float, high: float) -> tuple[float, float]:
@@ -118,7 +121,9 @@ def starter_text(draft: Draft) -> str:
         f"never {forbidden} if {test}",
     ]
     parts = [_comments(draft.heading) + top, draft.declarations or declarations]
-    parts += map(_comments, [draft.notes, _account(draft), _effects(draft), guide])
+    parts += map(
+        _comments, [draft.notes, _account(draft), _effects(draft), _practice(draft), guide]
+    )
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
@@ -139,6 +144,22 @@ def _effects(draft: Draft) -> list[str]:
     ]
     lines = [f"{each.text}  # {each.evidence}" for each in draft.effects]
     return [*heading, *lines] if lines else []
+
+
+def _practice(draft: Draft) -> list[str]:
+    """Only ever a question, since no log can show that the people deciding saw nothing else."""
+    if not draft.is_of_log:
+        return []
+    question = "Did the people deciding see anything that bears on the results, and is not logged?"
+    if draft.predictors is None:
+        remedy, line = "list the states that they went by, and remove the `#`", "..."
+    elif draft.predictors:
+        remedy = "remove the `#`, and add any other state that they went by"
+        line = f"{', '.join(draft.predictors)}  # these predict the action"
+    else:
+        remedy = "remove the `#` if they drew lots, or list the states that they went by"
+        line = "nothing  # no state predicts the action"
+    return [question, f"If not, {remedy}.", f"action depends on {line}"]
 
 
 def _comments(lines: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """The effects that a log suggests, for `init` to offer as comments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ from exid_rules.core.arrays import Floats
 from exid_rules.core.errors import counted, percent
 from exid_rules.logs.log import Log, LogOptions
 from exid_rules.logs.precision import ROUNDING, last_digit
-from exid_rules.logs.reading import read_steps
+from exid_rules.logs.reading import read_decisions, read_steps
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
 
@@ -37,6 +37,23 @@ def suggest_effects(path: Path, program: Program, options: LogOptions) -> list[S
     if len(steps := np.flatnonzero(log.has_next)) < _FEWEST_ROWS:
         return []
     return list(_suggestions(program, log.take(steps, "with no next state")))
+
+
+def predictors(
+    path: Path, program: Program, options: LogOptions, seen: Sequence[Feature]
+) -> list[str] | None:
+    """Those of the states `seen` that predict the action, or None if the log cannot show."""
+    if not 0 < len(seen) <= _MOST_STATES:
+        return None
+    log = read_decisions(path, program, replace(options, drop_missing=True))
+    rows = np.random.default_rng(0).permutation(len(log.actions))[:_MOST_ROWS]
+    actions = program.space.encode(log.actions[rows]).astype(float)
+    # The last name's column follows from the others, and would count their evidence twice.
+    varying = np.flatnonzero(actions.std(axis=0))
+    actions = actions[:, varying if program.space.is_numeric else varying[:-1]]
+    curves = {feature.name: curves_of(feature, log.states[rows, feature.index]) for feature in seen}
+    influences = Influences(curves, actions)
+    return influences.causes(actions) if influences.can_tell and len(rows) >= _FEWEST_ROWS else None
 
 
 def _suggestions(program: Program, whole: Log) -> Iterator[Suggestion]:

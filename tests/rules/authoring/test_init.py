@@ -163,3 +163,33 @@ def test_a_column_that_untangles_the_times_is_proposed_as_the_group(cli, write):
     assert '\ngroup from "Dog"' in cli("init", "sorted.csv").stdout
     write("mixed.csv", "\n".join(["when,Dog,event,amount", *sorted(events)]))
     assert "`Dog` is not read. If it says whose row it is" in cli("init", "mixed.csv").stdout
+
+
+def decided_by_age(header, row, drift=0):
+    rng, lines, age = np.random.default_rng(0), [header], 0
+    for at in range(300):
+        age = drift * age + rng.normal()
+        action = "call" if age + rng.normal() > 0 else "wait"
+        lines.append(row.format(at=at, cells=f"{age:.2f},{rng.normal():.2f},{action}"))
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "drift", "are_cases"),
+    [
+        ("episode,age,size,action", "{at},{cells}", 0.9, True),
+        ("episode,step,age,size,action", "{at},0,{cells}", 0, True),
+        ("age,size,action", "{cells}", 0, True),
+        ("age,size,action", "{cells}", 0.9, False),
+        ("step,age,size,action", "{at},{cells}", 0, False),
+    ],
+)
+def test_init_recognises_cases_and_only_asks_how_they_were_decided(
+    header, row, drift, are_cases, cli, write
+):
+    text = cli("init", write("log.csv", decided_by_age(header, row, drift))).stdout
+    assert ("\nends if true  # each row is a case" in text) == are_cases
+    assert ("next(" in text) != are_cases
+    assert exid_rules.parse(text).program.practice is None
+    stated = exid_rules.parse(text.replace("# action depends", "action depends"))
+    assert stated.program.practice.causes == ("age",)

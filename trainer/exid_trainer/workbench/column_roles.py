@@ -9,7 +9,12 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from exid_rules.authoring.drafting import declarations_from_log, draft_from_log, with_effects
+from exid_rules.authoring.drafting import (
+    CASES,
+    declarations_from_log,
+    draft_from_log,
+    with_findings,
+)
 from exid_rules.authoring.starter import Draft, identifier, round_range, starter_text
 from exid_rules.core.errors import ExidError, listing
 from exid_rules.logs.account import TYPES
@@ -248,14 +253,9 @@ def drafted(
     is_goal_open = not having(roles, "gain", "cost")
     notes = [note for note in draft.notes if any(f"`{name}`" in note for name in wanted)]
     notes += ["Say what a good result is, in a line such as: reward = -2 * waste"] * is_goal_open
-    lines = (
-        _lines(draft, roles) + ["ends if true  # each row is a case of its own"] * rows_are_apart
-    )
-    draft = with_effects(replace(draft, schema=schema, notes=notes, roles=lines), path, options)
-    # A result may be part of a state's formula, but has no next value of its own.
-    named = compiled(starter_text(draft), "the draft").program.schema.features
-    states = {feature.name for feature in named[: len(wanted) - len(results)]}
-    draft.effects = [each for each in draft.effects if each.state in states]
+    lines = _lines(draft, roles) + ([CASES] if rows_are_apart else [])
+    draft = replace(draft, schema=schema, notes=notes, roles=lines)
+    draft = with_findings(draft, path, options, len(results))
     return _with_outcomes(starter_text(draft), [roles[name] for name in results])
 
 
