@@ -14,9 +14,11 @@ from exid_rules.semantics.program import Program
 _FEWEST_ROWS, _MOST_ROWS = 100, 5000
 # In standard errors. Chance seldom takes any of hundreds of correlations this far.
 _SIGNIFICANT = 4.5
+# Rows with a missing value are dropped. If many are, a longer episode may be left with one.
+_LEAST_READ = 0.75
 
 
-def holds_cases(path: Path, program: Program, options: LogOptions) -> bool:
+def holds_cases(path: Path, program: Program, options: LogOptions, rows: int) -> bool:
     """Whether each episode is one row, or nothing links the rows and none foretells the next."""
     options = replace(options, drop_missing=True)
     try:
@@ -30,7 +32,7 @@ def holds_cases(path: Path, program: Program, options: LogOptions) -> bool:
         return False
     places = read_situations(path, program, options).places
     if episodes := [*zip(*places.get("episode", {}).values(), strict=True)]:
-        return log is None and len(set(episodes)) == len(episodes) > 1
+        return log is None and len(set(episodes)) == len(episodes) > max(1, _LEAST_READ * rows)
     return log is not None and not any(places.values()) and _are_unrelated(program, log)
 
 

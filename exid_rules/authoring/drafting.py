@@ -124,7 +124,7 @@ def with_findings(draft: Draft, path: Path, options: LogOptions, results: int = 
     seen = named[: len(named) - results]
     try:
         draft = replace(draft, predictors=predictors(path, program, options, seen))
-        if CASES in draft.roles or holds_cases(path, program, options):
+        if CASES in draft.roles or holds_cases(path, program, options, draft.rows):
             notes = [_CASE_REWARD if note == _REWARD else note for note in draft.notes]
             return replace(draft, roles=[*dict.fromkeys([*draft.roles, CASES])], notes=notes)
         # A result may be part of a state's formula, but has no next value of its own.
