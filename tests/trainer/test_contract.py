@@ -34,14 +34,14 @@ def test_it_obeys_the_limits_depends_on_its_seed_alone_and_survives_saving(metho
     chances = run.probabilities(states)
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     assert not chances[states[:, 0] > 0.7, 2].any()
-    assert set(run.act(states)) <= {3, -1, 7}
+    assert set(run.explain(states).actions) <= {3, -1, 7}
     assert (again.probabilities(states) == chances).all()
     assert (other.probabilities(states) != chances).any() == bool(run.network)
     run.save(tmp_path / "run")
     loaded = exid_rules.load_policy(tmp_path / "run")
     assert (loaded.probabilities(states) == chances).all()
     assert loaded.summary == run.summary
-    assert assert_same_in_onnx(loaded, states).all()
+    assert (assert_same_in_onnx(loaded, states) == ~run.explain(states).defers).all()
     assert torch.tensor(1e-40) > 0, "training must leave subnormal numbers as it found them"
 
 

@@ -51,16 +51,18 @@ def test_it_obeys_the_limits_finds_the_best_dose_and_survives_saving(method, tmp
         "rollout_steps": 2,
     }
     run = quickly(RULES, log, method, learning_rate=3e-3, reward_size=1, **settings)
-    (dose, pills), x = run.act(states).T, states[:, 0]
+    (dose, pills), x = run.choices(states).T, states[:, 0]
     assert (dose <= np.where(x < 0.2, 2 * x, 10)).all()
     assert dose.min() >= 0
     assert set(pills) <= {0, 1, 2, 3}
     error = np.abs(dose - 2 - 5 * x)[x > 0.2].mean()
     assert (error < 0.7) == (method not in {"bc", "rules", "teacher"})
     run.save(tmp_path / "run")
-    assert (exid_rules.load_policy(tmp_path / "run").act(states) == run.act(states)).all()
+    assert (exid_rules.load_policy(tmp_path / "run").choices(states) == run.choices(states)).all()
+    defers = run.explain(states * 1.5).defers
+    assert run.deferral or defers.any() == (run.network is None)
     for policy in run, replace(run, fallback=True):
-        assert assert_same_in_onnx(policy, states * 1.5).all()
+        assert (assert_same_in_onnx(policy, states * 1.5) == ~defers).all()
 
 
 def test_the_teacher_regresses_on_the_components_that_each_rule_sets():

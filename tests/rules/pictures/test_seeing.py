@@ -52,8 +52,8 @@ def test_an_exported_graph_sees_the_same_and_refuses_what_is_no_picture():
     cells = frames.reshape(len(frames), -1).astype(np.float32)
     cells[:3, 5] = 0.5, 256, -1
     _, valid, chances = session_of(policy).run(None, {"states": cells})
-    assert valid.tolist() == [False] * 3 + [True] * (len(frames) - 3)
-    np.testing.assert_allclose(chances[3:], policy.probabilities(frames[3:]), atol=1e-6)
+    assert valid.tolist() == [False] * 3 + policy.rules.decide(frames[3:]).covered.tolist()
+    np.testing.assert_allclose(chances[valid], policy.probabilities(frames[valid]), atol=1e-6)
 
 
 def test_a_known_grid_has_its_shape_with_no_change_to_the_file():
