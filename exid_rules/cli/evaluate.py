@@ -96,8 +96,9 @@ def command(
 def _print_estimate(estimate: dict[str, Any]) -> None:
     click.echo(click.wrap_text(estimate["sentence"], 100) + "\n")
     output.print_table(list(findings.verdict_lines(estimate)), "<<")
+    period, units = ("case", "cases") if estimate["per"] == "case" else ("step", "episodes")
     if replay := estimate["replay"]:
-        click.echo("\nReplayed through the logged history, on average over a step:")
+        click.echo(f"\nReplayed through the logged history, on average over a {period}:")
         output.print_table(findings.replay_rows(replay, estimate["against"]), "<>><<")
     named = {wording.TITLES[name]: each for name, each in estimate["estimators"].items()}
     rows = [
@@ -107,7 +108,7 @@ def _print_estimate(estimate: dict[str, Any]) -> None:
     ]
     click.echo("\n" + click.wrap_text(wording.method_line(estimate), 100))
     if rows:
-        header = "", "policy", "incumbent", "difference", "effective episodes"
+        header = "", "policy", "incumbent", "difference", f"effective {units}"
         output.print_table([header, *rows], "<>>>>")
     for name, each in named.items():
         if each["reason"]:

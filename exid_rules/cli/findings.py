@@ -14,10 +14,16 @@ _BARS, _MOST_BARS = "▁▂▃▄▅▆▇█", 20
 def verdict_lines(estimate: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Verdict", wording.headline(estimate).lower()
     yield "", estimate["reason"]
+    yield "", wording.change_line(estimate)
+    for at, assumed in enumerate(estimate["assumes"]):
+        yield "" if at else "Assumes", assumed["sentence"]
+    if estimate["sensitivity"]:
+        yield "Sensitivity", wording.sensitivity_line(estimate["sensitivity"])
+    each = "a case" if estimate["per"] == "case" else "a step"
     for at, (name, figures) in enumerate(estimate["measures"].items()):
         own, other = (wording.number(figures[side]) for side in ("policy", "incumbent"))
         change = wording.spanned(figures, "difference", "+")
-        yield "Measures" * (not at), f"{name}: {own} a step, against {other}: {change}"
+        yield "Measures" * (not at), f"{name}: {own} {each}, against {other}: {change}"
 
 
 def effect_lines(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -32,7 +38,8 @@ def effect_lines(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def replay_rows(replay: Mapping[str, Any], against: str) -> list[Sequence[str]]:
-    rows: list[Sequence[str]] = [("", "policy", against, "policy, over time", against)]
+    over_time = ("policy, over time", against) if len(replay["steps"]) > 1 else ("", "")
+    rows: list[Sequence[str]] = [("", "policy", against, *over_time)]
     for name, series in replay["series"].items():
         rows.append((name, *map(wording.number, series["means"]), *_sparklines(series)))
     return rows

@@ -97,22 +97,22 @@ def command(
 
 
 def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    rows, transitions = (
-        counted(summary["rows"], "row"),
-        counted(summary["transitions"], "transition"),
-    )
-    yield "Read", f"{rows}: {transitions} in {counted(summary['episodes'], 'episode')}"
+    is_single = summary["episodes"] == summary["transitions"] == summary["terminated"]
+    rows, kind = counted(summary["rows"], "row"), "case" if is_single else "transition"
+    within = ", with one decision each" if is_single else f" in {counted(summary['episodes'], 'episode')}"
+    yield "Read", f"{rows}: {counted(summary['transitions'], kind)}{within}"
     for reason, count in summary["left_out"].items():
         yield "", f"{counted(count, 'row')} left out: {reason}"
     if summary["trusts_row_order"] and summary["episodes"] < summary["transitions"]:
         yield "", "rows were taken to run from oldest to newest; if not, give `--step`"
     by_rules = summary["ended_by_rules"]
     ended = f"{counted(summary['terminated'], 'terminal transition')}"
-    yield "", ended + f", {by_rules:,} of them by `ends if` alone" * bool(by_rules)
+    if not is_single:
+        yield "", ended + f", {by_rules:,} of them by `ends if` alone" * bool(by_rules)
     if broke := summary["broke_limits"]:
-        yield "", f"{counted(broke, 'transition')} broke a limit: learned from, never imitated"
+        yield "", f"{counted(broke, kind)} broke a limit: learned from, never imitated"
     covered = percent(summary["covered"] / summary["transitions"])
-    yield "Rules", f"cover {covered} of the transitions"
+    yield "Rules", f"cover {covered} of the {kind}s"
     if summary["log_follows_rules"] is not None:
         yield "", f"the log follows them in {percent(summary['log_follows_rules'])} of those"
         follows = percent(summary["policy_follows_rules"])
@@ -120,21 +120,19 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if summary.get("teacher_agreement") is not None:
         agreement = percent(summary["teacher_agreement"])
         yield "Teacher", f"agrees with the rules on {agreement} of fresh covered states"
-    if "teacher_updates" in summary:
+    if summary.get("teacher_updates") is not None:
         checks = counted(summary["teacher_checks"], "check")
         heading = "Teacher" * (summary.get("teacher_agreement") is None)
         yield heading, f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
-    horizon = (
-        f"discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
-    )
-    trained = f", {counted(summary['steps'], 'step')}, {horizon}" if summary["steps"] else ""
+    ahead = f", discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
+    trained = f", {counted(summary['steps'], 'step')}{'' if is_single else ahead}" if summary["steps"] else ""
     yield "Policy", summary["method"] + "+D" * summary["fallback"] + trained
     if choice := summary.get("choice"):
         tuned = ", ".join(f"{name} = {value:g}" for name, value in choice["tuned"].items())
         yield "Kept", choice["kept"] + f": {tuned}" * bool(tuned)
         yield "", choice["why"]
         if values := [f"{n} {v:.4g}" for n, v in choice["in_model"].items() if v is not None]:
-            yield "", f"reward per episode in the model: {', '.join(values)}"
+            yield "", f"reward per {'case' if is_single else 'episode'} in the model: {', '.join(values)}"
     yield from findings.effect_lines(summary)
     if estimate := summary["estimate"]:
         yield from findings.verdict_lines(estimate)

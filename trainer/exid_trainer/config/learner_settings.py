@@ -145,7 +145,7 @@ class ModelSettings:
         COUNT,
     )
     plan_rounds: int = setting(
-        Derived("steps / 250", lambda values: max(1, values["steps"] // 250)),
+        Derived("steps / 333", lambda values: max(1, values["steps"] // 333)),
         "Rounds of policy iteration in the model.",
         COUNT,
     )

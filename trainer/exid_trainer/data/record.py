@@ -86,6 +86,11 @@ class Record:
         return self.decision.excludes(self.log.actions)
 
     @cached_property
+    def has_several_steps(self) -> bool:
+        """False where each case has one decision."""
+        return not (self.terminated.all() and self.log.episodes.max() + 1 == len(self.log))
+
+    @cached_property
     def series(self) -> Ints:
         """Each row's episode, with the blocks of a long series joined again."""
         log = self.log

@@ -13,7 +13,8 @@ from exid_trainer.nn.context import running
 from exid_trainer.nn.loop import Descent, at_full_speed
 from exid_trainer.nn.losses import FORBIDDEN_SCORE, Loss, cross_entropy
 
-_BATCH, _RATE, _STRETCH, _PATIENCE = 128, 3e-3, 100, 5
+_BATCH, _RATE, _STRETCH, _PATIENCE = 128, 5e-3, 100, 3
+_LEAST_PROGRESS = 1e-3
 _HELD_OUT, _MOST_CHECKED_ROWS = 0.15, 4000
 # The weights that are kept are a running mean over about this many steps.
 _AVERAGED = 50
@@ -34,7 +35,7 @@ def practice_in(record: Record, settings: Settings, seed: int) -> Policy:
         return imitate(Actors(Problem(record.rules, record.log, context)))
 
 
-def imitate(actors: Actors) -> Policy:
+def imitate(actors: Actors, stage: str = "imitating") -> Policy:
     """A row that broke a limit teaches nothing."""
     problem, context = actors.problem, actors.problem.context
     steps = -(-context.settings.steps // 2)
@@ -64,17 +65,17 @@ def imitate(actors: Actors) -> Policy:
     score, stretch = np.array([np.inf, 0]), min(steps, _STRETCH)
     with at_full_speed():
         parts = descent, mean, best, score, rng
-        for done in context.steps("imitating", steps // stretch, parts):
+        for done in context.steps(stage, steps // stretch, parts):
             if score[1] >= _PATIENCE:
                 continue
             for rows in context.tensor(rng.choice(taught, (stretch, _BATCH))):
                 network.backward(loss(network.track(inputs[rows]), rows).gradient)
                 descent.step(_RATE)
                 mean.parameters.lerp_(network.parameters, 1 / min(stretch, _AVERAGED))
-            if (found := loss(mean(inputs[held]), held).value().item()) < score[0]:
-                score[:] = found, 0
+            found = loss(mean(inputs[held]), held).value().item()
+            score[1] = 0 if found < score[0] - _LEAST_PROGRESS else score[1] + 1
+            if found < score[0]:
+                score[0] = found
                 best.parameters.copy_(mean.parameters)
-            else:
-                score[1] += 1
-            context.progress("imitating", done, steps // stretch)
+            context.progress(stage, done, steps // stretch)
     return actors.policy(best, temperature=1)

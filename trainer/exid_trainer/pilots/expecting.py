@@ -14,9 +14,9 @@ from exid_trainer.pilots.exploring import doubts, likeliest
 from exid_trainer.pilots.signs import SURPRISE, followed, longest_runs, misses_of
 from exid_trainer.pilots.yardstick import Yardstick
 from exid_trainer.valuation.judge import Judge
-from exid_trainer.valuation.rollouts import walk
+from exid_trainer.valuation.rollouts import Players, walk
 
-_STEPS_FOR_EACH_MEMBER, _LONGEST_RUN = 600, 200
+_STREAMS, _STEPS_FOR_EACH_MEMBER, _LONGEST_RUN = 8, 600, 200
 _MOST_ROWS, _SLICES = 5000, 8
 
 
@@ -52,12 +52,11 @@ def visited_by(policy: Policy, judge: Judge) -> Floats:
     """The states that the policy reaches in the world, run after run."""
     rng = judge.rng("visits")
     horizons = judge.objective.horizons.clip(max=_LONGEST_RUN)
-    count = max(1, round(judge.effort * _STEPS_FOR_EACH_MEMBER / horizons.mean()))
+    count = max(1, round(_STEPS_FOR_EACH_MEMBER / horizons.mean()))
     chosen = rng.integers(len(horizons), size=count)
     states, owners = [], []
-    for moment in walk(
-        judge.worlds[0], [policy], judge.objective.starts[chosen], horizons[chosen], False, rng
-    ):
+    world, players = judge.models[0].plain(None, _STREAMS), Players.of([policy], judge.practice)
+    for moment in walk(world, players, judge.objective.starts[chosen], horizons[chosen], False, rng):
         members, _, places = moment.going.nonzero()
         states.append(moment.states[moment.going])
         owners.append(members * count + moment.runs[places])

@@ -16,12 +16,13 @@ from exid_rules.semantics.program import Program
 from exid_trainer.world.additive import Additive
 from exid_trainer.world.basis import Cause, Inputs
 from exid_trainer.world.building import Blueprint
-from exid_trainer.world.laws import MEMBERS, Base, Params, Spread
+from exid_trainer.world.laws import Base, Params, Spread
 
 # A miss under this share of a variable's own spread is rounding, however exact the fit.
 _LEAST_NOISE = 0.05
 # A standard deviation, in mean absolute misses.
 _DEVIATION = 1.25
+_MEMBERS = 12
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def forecasts_of(blueprint: Blueprint, rng: np.random.Generator) -> Iterator[For
                 floor = max(
                     _LEAST_NOISE * float(np.nanstd(own)), 1e-4 * float(np.nanmax(np.abs(own))), 1e-9
                 )
-            mean = head.whole.model(MEMBERS, rng)
+            mean = head.whole.model(_MEMBERS, rng)
             yield Forecast(name, mean, spread, floor, base, trial.shift, options)
 
 

@@ -90,6 +90,7 @@ def _verdict(policy: Policy, log: Log) -> Mapping[str, Any]:
 
 def default_gain(verdict: Mapping[str, Any], yardstick: Yardstick) -> tuple[float, str]:
     """The estimated gain, or if the interval reaches further than that, its reach."""
+    verdict = verdict.get("if_stated") or verdict
     if verdict.get("gain") is not None and verdict["gain_high"] > verdict["gain_low"]:
         sought = max(abs(verdict["gain"]), (verdict["gain_high"] - verdict["gain_low"]) / 2)
         return sought, "the verdict's interval"

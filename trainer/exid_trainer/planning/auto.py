@@ -1,43 +1,32 @@
-"""`auto` makes several candidates, and leaves the incumbent only for one that the judge favours."""
+"""`auto` makes several candidates, cross-fits those that lead, and chooses by one rule."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from exid_rules.policy.network import Network
 from exid_rules.policy.policy import Policy
-from exid_trainer.data.contradiction import CONTRADICTED
+from exid_trainer.data.blocks import FOLDS
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.base import Learner
 from exid_trainer.learners.imitating import imitate
 from exid_trainer.learners.lookup import learner_for
 from exid_trainer.learners.loosening import circling_states, loosened
 from exid_trainer.learners.problem import Problem
-from exid_trainer.planning.correcting import Correction
-from exid_trainer.planning.crossing import crossed_optimism
-from exid_trainer.planning.planner import Anchor, Planner
-from exid_trainer.planning.selecting import Selection
-from exid_trainer.planning.tuning import tune
+from exid_trainer.planning.candidates import Searches
+from exid_trainer.planning.crossing import trained_without
+from exid_trainer.planning.selecting import Choice, select
 from exid_trainer.valuation.estimating import judge_of
-from exid_trainer.valuation.judge import Judge, Ranking, numbered
-from exid_trainer.valuation.rollouts import Practice
-from exid_trainer.valuation.verdict import WORSE, Estimate
-from exid_trainer.world.world import World
+from exid_trainer.valuation.gains import Gain
+from exid_trainer.valuation.judge import Judge
+from exid_trainer.valuation.simulation import Simulation
+from exid_trainer.valuation.verdict import Estimate
 
-PRACTICE, WITH_FALLBACK, RULES_FIRST, EARLIER = (
-    "bc",
-    "bc, then rules",
-    "rules, then bc",
-    "earlier run",
-)
-PLANS = "cautious model", "model", "bold model"
-CORRECTED, TUNED, LOOSENED = "corrected rules", "tuned rules", "loosened rules"
-SEARCHED = *PLANS, CORRECTED, TUNED
-# Ranked with the candidates, though it cannot be handed over.
-AS_LOGGED = "the logged practice"
-# More than any imitation's scores differ by.
-_OVERRIDING = 1000.0
+Search = Callable[[int | None], dict[str, Policy]]
+_TEACHER_KEYS = "teacher_agreement", "teacher_checks", "teacher_updates", "trust_beyond_log"
 
 
 class Auto(Learner):
@@ -46,227 +35,142 @@ class Auto(Learner):
         context = problem.context
         self.judge: Judge = replace(
             judge_of(problem, self.settings.gamma, context.seed, self.settings),
-            imitation=lambda: self.practice,
+            imitation=lambda: self.imitation,
             progress=context.progress,
         )
         self.candidates: dict[str, Policy] = {}
         self.optimism: dict[str, float] = {}
         self.values: dict[str, float] = {}
-        self.found: dict[str, Any] = {}
+        self.found: dict[str, Any] = dict.fromkeys(_TEACHER_KEYS)
         self.verdict: Estimate | None = None
-        self._verdicts: dict[str, Estimate] = {}
+        # A candidate that is not cross-fitted has a judge of its own, of rows that it never saw.
+        self._judges: dict[str, Judge] = {}
 
     @cached_property
-    def practice(self) -> Policy:
+    def imitation(self) -> Policy:
         return imitate(Actors(self.problem))
 
     def summary(self) -> dict[str, Any]:
         return self.found | {"model": self.judge.backtest.curves}
 
     def learn(self, stage: str = "training") -> Policy:
-        self._gather()
-        name, why = self._choose()
-        incumbent = self._incumbent
-        # Replay has the last word, since it is what the user is told.
-        is_worse = name != incumbent and self._verdict_on(name).verdict == WORSE
-        if is_worse and (self._verdict_on(incumbent).gain or 0) > (self._verdicts[name].gain or 0):
-            name, why = incumbent, f"`{name}` led in the model, but did worse on the log"
-        if self.settings.estimate:
-            self.verdict = self._verdict_on(name)
+        experts, simulation = self._add_given(), self.judge.simulation
+        name, why = self._in_the_model(simulation, experts) if simulation else self._without(experts)
+        self.problem.context.progress("judging", 0, 1)
+        verdict = self._verdict_on(name) if name else None
+        # The full replay has the last word, since it is what the user is told.
+        if verdict and verdict.recommendation == "stay":
+            name, why = None, f"`{name}` led, but shows no gain on the whole log"
+        if name is None:
+            name = "earlier run" if self.problem.incumbent else "usual"
+            self._add(name, self.problem.incumbent or self._deferring_always())
+            verdict = self._verdict_on(name) if self.settings.estimate else None
+        self.verdict, policy = verdict, self.candidates[name]
         values = {each: self.values.get(each) for each in self.candidates}
-        tuned = dict(self.candidates[name].rules.program.tuned)
+        tuned = dict(policy.rules.program.tuned)
         self.found["choice"] = {"kept": name, "why": why, "in_model": values, "tuned": tuned}
-        return self.candidates[name]
+        if simulation and self._imitation_undoes(policy, simulation):
+            return replace(policy, imitation=None)
+        return policy
 
     def _verdict_on(self, name: str) -> Estimate:
-        if name not in self._verdicts:
-            self.problem.context.progress("judging", 0, 1)
-            policy, optimism = self.candidates[name], self.optimism.get(name, 0)
-            self._verdicts[name] = self.judge.compare(policy, self.problem.incumbent, optimism)
-        return self._verdicts[name]
+        policy, optimism = self.candidates[name], self.optimism.get(name, 0)
+        return self._judges.get(name, self.judge).compare(policy, self.problem.incumbent, optimism)
 
     def _add(self, name: str, policy: Policy) -> None:
         """In the form in which it would be handed over."""
+        if policy.deferral or not policy.network:
+            policy = replace(policy, imitation=self.imitation.network)
         self.candidates[name] = self.problem.finished(policy)
 
-    def _gather(self) -> None:
-        problem, practice = self.problem, self.practice
+    def _deferring_always(self) -> Policy:
+        scaling = self.problem.gate.scaling
+        layer = np.zeros((scaling.width, 1), np.float32), np.ones(1, np.float32)
+        return Policy(self.problem.rules, deferral=Network(scaling, (layer,), "relu"))
+
+    def _add_given(self) -> str | None:
+        """Those that owe nothing to the logged results. Gives the name of the expert's own."""
+        problem = self.problem
+        self._add("bc", replace(self.imitation, temperature=0))
+        if not problem.rules.program.rules:
+            return None
+        self._add("bc, then rules", replace(self.imitation, temperature=0, fallback=True))
+        if self.settings.model.second_choice and circling_states(problem):
+            self._add("loosened rules", loosened(problem, self.imitation))
+            return "loosened rules"
         self._add("rules", Policy(problem.rules))
-        self._add(PRACTICE, replace(practice, temperature=0))
-        self._add(WITH_FALLBACK, replace(practice, temperature=0, fallback=True))
-        if problem.rules.schema.actions:
-            weights = np.full(len(problem.rules.program.rules), _OVERRIDING, np.float32)
-            self._add(RULES_FIRST, replace(practice, advice_weights=weights))
-        if problem.incumbent:
-            self._add(EARLIER, problem.incumbent)
-        exid = learner_for("exid", problem.rules)(problem)
-        self._add("exid", exid.learn("training exid"))
-        self.metrics, self.first_teacher = exid.metrics, exid.first_teacher
-        self.warnings += exid.warnings
-        self.found |= exid.summary()
+        return "rules"
 
-    @cached_property
-    def _incumbent(self) -> str:
-        """Where the log is silent the rules speak, unless the model sees them do harm there."""
-        if self.problem.incumbent:
-            return EARLIER
-        if not self.can_rank:
-            return WITH_FALLBACK
-        is_harm = self._first.gain(WITH_FALLBACK, PRACTICE).value < 0
-        # Rules that the log avoids, and does better for it, are no guide beyond it either.
-        is_refuted = (self.problem.rule_weights < CONTRADICTED).any() and (
-            self._first.gain("anchor", PRACTICE).interval.high < 0
-        )
-        return PRACTICE if is_harm or is_refuted else WITH_FALLBACK
+    def _searched(self, simulation: Simulation) -> dict[str, Search]:
+        """Adds what each search finds in the whole log. Gives the search behind each name."""
+        searches, makers = Searches(self.problem, simulation), {}
+        for search in searches.plans, searches.tuned, searches.corrected:
+            found = search(None)
+            # Several plans may have fallen back to one start.
+            for name in {id(policy): name for name, policy in found.items()}.values():
+                self._add(name, found[name])
+                makers[name] = search
+        self.metrics = searches.metrics
+        return makers
 
-    @cached_property
-    def can_rank(self) -> bool:
-        """With one reward for every step and no ending, all policies tie in a model."""
-        program, judge = self.problem.rules.program, self.judge
-        is_told = program.reward or (program.endings and self.problem.log.rewards[0])
-        return bool((is_told or not judge.is_flat) and judge.world and not judge.confounding)
-
-    def _choose(self) -> tuple[str, str]:
-        judge, rules_first = self.judge, RULES_FIRST if RULES_FIRST in self.candidates else "exid"
-        if self.can_rank:
-            return self._in_the_world()
-        if judge.confounding:
-            return (
-                self._incumbent,
-                "something unrecorded probably swayed the log, so nothing changes",
-            )
-        if not judge.is_flat:
-            return self._without_a_world(rules_first)
-        if self.problem.incumbent or self.problem.log.rewards[0] > 0:
-            return self._incumbent, "every logged step earns the same, so it keeps to them"
-        if self.settings.model.second_choice and (count := circling_states(self.problem)):
-            self._add(LOOSENED, loosened(self.problem, self.practice))
-            return LOOSENED, (
-                f"no logged decision earned anything, and the rules go round in a circle of "
-                f"{count} states, so a later rule sometimes decides. `--second-choice 0` stops that"
-            )
-        return rules_first, "no logged decision earned anything, so the rules lead where they speak"
-
-    @cached_property
-    def _first(self) -> Ranking:
-        """Of the candidates that owe nothing to the world, and of the anchors."""
+    def _in_the_model(self, simulation: Simulation, experts: str | None) -> Choice:
+        makers, incumbent = self._searched(simulation), self.problem.incumbent
         self.problem.context.progress("judging", 0, 1)
-        return self.judge.rank(self.candidates | {"anchor": self._rules_anchor})
+        ranked, usual = simulation.rank([*self.candidates.values()], incumbent)
+        gains = dict(zip(self.candidates, ranked, strict=True))
+        self.values = {name: usual + gain.value for name, gain in gains.items()}
+        self.values |= {"earlier run" if incumbent else "usual": usual}
+        if incumbent:
+            self._add("earlier run", incumbent)
+        while True:
+            choice = self._select(gains, experts)
+            # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
+            if choice.name not in makers or choice.name in self.optimism:
+                return choice
+            by_fold = [makers[choice.name](fold) for fold in range(FOLDS)]
+            made = [[self.problem.finished(each) for each in own.values()] for own in by_fold]
+            optimism = simulation.optimism(made, incumbent).tolist()
+            self.optimism |= zip(by_fold[0], optimism, strict=True)
 
-    @property
-    def _rules_anchor(self) -> Policy:
-        """With no gate, no state is near the log, so the rules act wherever they speak."""
-        return replace(self.practice, gate=None, fallback=True)
+    def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
+        roughness = self.judge.models[0].roughness
+        lowered = {n: gain.lowered(self.optimism.get(n, 0), roughness) for n, gain in gains.items()}
+        return select(lowered, experts)
 
-    def plans(self, world: World, stage: str) -> dict[str, Policy]:
-        problem, lead = self.problem, self._first.gain("anchor", self._incumbent)
-        by_rules = lead.margin > 0 and self._first.is_vouched_for("anchor")
-        usual = problem.incumbent or replace(self.practice, fallback=self._incumbent != PRACTICE)
-        is_set = problem.decision.covered.all() and np.isfinite(problem.decision.actions).all()
-        actors = Actors(problem, bool(by_rules and is_set and problem.rules.schema.components))
-        anchor = Anchor(self._rules_anchor if by_rules else usual)
-        planner = Planner(
-            world, self.judge.objective, actors, anchor, self.settings.model.pessimism
-        )
-        kept = [planner.actor.copy() for _ in PLANS]
-        rounds = self.settings.model.plan_rounds
-        planner.rounds(stage, rounds if world is self.judge.world else -(-rounds // 2), kept)
-        self.metrics = self.metrics or planner.metrics
-        return {
-            name: problem.finished(actors.policy(each))
-            for name, each in zip(PLANS, kept, strict=True)
-        }
+    def _without(self, experts: str | None) -> Choice:
+        """With no model, ExID learns from two folds, and the third judges it."""
+        problem, judge = self.problem, self.judge
+        gains = {name: self._verdict_on(name).hoped_for for name in self.candidates}
+        folds = judge.blueprint.observed.folds
+        if not judge.obstacle and folds.max() == FOLDS - 1:
+            exid = learner_for("exid", problem.rules)(trained_without(problem, judge, 0))
+            self._add("exid", exid.learn("training exid"))
+            self.metrics, self.found = exid.metrics, self.found | exid.summary()
+            self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
+            gains["exid"] = self._verdict_on("exid").hoped_for
+        return select(gains, experts)
 
-    def _corrected(self, world: World, stage: str) -> Policy:
-        problem, model = self.problem, self.settings.model
-        correction = Correction(world, self.judge.objective, Actors(problem), model.pessimism)
-        return problem.finished(correction.search(stage, -(-model.plan_rounds // 3)))
-
-    def _tuned(self, world: World, stage: str) -> Policy:
-        self.problem.context.progress(stage, 0, 1)
-        rules = tune(
-            self.problem.rules,
-            lambda drafts: self.judge.rank(numbered(drafts), "drafts", world=world).values,
-        )
-        return self.problem.finished(Policy(rules))
-
-    def _plan(self) -> Ranking:
-        if (tuned := self._tuned(self.judge.worlds[0], "tuning")).rules.program.tuned:
-            self.candidates[TUNED] = tuned
-        self.candidates |= self.plans(self.judge.worlds[0], "planning")
-        self.candidates[CORRECTED] = self._corrected(self.judge.worlds[0], "searching")
-        self.problem.context.progress("judging", 0, 1)
-        ranking = self.judge.rank(self.candidates | {AS_LOGGED: Practice(self.judge.imitation)})
-        self.values = {name: ranking.value(name) for name in self.candidates}
-        return ranking
-
-    def _cross_fit(self, name: str) -> dict[str, float]:
-        halves = [
-            (w, f"cross-fitting {name} {at}") for at, w in enumerate(self.judge.worlds[1:], 1)
-        ]
-        if name in PLANS:
-            first, second = (self.plans(*half) for half in halves)
-            return self.judge.optimism({each: (first[each], second[each]) for each in PLANS})
-        if make := {CORRECTED: self._corrected, TUNED: self._tuned}.get(name):
-            return self.judge.optimism({name: [make(*half) for half in halves]})
-        return {name: crossed_optimism(self.judge, self.problem, name) if name == "exid" else 0}
-
-    def _challengers(self, ranking: Ranking) -> list[str]:
-        """Those that are ahead in the model, as far as it can be believed."""
-        leads = {
-            name: lead
-            for name in self.candidates
-            if ranking.is_vouched_for(name)
-            and (lead := ranking.gain(name, self._incumbent)).value > 0
-        }
-        # A model that does the imitation an injustice flatters all the others. So the real returns
-        # must be matched by what has no clear lead, and by a search, which finds its errors.
-        doubted = [name for name, lead in leads.items() if name in SEARCHED or lead.margin <= 0]
-        policies = {name: self.candidates[name] for name in doubted}
-        short = self.judge.falling_short(policies, strict=CORRECTED)
-        return [name for name in leads if name not in short]
-
-    def _in_the_world(self) -> tuple[str, str]:
-        ranking, incumbent = self._plan(), self._incumbent
-        # An imitation is not the practice, and bears its own doubt as any candidate does.
-        today = EARLIER if incumbent == EARLIER else AS_LOGGED
-        selection = Selection(ranking, today, self._cross_fit)
-        lead = selection.best(names := [incumbent, *self._challengers(ranking)])
-        if lead.name == CORRECTED:
-            # It is held to no anchor, so it is the likeliest to have found an error.
-            second = selection.best([name for name in names if name != CORRECTED])
-            is_held = second.name in {incumbent, *SEARCHED}
-            if is_held and not selection.is_far_ahead(CORRECTED, second.name):
-                lead = second
-        self.optimism[lead.name] = lead.optimism
-        if lead.name == incumbent:
-            return incumbent, "no other candidate has a surer gain in the model"
-        return lead.name, f"it is ahead of `{incumbent}` in the model, and its gain is the surest"
-
-    def _without_a_world(self, rules_first: str) -> tuple[str, str]:
-        """Fitted values are dear to cross-fit, so a challenger must clear a verdict's bar."""
-        judge, incumbent = self.judge, self.candidates[self._incumbent]
-        for name in dict.fromkeys([rules_first, "exid"]):
-            lead = judge.reading(self.candidates[name], incumbent, judge.gamma).difference
-            if lead and lead.low > 0:
-                return name, f"{judge.backtest.failure}, but fitted values put it clearly ahead"
-        return self._incumbent, f"{judge.backtest.failure}, and no other candidate is clearly ahead"
+    def _imitation_undoes(self, policy: Policy, simulation: Simulation) -> bool:
+        """Whether a sure gain would be lost, were the imitation to decide the deferred cases."""
+        if not (policy.imitation and self.verdict and self.verdict.recommendation == "switch"):
+            return False
+        habitual = replace(simulation.practice, strays=False)
+        return replace(simulation, practice=habitual).rank([policy], None)[0][0].value <= 0
 
 
 class ModelBased(Auto):
-    """The best of the plans, whether or not it beats the incumbent."""
+    """The best of the searches, whether or not it beats the incumbent."""
 
     def learn(self, stage: str = "training") -> Policy:
-        practice = self.practice
-        self._add(PRACTICE, replace(practice, temperature=0))
-        self._add(WITH_FALLBACK, replace(practice, temperature=0, fallback=True))
-        if self.problem.incumbent:
-            self._add(EARLIER, self.problem.incumbent)
-        if not self.judge.worlds:
-            self.warnings += [f"{self.judge.backtest.failure}, so the policy is the rules"]
+        if not (simulation := self.judge.simulation):
+            why = self.judge.obstacle or self.judge.backtest.failure or "the log is too short"
+            self.warnings += [f"{why}, so the policy is the rules"]
             return Policy(self.problem.rules)
-        lead = Selection(self._plan(), self._incumbent, self._cross_fit).best([*PLANS, CORRECTED])
-        self.optimism[lead.name] = lead.optimism
-        if self.settings.estimate:
-            self.verdict = self._verdict_on(lead.name)
-        return self.candidates[lead.name]
+        name = self._in_the_model(simulation, None).name
+        assert name
+        self.verdict = self._verdict_on(name) if self.settings.estimate else None
+        return self.candidates[name]
+
+    def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
+        lows = {name: gain.interval.low - self.optimism.get(name, 0) for name, gain in gains.items()}
+        return Choice(max(lows, key=lambda name: lows[name]), "its lower bound is the best")

@@ -5,33 +5,32 @@ reached, or a drift that costs nothing for hundreds of steps. A policy is a vect
 the state, its constant, then a weight on each rule's advice.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.core.arrays import Doubles, Ints
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.policy.network import Network
 from exid_rules.policy.policy import Policy
 from exid_trainer.learners.actors import Actors
 from exid_trainer.valuation.objective import Objective
-from exid_trainer.valuation.rollouts import fresh_places
-from exid_trainer.world.laws import MEMBERS
+from exid_trainer.valuation.rollouts import Players, walk
 from exid_trainer.world.world import World
 
-_POPULATION, _ELITE = 40, 7
-# The steps that each policy takes in each pair of members, and the most in one run.
-_STEPS, _LONGEST = 400, 400
+_POPULATION, _ELITE = 32, 6
+# The steps that each policy takes in each member, and the most in one run.
+_STEPS, _LONGEST = 100, 400
+_FIRST_GENERATIONS = 2
 _SPREAD = 0.5
 # Among policies that the world cannot tell apart, those nearest to the rules win.
 _SHRINKAGE = 0.02
 
 
 class Correction:
-    def __init__(
-        self, world: World, objective: Objective, actors: Actors, pessimism: float
-    ) -> None:
-        self.world, self.objective, self.pessimism = world, objective, pessimism
+    def __init__(self, world: World, objective: Objective, actors: Actors) -> None:
+        self.world, self.objective = world, objective
         self.problem, self.rules = actors.problem, actors.problem.rules
         self.schema, self.scaling = self.rules.schema, self.problem.gate.scaling
         self.rng, self.outputs = self.problem.context.rng("search"), len(self.rules.action_names)
@@ -46,57 +45,47 @@ class Correction:
 
     def _values(self, tried: NDArray[Any]) -> Doubles:
         """Each policy's mean total, less the disagreement of opposite members."""
-        world, log, rng, space = (
-            self.world,
-            self.world.observed.record.log,
-            self.rng,
-            self.rules.space,
-        )
+        world, space = self.world, self.rules.space
         horizon = int(min(_LONGEST, np.quantile(self.objective.horizons, 0.75)))
-        shape = MEMBERS // 2, 1, max(1, min(_STEPS // horizon, _STEPS // 8))
-        full = MEMBERS, len(tried), shape[2]
-
-        def spread(array: NDArray[Any]) -> NDArray[Any]:
-            return np.broadcast_to(np.concatenate([array, array]), full).ravel()
-
-        # Some runs start from any logged row, which brings a distant goal within reach.
-        starts = np.where(
-            rng.random(shape) < 0.5,
-            rng.choice(self.objective.starts, shape),
-            rng.integers(len(log), size=shape),
-        )
-        states, carried = log.states[spread(starts)], log.carried[spread(starts)]
+        starts = self.objective.any_starts(world, max(2, _STEPS // horizon), self.rng)
         maps = tried[:, : self.split].reshape(len(tried), -1, self.outputs).astype(np.float32)
         weights = np.c_[np.zeros(len(tried)), tried[:, self.split :]].astype(np.float32)
-        owners = np.broadcast_to(np.arange(len(tried))[:, None], full).ravel()
-        places: Ints = rng.integers(len(world.own_rows), size=starts.size)
-        lanes = spread(np.arange(starts.size).reshape(shape))
-        totals, going, unsure = (
-            np.zeros(len(states)),
-            np.ones(len(states), bool),
-            np.zeros(len(states)),
-        )
-        for _ in range(horizon):
-            decision = self.rules.evaluator.trace(states).decision
-            scores = (
-                self.scaling(states).reshape(*full, -1) @ maps[:, :-1] + maps[:, -1:]
-            ).reshape(-1, self.outputs)
-            scores += weights[owners, decision.rule, None] * space.encode_advice(decision)
-            actions = np.nan_to_num(space.decode(decision, scores))
-            luck = world.luck_of(world.own_rows[places], rng)[:, lanes]
-            states, carried, rewards, ended, _ = world.step(states, carried, actions, luck)
-            totals += rewards * going
-            unsure += going & ~world.support.covers(actions)
-            places = fresh_places(places, len(world.own_rows), rng)
-            if not (going := going & ~ended).any():
-                break
-        totals -= unsure * np.ptp(log.rewards)
-        first, second = totals.reshape(2, *shape[:1], *full[1:]).mean(axis=3)
-        return ((first + second) - self.pessimism * np.abs(first - second)).mean(axis=0) / 2
 
-    def search(self, stage: str, rounds: int) -> Policy:
+        def choose(states: Floats, _: Ints) -> tuple[NDArray[Any], Mask]:
+            shape, flat = states.shape[:3], states.reshape(-1, states.shape[3])
+            decision = self.rules.evaluator.trace(flat).decision
+            scores = self.scaling(flat).reshape(*shape, -1) @ maps[:, :-1] + maps[:, -1:]
+            own = weights[np.arange(len(tried))[:, None], decision.rule.reshape(shape)]
+            scores = scores.reshape(len(flat), -1) + own.reshape(-1, 1) * space.encode_advice(decision)
+            actions = np.nan_to_num(space.decode(decision, scores))
+            return actions.reshape(*shape, *actions.shape[1:]), np.zeros(shape, bool)
+
+        totals = np.zeros((world.members, len(tried)))
+        players, horizons = Players(len(tried), choose), np.full(len(starts), horizon)
+        for moment in walk(world, players, starts, horizons, False, self.rng):
+            totals += (moment.step.rewards.reshape(moment.going.shape) * moment.going).sum(axis=2)
+        first, second = np.split(totals, 2)
+        pessimism = self.problem.context.settings.model.pessimism
+        return ((first + second) - pessimism * np.abs(first - second)).mean(axis=0) / 2
+
+    def _policy(self, vector: Doubles) -> Policy:
+        found = vector.astype(np.float32)
+        block = found[: self.split].reshape(-1, self.outputs)
+        network = Network(self.scaling, ((block[:-1], block[-1]),), "relu")
+        return Policy(self.rules, network, 0, advice_weights=found[self.split :])
+
+    @property
+    def start(self) -> Policy:
+        return self._policy(self.the_rules)
+
+    def search(
+        self, stage: str, rounds: int, is_hopeless: Callable[[Policy], bool]
+    ) -> Policy | None:
+        """`is_hopeless` is asked once, after a few generations."""
         mean, spread, context = self.the_rules.copy(), self.spread.copy(), self.problem.context
         for generation in context.steps(stage, rounds, (mean, spread, self.rng)):
+            if generation == _FIRST_GENERATIONS + 1 and is_hopeless(self._policy(mean)):
+                return None
             tried = mean + spread * self.rng.normal(size=(_POPULATION, len(mean)))
             tried[0], tried[1] = self.the_rules, mean
             values = self._values(tried)
@@ -105,7 +94,4 @@ class Correction:
             elite = tried[order[:_ELITE]]
             mean[:], spread[:] = elite.mean(axis=0), np.sqrt((spread**2 + elite.var(axis=0)) / 2)
             context.progress(stage, generation, rounds)
-        found = mean.astype(np.float32)
-        block = found[: self.split].reshape(-1, self.outputs)
-        network = Network(self.scaling, ((block[:-1], block[-1]),), "relu")
-        return Policy(self.rules, network, 0, advice_weights=found[self.split :])
+        return self._policy(mean)

@@ -1,27 +1,31 @@
-"""Cross-fits a learner: trains it on each half of the log, to see how far the whole flatters it."""
+"""Cross-fits a learner: trains it on each fold's rows, to see how far the whole log flatters it."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from exid_rules.policy.policy import Policy
+from exid_trainer.data.blocks import FOLDS
 from exid_trainer.learners.lookup import learner_for
 from exid_trainer.learners.problem import Problem
-from exid_trainer.nn.checkpoints import Checkpoints
 from exid_trainer.valuation.judge import Judge
 
 
+def trained_without(problem: Problem, judge: Judge, fold: int) -> Problem:
+    """The teacher knows only the rules, so all folds may share it."""
+    rows = np.flatnonzero(judge.blueprint.observed.folds != fold)
+    log, teacher = judge.record.log.take(rows, "held out"), vars(problem).get("teacher")
+    given = teacher or problem.given_teacher, problem.given_earlier
+    return Problem(problem.rules, log, problem.context, *given)
+
+
 def crossed_optimism(judge: Judge, problem: Problem, method: str) -> float:
-    """It needs the judge's worlds. Half the rows get half the steps."""
-    settings = replace(problem.context.settings, steps=-(-problem.context.settings.steps // 2))
-    context = replace(problem.context, settings=settings, checkpoints=Checkpoints())
-    pair: list[Policy] = []
-    for at, world in enumerate(judge.worlds[1:], 1):
-        log = judge.record.log.take(np.flatnonzero(world.rows), "in the other half")
-        # The teacher knows only the rules, so both halves may share it.
-        half = Problem(
-            problem.rules, log, context, vars(problem).get("teacher"), problem.given_earlier
-        )
-        learned = learner_for(method, problem.rules)(half).learn(f"cross-fitting {at}")
-        pair.append(half.finished(learned))
-    return judge.optimism({method: pair})[method]
+    """It needs the judge's simulation. Together, the folds take as many steps as the whole did."""
+    assert judge.simulation
+    settings = problem.context.settings
+    context = replace(problem.context, settings=replace(settings, steps=-(-settings.steps // FOLDS)))
+    by_fold = []
+    for fold in range(FOLDS):
+        part = replace(trained_without(problem, judge, fold), context=context)
+        learned = learner_for(method, problem.rules)(part).learn(f"cross-fitting {fold + 1}")
+        by_fold.append([part.finished(learned)])
+    return float(judge.simulation.optimism(by_fold, problem.incumbent)[0])

@@ -2,9 +2,9 @@
 
 Each round runs the policy for some steps, and at each tries every action in two members of the
 world with the same luck. Those common random numbers give advantages with little noise. Their
-disagreement is taken off the reward, so that the plan gains only what the members agree on. The
-pull toward the anchor weakens from round to round: early policies leave it only where much is at
-stake.
+disagreement is taken off the reward, so that the plan gains only what the members agree on. That
+caution and the pull toward the anchor weaken in three stages, each of which gives a plan: the first
+keeps to what is known, and the last takes the model at its word.
 """
 
 from typing import Any, NamedTuple
@@ -17,48 +17,43 @@ from torch import Tensor
 
 from exid_rules.backends.evaluator import Decision
 from exid_rules.compiled.sampler import Sampler
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats
 from exid_rules.policy.policy import Policy
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.imitating import huber_loss
 from exid_trainer.nn.loop import Descent, diverged, without_subnormals
 from exid_trainer.nn.losses import FORBIDDEN_SCORE, cross_entropy
-from exid_trainer.nn.perceptron import Perceptron
 from exid_trainer.valuation.objective import Objective
-from exid_trainer.valuation.rollouts import drawn_from, fresh_places
-from exid_trainer.world.world import World
+from exid_trainer.valuation.practice import drawn_from
+from exid_trainer.valuation.rollouts import fresh_places
+from exid_trainer.world.world import DRAWS, Step, World
 
-_RUNS, _STEPS = 288, 16
+# The states of one round, and the most steps that one run adds to them.
+_STATES, _MOST_STEPS = 2400, 8
 _TRACE = 0.8
 _BATCH = 384
-_SWEEPS, _CRITIC_STEPS, _ACTOR_STEPS, _FIRST_STEPS = 2, 24, 30, 250
+_SWEEPS, _CRITIC_STEPS, _ACTOR_STEPS, _FIRST_STEPS = 2, 16, 20, 150
 _CRITIC_RATE, _ACTOR_RATE = 5e-3, 3e-3
 # The pull toward the anchor, in typical advantages, in the first round and in the last.
 _PULLS = 0.3, 0.01
 # How far numeric actions are varied, in strides, likewise.
 _REACHES = 1.0, 0.25
-# What is taken off a value, in mean distances of a member from its pair's mean.
-_CAUTION = 2.0
+# For each stage, what is taken off a value, in distances of a member from its pair's mean.
+_CAUTIONS = 1.5, 0.5, 0.0
 _EXPLORATION = 0.1
 # States from all over the ranges keep the policy to the rules where no run goes.
-_FAR_STATES, _FAR_BATCH, _FAR_WEIGHT = 4096, 32, 0.02
+_FAR_STATES, _FAR_BATCH, _FAR_WEIGHT = 2048, 32, 0.02
 _CHUNK = 4096
 
 
-class Anchor(NamedTuple):
-    policy: Policy
-
-    def wishes(self, actors: Actors, states: Floats) -> NDArray[Any]:
-        """Log-chances, or a network's outputs for numeric actions."""
-        policy, schema = self.policy, self.policy.rules.schema
-        decision = policy.rules.evaluator.trace(states).decision
-        if schema.components:
-            base = actors.centre + policy.rules.space.encode_advice(decision) * actors.on_advice
-            return (
-                schema.to_unit(policy.values_given(states, decision, 0.5)) - base
-            ) / actors.stride
-        chances = policy.chances_given(states, decision) + _EXPLORATION / len(schema.actions)
-        return (np.log(chances) + decision.forbidden * FORBIDDEN_SCORE).astype(np.float32)
+def _anchor_outputs(policy: Policy, actors: Actors, states: Floats) -> NDArray[Any]:
+    """Log-chances, or a network's outputs for numeric actions."""
+    schema, decision = policy.rules.schema, policy.rules.evaluator.trace(states).decision
+    if schema.components:
+        base = actors.centre + policy.rules.space.encode_advice(decision) * actors.on_advice
+        return (schema.to_unit(policy.values_given(states, decision, 0.5)) - base) / actors.stride
+    chances = policy.chances_given(states, decision) + _EXPLORATION / len(schema.actions)
+    return (np.log(chances) + decision.forbidden * FORBIDDEN_SCORE).astype(np.float32)
 
 
 class _Tried(NamedTuple):
@@ -75,15 +70,17 @@ class _Tried(NamedTuple):
     rewards: Floats
     lasting: Floats
     following: Floats
-    unsure: Mask
 
 
 class Planner:
     def __init__(
-        self, world: World, objective: Objective, actors: Actors, anchor: Anchor, pessimism: float
+        self, world: World, plain: World, objective: Objective, actors: Actors, anchor: Policy
     ) -> None:
+        """`plain` is `world` with no doubts."""
         self.world, self.objective, self.actors, self.anchor = world, objective, actors, anchor
-        self.pessimism, self.context = pessimism, actors.problem.context
+        self.plain, self.context, self.caution = plain, actors.problem.context, 0.0
+        self.steps = int(min(_MOST_STEPS, objective.horizons.max()))
+        self.runs = DRAWS * (_STATES // (DRAWS * self.steps))
         self.rules, self.log = actors.problem.rules, world.observed.record.log
         self.schema, self.tensor = self.rules.schema, self.context.tensor
         self.rng = self.context.rng("planning")
@@ -93,21 +90,17 @@ class Planner:
         self.units = np.array([0, float(np.abs(self.log.rewards).mean()) or 1])
         starts = self._starts()
         self.states, self.carried = self.log.states[starts], self.log.carried[starts]
-        self.places = self.rng.integers(len(world.own_rows), size=_RUNS)
+        self.places = self.rng.integers(len(world.own_rows), size=self.runs)
         self.metrics: list[dict[str, float]] = []
         far = Sampler(self.rules.evaluator, self.rng, self.log.states).uniform(_FAR_STATES)
         self.far = self._lesson(far)
 
     def _starts(self) -> NDArray[Any]:
-        """Half are episodes' first rows, and half are any."""
-        firsts = self.rng.choice(self.objective.starts, _RUNS)
-        return np.where(
-            self.rng.random(_RUNS) < 0.5, firsts, self.rng.integers(len(self.log), size=_RUNS)
-        )
+        return self.objective.any_starts(self.world, self.runs, self.rng)
 
     def _lesson(self, states: Floats) -> tuple[Tensor, Tensor]:
         with np.errstate(all="ignore"):
-            wishes = self.anchor.wishes(self.actors, states)
+            wishes = _anchor_outputs(self.anchor, self.actors, states)
         return self.tensor(self.actors.scaling(states)), self.tensor(np.nan_to_num(wishes))
 
     def _toward(self, outputs: Tensor, wishes: Tensor) -> Tensor:
@@ -117,7 +110,7 @@ class Planner:
         return cross_entropy(outputs + wishes * (wishes < -1e6), wishes.softmax(1)).gradient
 
     def _copy_anchor(self, steps: int) -> None:
-        near = self._lesson(self.log.states[self.rng.integers(len(self.log), size=3 * _FAR_STATES)])
+        near = self._lesson(self.log.states[self.rng.choice(self.world.own_rows, 3 * _FAR_STATES)])
         inputs, wishes = map(torch.cat, zip(near, self.far, strict=True))
         descent = Descent([self.actor])
         for step, rows in enumerate(self.tensor(self.rng.integers(len(inputs), size=(steps, 256)))):
@@ -136,42 +129,41 @@ class Planner:
             (schema.to_unit(e) - base) / actors.stride for e in (decision.low, decision.high)
         )
         # Opposite pairs about the policy's own action.
-        offsets = self.rng.standard_normal((_RUNS, 2, outputs.shape[1]), np.float32)
+        offsets = self.rng.standard_normal((self.runs, 2, outputs.shape[1]), np.float32)
         offsets = np.concatenate([offsets[:, :1] * 0, offsets, -offsets], axis=1)
         tried = base[..., None, :] + actors.stride * (
             outputs.clip(low, high)[:, None] + reach * offsets
         )
         actions = [self.rules.space.decode(decision, each) for each in tried.swapaxes(0, 1)]
-        chances = np.tile(np.eye(1, 5, dtype=np.float32), (_RUNS, 1))
+        chances = np.tile(np.eye(1, 5, dtype=np.float32), (self.runs, 1))
         return np.nan_to_num(np.stack(actions, axis=1)), offsets, np.stack([low, high], 1), chances
 
     def _try(self, reach: float) -> _Tried:
         """One step of every run."""
-        world, states, rng, runs = self.world, self.states.copy(), self.rng, np.arange(_RUNS)
+        world, sides = (self.world, 2) if self.caution else (self.plain, 1)
+        states, rng, runs = self.states.copy(), self.rng, np.arange(self.runs)
         decision = self.rules.evaluator.trace(states, not self.actors.on_advice).decision
         outputs = self.actor(self.tensor(self.actors.scaling(states))).cpu().numpy()
         actions, offsets, bounds, chances = self._options(outputs, decision, reach)
         count = chances.shape[1]
         # The members' second half is the opposite of their first, so each run meets a pair.
-        rows = np.tile(runs.repeat(count), 2)
-        flat = actions.reshape(_RUNS * count, *actions.shape[2:])
-        luck = world.luck_of(world.own_rows[self.places], rng)
+        rows = np.tile(runs.repeat(count), sides)
+        flat = actions.reshape(self.runs * count, *actions.shape[2:])
+        luck = self.plain.luck_of(world.own_rows[self.places], rng)
         step = world.step(
-            states[rows], self.carried[rows], np.concatenate([flat, flat]), luck[:, rows]
+            states[rows], self.carried[rows], np.concatenate([flat] * sides), luck[:, rows]
         )
-        parts: list[Any] = [each.reshape(2, _RUNS, count, *each.shape[1:]) for each in step[:4]]
+        parts: list[Any] = [each.reshape(sides, self.runs, count, *each.shape[1:]) for each in step[:4]]
         following, carried, rewards, ended = (np.moveaxis(part, 0, 2) for part in parts)
-        # An action whose effect the world cannot vouch for counts as the worst.
-        unsure = ~world.support.covers(actions)
         is_numeric = bool(self.schema.components)
         allowed = np.ones_like(chances) if is_numeric else (offsets == 0) + np.float32(1e-9)
         share = 3 * _EXPLORATION if is_numeric else _EXPLORATION
         trying = (1 - share) * chances + share * allowed / allowed.sum(axis=1, keepdims=True)
         taken, side = (
-            drawn_from(trying, rng.random((_RUNS, 1), np.float32)),
-            rng.integers(2, size=_RUNS),
+            drawn_from(trying, rng.random((self.runs, 1), np.float32)),
+            rng.integers(sides, size=self.runs),
         )
-        over = ended[runs, taken, side] | (rng.random(_RUNS) * self.objective.horizons.mean() < 1)
+        over = ended[runs, taken, side] | (rng.random(self.runs) * self.objective.horizons.mean() < 1)
         starts = self._starts()
         self.states[:] = np.where(
             over[:, None], self.log.states[starts], following[runs, taken, side]
@@ -194,7 +186,6 @@ class Planner:
             rewards,
             lasting,
             following,
-            unsure,
         )
 
     def _values(self, inputs: Tensor) -> Floats:
@@ -203,12 +194,15 @@ class Planner:
 
     def _worth(self, tried: _Tried, values: Floats) -> Floats:
         """(steps, runs, options): Q, less the members' disagreement."""
-        first, second = np.moveaxis(tried.rewards + tried.lasting * values, 3, 0)
-        worth = (first + second) / 2 - _CAUTION * self.pessimism * np.abs(first - second) / 2
-        if not tried.unsure.any():
-            return worth
-        lowest = worth.min(axis=2, keepdims=True) - np.abs(self.log.rewards).mean() / 10
-        return np.where(tried.unsure, lowest, worth)
+        each = tried.rewards + tried.lasting * values
+        return each.mean(axis=3) - self.caution * np.abs(each[..., 0] - each[..., -1]) / 2
+
+    def worth(self, step: Step) -> Floats:
+        """Q, under the latest plan."""
+        if step.ended.all():
+            return step.rewards
+        values = self._values(self.tensor(self.actors.scaling(step.following)))
+        return step.rewards + ~step.ended * np.float32(self.objective.gamma) * values
 
     def _fit_critic(self, tried: _Tried, inputs: Tensor, rate: float) -> Floats:
         """Gives Q under the critic as it ends up."""
@@ -279,16 +273,19 @@ class Planner:
             )
             self.descents[0].step(rate)
 
-    def rounds(self, stage: str, count: int, kept: list[Perceptron]) -> None:
-        """`kept` receives the actor at evenly spaced rounds, the last among them."""
+    def plan(self, stage: str, count: int) -> list[Policy]:
+        """From the most cautious to the boldest."""
+        kept = [self.actor.copy() for _ in _CAUTIONS]
         parts = *self.descents, self.units, self.states, self.carried, self.places, self.rng
         self._copy_anchor(min(_FIRST_STEPS, 20 * count))
         for done in self.context.steps(stage, count, (*parts, self.metrics, *kept)):
             share = (done - 1) / max(1, count - 1)
             pull, reach = (first * (last / first) ** share for first, last in (_PULLS, _REACHES))
+            phase = (done * len(kept) - 1) // count
+            self.caution = _CAUTIONS[phase] * self.context.settings.model.pessimism
             slowing = min(1, 2.1 - 2 * share)
             tried = _Tried(
-                *map(np.stack, zip(*(self._try(reach) for _ in range(_STEPS)), strict=True))
+                *map(np.stack, zip(*(self._try(reach) for _ in range(self.steps)), strict=True))
             )
             lesson = self._lesson(tried.states.reshape(-1, self.schema.size))
             with without_subnormals():
@@ -298,11 +295,12 @@ class Planner:
                     self._improve(tried, lesson, worth, pull, reach, _ACTOR_RATE * slowing)
             if not all(descent.is_finite for descent in self.descents):
                 raise diverged(stage, done)
-            for snapshot in kept[(done - 1) * len(kept) // count :]:
+            for snapshot in kept[phase:]:
                 snapshot.parameters.copy_(self.actor.parameters)
             value = float((worth * tried.chances).sum(axis=2).mean())
             self.metrics.append({"step": done, "return_in_model": value})
             self.context.progress(stage, done, count)
+        return [*map(self.actors.policy, kept)]
 
 
 def _named_gradient(scores: Tensor, wishes: Tensor, gains: Tensor, pull: float) -> Tensor:

@@ -1,53 +1,26 @@
-"""Which candidate has the surest gain in the model, once what flatters it is taken off."""
+"""The one rule by which a candidate is chosen. It knows only their gains."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from exid_trainer.valuation.gains import CLEAR, Gain
-from exid_trainer.valuation.judge import Ranking
-
-# Two halves give a noisy figure for one candidate's optimism. Taken off whole, as a verdict takes
-# it, it would often decide between two candidates by chance.
-_BELIEVED = 0.5
+from exid_trainer.valuation.gains import Interval
 
 
-class Lead(NamedTuple):
-    name: str
-    gain: Gain
-    optimism: float = 0
-
-    @property
-    def margin(self) -> float:
-        """Above 0, the lead is clear."""
-        return self.gain.margin - _BELIEVED * self.optimism
+class Choice(NamedTuple):
+    name: str | None
+    """None keeps the incumbent."""
+    why: str
 
 
-@dataclass
-class Selection:
-    ranking: Ranking
-    rival: str
-    """What gains are measured on."""
-    cross_fit: Callable[[str], Mapping[str, float]]
-    """The optimism of a candidate, and of those that are made along with it."""
-    _optimism: dict[str, float] = field(default_factory=dict)
-
-    def _lead(self, name: str, rival: str) -> Lead:
-        return Lead(name, self.ranking.gain(name, rival), self._optimism.get(name, 0))
-
-    def best(self, names: Sequence[str]) -> Lead:
-        """On a tie the first. Its optimism includes that of having been picked."""
-        while True:
-            leads = [self._lead(name, self.rival) for name in names]
-            # Cross-fitting is dear and only ever lowers a margin, so only a leader needs it.
-            if (best := max(leads, key=lambda lead: lead.margin)).name in self._optimism:
-                break
-            self._optimism |= self.cross_fit(best.name)
-        curse = self.ranking.winners_curse({lead.name: lead.margin for lead in leads})
-        # A wild candidate that some member likes must not be held against a steady winner.
-        return best._replace(optimism=best.optimism + min(curse, best.gain.error))
-
-    def is_far_ahead(self, leader: str, other: str) -> bool:
-        """By twice a clear lead. `leader` is one that `best` has given."""
-        lead = self._lead(leader, other)
-        return lead.margin > CLEAR * lead.gain.error
+def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
+    """A gain of None is one that the log cannot estimate. `experts` names the expert's own rules."""
+    known = {name: gain for name, gain in gains.items() if gain}
+    if sure := [name for name, gain in known.items() if gain.low > 0]:
+        best = max(sure, key=lambda name: known[name].low)
+        return Choice(best, "of the gains that are sure, its lower bound is the best")
+    if experts is not None and experts not in known:
+        return Choice(experts, "no gain is sure, and the log cannot estimate that of your rules")
+    if hopeful := [name for name, gain in known.items() if gain.value > 0]:
+        best = max(hopeful, key=lambda name: known[name].value)
+        return Choice(best, "no gain is sure, and its estimate is the highest")
+    return Choice(None, "no candidate shows a gain")

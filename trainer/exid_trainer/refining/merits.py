@@ -9,33 +9,29 @@ from exid_rules.core.arrays import Doubles, Floats
 from exid_rules.policy.explanation import follows_advice
 from exid_rules.policy.policy import Policy
 from exid_trainer.learners.problem import Problem
-from exid_trainer.valuation.judge import Judge, numbered
-from exid_trainer.valuation.rollouts import walk
+from exid_trainer.pilots.expecting import visited_by
+from exid_trainer.valuation.judge import Judge
+from exid_trainer.valuation.rollouts import served
 
-_MOST_STATES, _ROLLOUTS, _MOST_STEPS = 6000, 20, 300
+_MOST_STATES = 6000
 _LEAST_AGREEMENT_GAIN = 0.01
 
 
 class Merits:
     def __init__(self, problem: Problem, policy: Policy, judge: Judge | None) -> None:
-        self.judge, self.rng = judge, problem.context.rng("refining")
+        self.simulation = judge.simulation if judge else None
+        self.rng = problem.context.rng("refining")
         states = self.rng.permutation(problem.log.states)[:_MOST_STATES]
         if judge:
-            visited = self.rng.permutation(self._visited(judge, policy))
+            visited = self.rng.permutation(visited_by(policy, judge))
             states = np.vstack([states, visited[:_MOST_STATES]])
         self.states: Floats = states[problem.rules.evaluator.trace(states).sound]
-        self.actions = policy.choices(self.states)
+        self.actions, defers = served(policy, self.states)
+        self.states, self.actions = self.states[~defers], self.actions[~defers]
 
     @property
     def measure(self) -> str:
-        return "return in the model" if self.judge else "agreement with the policy"
-
-    def _visited(self, judge: Judge, policy: Policy) -> Floats:
-        objective = judge.objective
-        runs = self.rng.integers(len(objective.starts), size=_ROLLOUTS)
-        starts, horizons = objective.starts[runs], objective.horizons[runs].clip(max=_MOST_STEPS)
-        moments = walk(judge.worlds[0], [policy], starts, horizons, False, self.rng)
-        return np.vstack([moment.states[moment.going] for moment in moments])
+        return "return in the model" if self.simulation else "agreement with the policy"
 
     def _agreement(self, draft: RuleSet) -> float:
         """The share of states where it advises as the policy acts, less where it differs."""
@@ -45,20 +41,18 @@ class Merits:
 
     def __call__(self, drafts: Sequence[RuleSet]) -> Doubles:
         """For choosing among drafts: a standard error under each one's gain on the first."""
-        if not self.judge:
+        if not self.simulation:
             return np.array([*map(self._agreement, drafts)])
-        ranking = self.judge.rank(numbered(drafts), "drafts")
-        return ranking.values - [ranking.gain(name, "0").error for name in ranking.names]
+        first, *others = map(Policy, drafts)
+        gains, start = self.simulation.rank(others, first)
+        return start + np.array([0, *(g.value - np.hypot(g.error, g.untried) for g in gains)])
 
     def confirmed(
         self, draft: RuleSet, others: Sequence[RuleSet]
     ) -> tuple[float, list[tuple[float, bool]]]:
         """The draft's merit, then each other's, with whether the draft clearly beats it."""
-        if not self.judge:
+        if not self.simulation:
             own, *rest = self([draft, *others]).tolist()
             return own, [(merit, own - merit >= _LEAST_AGREEMENT_GAIN) for merit in rest]
-        # With other luck than chose the draft.
-        ranking = self.judge.rank(numbered([draft, *others]), "confirming", 1)
-        names = ranking.names[1:]
-        beats = [ranking.gain("0", name).interval.low > 0 for name in names]
-        return ranking.value("0"), list(zip(map(ranking.value, names), beats, strict=True))
+        losses, own = self.simulation.rank([*map(Policy, others)], Policy(draft))
+        return own, [(own + each.value, each.interval.high < 0) for each in losses]

@@ -13,9 +13,10 @@ from exid_rules.logs.log import Log
 from exid_rules.policy.explanation import follows_advice
 from exid_rules.semantics.numbers import shortest
 from exid_trainer.config.settings import resolve_settings
+from exid_trainer.learners.lookup import learner_for
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.context import Progress, running
-from exid_trainer.planning.auto import Auto
+from exid_trainer.planning.auto import ModelBased
 from exid_trainer.planning.tuning import tune
 from exid_trainer.refining.drafts import Draft, NewRule
 from exid_trainer.refining.imitation import growing_drafts
@@ -50,9 +51,10 @@ def refine(
     whole = joined(checked_logs(rules, log))
     with running(resolve_settings("default", rules.schema, settings), seed, progress) as context:
         problem = Problem(rules, whole, context)
-        policy = (auto := Auto(problem)).learn()
-        judge = auto.judge if auto.can_rank else None
-        merits = Merits(problem, policy if judge else auto.candidates["exid"], judge)
+        planner = ModelBased(problem)
+        judge = planner.judge if planner.judge.simulation else None
+        policy = (planner if judge else learner_for("exid", rules)(problem)).learn()
+        merits = Merits(problem, policy, judge)
         context.progress("refining", 0, 1)
         original, tuned = Draft(problem.rules), tune(problem.rules, merits).program.tuned
         draft = replace(original, values={name: shortest(value) for name, value in tuned.items()})

@@ -37,15 +37,18 @@ EFFECT_WORDS = {
 }
 # What `auto` calls its candidates.
 _CANDIDATES = {
-    "rules": "your rules alone",
+    "usual": "today's practice, left as it is",
+    "rules": "your rules, with today's practice where they are silent",
     "bc": "an imitation of today's practice",
     "bc, then rules": "today's practice, with your rules where the log has nothing like it",
-    "rules, then bc": "your rules, with today's practice where they are silent",
+    "rules, then bc": "your rules, with an imitation of today's practice where they are silent",
     "earlier run": "the earlier run",
     "exid": "your rules, overruled where the log knows better",
     "cautious model": "a cautious plan made in the model",
     "model": "a plan made in the model",
     "bold model": "a bold plan made in the model",
+    "model where likely": "a plan, with today's practice wherever it is not likely to gain",
+    "model where sure": "a plan, with today's practice wherever it is not sure to gain",
     "loosened rules": "your rules, with a later one deciding now and then",
     "tuned rules": "your rules, with other values of their params",
     "corrected rules": "your rules, with a correction found in the model",

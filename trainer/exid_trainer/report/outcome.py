@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from exid_trainer.data.assignment import Assignment
 from exid_trainer.valuation import wording
 
 _ADVICE = {
@@ -37,6 +38,12 @@ class Outcome:
         if self.estimate["verdict"] == "better":
             return "switch"
         return "pilot" if self.gain is None or self.gain[0] > 0 else "stay"
+
+    @property
+    def assumptions(self) -> list[str]:
+        """A verdict that lists none took it on trust that the log hides nothing."""
+        listed = self.estimate.get("assumes", [{"sentence": Assignment.UNKNOWN.value}])
+        return [each["sentence"] for each in listed]
 
     @property
     def sign(self) -> str:

@@ -37,17 +37,18 @@ def judgement(
     elif settings.estimate:
         found = _cross_fitted(judge, learner, method, policy)
     if found and problem.incumbent:
-        found = found.changed(against="the earlier run")
+        found = found.revised(against="the earlier run")
     estimate = found.as_json() if found else None
-    visited = visited_by(policy, judge) if found and judge.world else problem.log.states[:0]
+    visited = visited_by(policy, judge) if found and judge.simulation else problem.log.states[:0]
     judged: dict[str, Any] = judge.blueprint.as_json() | {"estimate": estimate}
     judged["warnings"] += _guesswork(policy, visited)
     return judged, watch_for(policy, judge, estimate, visited)
 
 
 def _guesswork(policy: Policy, visited: Floats) -> list[str]:
-    is_covered = policy.rules.evaluator.trace(visited).decision.covered
-    guesses = visited[~is_covered & ~policy.is_near_log(visited)]
+    decision = policy.rules.evaluator.trace(visited).decision
+    is_answered = decision.covered | policy.defers_given(visited, decision)
+    guesses = visited[~is_answered & ~policy.is_near_log(visited)]
     if len(guesses) <= _MOST_GUESSED * len(visited):
         return []
     return [
@@ -59,12 +60,11 @@ def _guesswork(policy: Policy, visited: Floats) -> list[str]:
 
 def _cross_fitted(judge: Judge, learner: Learner, method: str, policy: Policy) -> Estimate:
     problem, is_fitted = learner.problem, method not in _UNFLATTERED
-    if isinstance(learner, Auto) and learner.verdict:
-        found = learner.verdict
-    else:
-        optimism = crossed_optimism(judge, problem, method) if is_fitted and judge.world else 0
-        problem.context.progress("judging", 0, 1)
-        found = judge.compare(policy, problem.incumbent, optimism)
-    if is_fitted and not judge.world:
-        return found.changed(warnings=(SEEN_WARNING, *found.warnings))
+    if isinstance(learner, Auto):
+        return learner.verdict or judge.compare(policy, problem.incumbent)
+    optimism = crossed_optimism(judge, problem, method) if is_fitted and judge.simulation else 0
+    problem.context.progress("judging", 0, 1)
+    found = judge.compare(policy, problem.incumbent, optimism)
+    if is_fitted and not judge.simulation:
+        return found.revised(warnings=(SEEN_WARNING, *found.warnings))
     return found

@@ -12,6 +12,7 @@ from exid_rules.policy.policy import Policy
 from exid_trainer.config.settings import Settings, resolve_settings
 from exid_trainer.data.holdout import SEEN_WARNING, unseen_by
 from exid_trainer.data.record import Record, layout_of
+from exid_trainer.learners.imitating import practice_in
 from exid_trainer.valuation.judge import Judge
 from exid_trainer.valuation.verdict import Estimate
 
@@ -55,17 +56,14 @@ def estimate(
         found = judge_of(Record(policy.rules, log), float(gamma), seed).compare(
             policy, against, optimism
         )
-    return found.changed(warnings=(*warnings, *found.warnings))
+    return found.revised(warnings=(*warnings, *found.warnings))
 
 
 def judge_of(record: Record, gamma: float, seed: int, settings: Settings | None = None) -> Judge:
-    """Torch is loaded only if the practice has to be imitated."""
     chosen = settings or resolve_settings("default", record.rules.schema, {})
 
     @cache
     def imitation() -> Policy:
-        from exid_trainer.learners.imitating import practice_in
-
         return practice_in(record, chosen, seed)
 
     return Judge(record, chosen, gamma, seed, imitation)

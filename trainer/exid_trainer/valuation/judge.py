@@ -1,91 +1,97 @@
 """`Judge`: one log's answer to "is this policy better than that one, and by how much?"."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.core.arrays import Doubles
-from exid_rules.core.errors import percent
+from exid_rules.core.arrays import Ints
 from exid_rules.policy.policy import Policy
 from exid_trainer.config.settings import Settings
-from exid_trainer.data.blocks import FEWEST_UNITS
+from exid_trainer.data.assignment import Assignment, has_propensity
 from exid_trainer.data.holdout import sampled
+from exid_trainer.data.outliers import outlier_in
 from exid_trainer.data.record import Record
-from exid_trainer.valuation.gains import Gain, Interval
-from exid_trainer.valuation.model_free.combining import Figures, Reading, read_off
+from exid_trainer.valuation.backtest import Backtest, backtest
+from exid_trainer.valuation.gains import Interval
+from exid_trainer.valuation.model_free.combining import Reading, read_off
 from exid_trainer.valuation.objective import Objective
-from exid_trainer.valuation.replaying import replayed
-from exid_trainer.valuation.rollouts import Player, Practice, Totals, outlasts_spells, play
-from exid_trainer.valuation.verdict import WORLD, Estimate, Grounds, conclude
-from exid_trainer.world.backtest import Backtest, backtest
-from exid_trainer.world.building import MOST_ROWS, Blueprint
-from exid_trainer.world.world import World
+from exid_trainer.valuation.practice import Practice
+from exid_trainer.valuation.rollouts import served
+from exid_trainer.valuation.sensitivity import sensitivity
+from exid_trainer.valuation.simulation import Simulation
+from exid_trainer.valuation.verdict import WORLD, Estimate, Figures, Grounds, conclude
+from exid_trainer.world.building import FEWEST_ROWS, MOST_ROWS, Blueprint
+from exid_trainer.world.model import Model
+from exid_trainer.world.variables import Observed
 
-# Of a policy's decisions, the share that a world must vouch for.
-LEAST_VOUCHED = 0.95
 _FEWEST_STRETCHES = 3
-# An interval this many times as wide as the span of the logged returns says nothing.
-_WIDEST = 3
-# In standard deviations of the logged returns: a smaller loss may be the model's noise.
-_LEAST_SHORTFALL = 0.25
-
-
-def numbered(drafts: Sequence[RuleSet]) -> dict[str, Policy]:
-    """For `Judge.rank`: each named by its position, from "0"."""
-    return {str(at): Policy(rules) for at, rules in enumerate(drafts)}
+# In the rewards' mean size: a smaller gain for each step is the rounding of single precision.
+_ROUNDING = 1e-6
+_ASSUMED = {
+    "states": "what follows a decision depends on the states and the action, not on earlier history",
+    "future": "the future is like the log",
+    "effects": "the effects that the log bears out also hold beyond it",
+}
 
 
 @dataclass
 class Judge:
     """`imitation` stands in for the logged practice where a rollout leaves the logged path."""
 
-    whole: Record
+    given: Record
     settings: Settings
     gamma: float
     seed: int
     imitation: Callable[[], Policy]
     progress: Callable[[str, int, int], None] = lambda *_: None
+    heeds_outlier: bool = False
 
     def __post_init__(self) -> None:
-        self.record, log, self.warnings = self.whole, self.whole.log, list[str]()
+        rules, log = self.given.rules, self.given.log
+        self.outlier = None if self.heeds_outlier else outlier_in(self.given)
+        self.whole = self.given
+        if self.outlier is not None:
+            log = log.take(np.delete(np.arange(len(log)), self.outlier), "an outlier")
+            self.whole = Record(rules, log)
+        self.record = self.whole
         if len(log) > MOST_ROWS:
-            self.record = Record(self.whole.rules, sampled(log, MOST_ROWS, self.rng("rows")))
-            self.warnings += [f"the estimate uses {MOST_ROWS:,} of the {len(log):,} transitions"]
+            self.record = Record(rules, sampled(log, MOST_ROWS, self.rng("rows")))
         self.objective = Objective.of(self.record, self.gamma, self.rng("objective"))
         self.blueprint = Blueprint(self.record, self.rng("world"))
-        self.effort = float(np.clip(self.settings.steps / Settings.steps, 0.05, 1))
 
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
     @cached_property
-    def worlds(self) -> list[World]:
-        """For the whole log and for each half, or none."""
-        if self.blueprint.obstacle:
+    def practice(self) -> Practice:
+        return Practice(self.imitation(), self.record)
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """One for each reading of the effects, or none."""
+        blueprint, settings = self.blueprint, self.settings.model
+        if blueprint.obstacle:
             return []
-        model = self.settings.model
-        return self.blueprint.worlds(
-            model.model_hidden, model.model_steps, lambda *done: self.progress("modelling", *done)
-        )
+        is_sample = self.whole is not self.record
+        whole = Observed(self.whole, self.rng("whole")) if is_sample else blueprint.observed
+        sizes = settings.model_hidden, settings.model_steps
+        return [
+            Model(blueprint, trials, whole, *sizes, lambda *done: self.progress("modelling", *done))
+            for trials in blueprint.readings
+        ]
 
     @cached_property
     def backtest(self) -> Backtest:
-        if not self.worlds:
+        if not self.models:
             return Backtest({"held_out": 0, "error": [], "unchanged": []}, self.blueprint.obstacle)
-        return backtest(self.worlds[1:], self.rng("backtest"))
-
-    @property
-    def world(self) -> World | None:
-        """If the log bears it out."""
-        return None if self.backtest.failure else self.worlds[0]
+        return backtest(self.models[0], self.rng("backtest"))
 
     @cached_property
-    def confounding(self) -> str | None:
+    def obstacle(self) -> str | None:
+        """Why the log can judge no policy at all."""
         if lines := [check for check in self.blueprint.checks if check.confounded]:
             return (
                 f"it shows the opposite of line {lines[0].line}, `{lines[0].text}`. Something "
@@ -94,124 +100,149 @@ class Judge:
         return None
 
     @cached_property
-    def is_flat(self) -> bool:
-        """Whether every step earns the same, and nothing makes one episode longer than another."""
-        rewards, record = self.record.log.rewards, self.record
-        lengths = np.bincount(record.log.episodes)
-        ends_matter = rewards[0] and record.terminated.any() and np.ptp(lengths)
-        return not (np.ptp(rewards) or ends_matter)
-
-    def rank(
-        self,
-        policies: Mapping[str, Player],
-        luck: str = "luck",
-        effort: float | None = None,
-        world: World | None = None,
-    ) -> "Ranking":
-        """With fresh luck, of which there is far more than the log holds, unless that would lose
-        a long series' slow swings. It needs a world, which is by default the whole log's."""
-        world, objective = world or self.worlds[0], self.objective
-        if replay := self.record.log.series is not None and outlasts_spells(objective):
-            objective = objective.within(world.rows)
-        players, rng = list(policies.values()), self.rng(luck)
-        totals = play(world, objective, players, replay, rng, effort or self.effort)
-        return Ranking(list(policies), totals, self.objective)
-
-    def optimism(self, pairs: Mapping[str, Sequence[Policy]]) -> dict[str, float]:
-        """How far the whole log's world flatters a policy that was fitted to the whole log.
-
-        Each pair was made in the same way, from one half each. A half's world prefers its own
-        policy to the other's by twice the optimism at that size, and twice the rows halve it again.
-        """
-        every = {f"{name} {at}": pair[at] for name, pair in pairs.items() for at in (0, 1)}
-        first, second = (
-            self.rank(every, world=world).totals.rewards.mean(axis=(1, 2)).reshape(-1, 2) @ [1, -1]
-            for world in self.worlds[1:]
-        )
-        found = ((first - second) / 4 * self.objective.stretches_per_episode).clip(0)
-        return dict(zip(pairs, found.tolist(), strict=True))
-
-    def falling_short(self, policies: Mapping[str, Policy], strict: str = "") -> set[str]:
-        """Those that may earn less in replay than the practice really did, where no row is missing.
-
-        Elsewhere an imitation stands for the practice, and a poor model may do that an injustice.
-        The one named `strict` may not be behind at all.
-        """
-        if not policies:
-            return set()
-        rng = self.rng("shortfall")
-        spans = self.objective.unbroken(self.record, rng)
-        players: list[Player] = [*policies.values(), Practice(self.imitation)]
-        totals = play(self.worlds[0], spans, players, True, rng, self.effort)
-        *own, logged = totals.rewards
-        least = -_LEAST_SHORTFALL * logged.mean(axis=0).std()
-        gains = (Gain.of(each - logged, totals.units) for each in own)
-        return {
-            name
-            for name, gain in zip(policies, gains, strict=True)
-            if gain.margin < least or (name == strict and gain.value < 0)
-        }
-
-    def reading(self, challenger: Policy, incumbent: Policy | None, gamma: float) -> Reading:
-        return read_off(self.record, challenger, incumbent, gamma, self.seed)
+    def simulation(self) -> Simulation | None:
+        """In the first reading's model, if the log bears that out."""
+        if self.obstacle or self.backtest.failure or len(self.objective.starts) < _FEWEST_STRETCHES:
+            return None
+        return Simulation(self.models[0], self.objective, self.practice, self.rng)
 
     def compare(
         self, challenger: Policy, incumbent: Policy | None = None, optimism: float = 0
     ) -> Estimate:
         """The incumbent is the logged practice, unless one is given."""
-        reading = self.reading(challenger, incumbent, self.gamma)
-        simulated = self._simulated(challenger, incumbent)
-        grounds = self._grounds(challenger, incumbent, reading, simulated)
-        if grounds.gain:
-            grounds = replace(grounds, gain=grounds.gain.lowered(optimism), optimism=optimism)
-        estimators = {**reading.estimators, WORLD: simulated.figures}
-        return conclude(
+        found = self._verdict(challenger, incumbent, optimism)
+        vouched = np.flatnonzero(has_propensity(self.record))
+        if found.if_stated and len(vouched) >= FEWEST_ROWS:
+            part = self.on(vouched, "no propensity").compare(challenger, incumbent, optimism)
+            note = f"only the {part.transitions:,} rows that have a propensity count"
+            if part.supported:
+                found = part.revised(warnings=(note, *part.warnings))
+        if self.outlier is None:
+            return found
+        log = self.given.log
+        row = f"{log.origin.place(self.outlier)}, whose result is far from every other"
+        other = replace(self, heeds_outlier=True).compare(challenger, incumbent, optimism)
+        if other.recommendation != found.recommendation:
+            found = found.withheld(f"the answer hangs on {row}. Check that row", if_stated=None)
+        return found.revised(warnings=(*found.warnings, f"the model leaves out {row}"))
+
+    def on(self, rows: Ints, reason: str) -> "Judge":
+        """Of these rows of `record`. `reason` accounts for the others."""
+        return replace(self, given=Record(self.record.rules, self.record.log.take(rows, reason)))
+
+    def _verdict(self, challenger: Policy, incumbent: Policy | None, optimism: float) -> Estimate:
+        reading, log = self._reading(challenger, incumbent, self.gamma), self.whole.log
+        simulated, is_learned = self._simulated(challenger, incumbent, optimism)
+        changed = self._changed(challenger, incumbent)
+        if changed or incumbent:
+            grounds = self._grounds(challenger, incumbent, optimism, reading, simulated)
+        else:
+            reason = "in every logged case, it does what was done or leaves the decision as it is"
+            grounds = replace(simulated, gain=Interval(0.0, 0.0, 0.0), reason=reason)
+        is_learned = bool(changed) and (is_learned or WORLD not in grounds.rests_on)
+        episodes, assignment = int(log.episodes.max()) + 1, self.blueprint.assignment
+        rounding = _ROUNDING * float(np.abs(log.rewards).sum()) / episodes
+        if grounds.gain and max(map(abs, grounds.gain)) <= rounding:
+            grounds = replace(grounds, gain=Interval(0.0, 0.0, 0.0))
+        found = conclude(
             grounds,
+            len(log) / episodes,
             against="the logged practice" if incumbent is None else "the other policy",
             per=self.objective.per,
-            measures=simulated.measures,
-            replay=simulated.replay,
+            optimism=optimism,
+            changed=changed,
+            assumes=tuple(self._assumptions(grounds, is_learned)),
             support=reading.support,
             gamma=self.gamma,
-            episodes=self.objective.episodes,
-            transitions=len(self.record.log),
+            episodes=episodes,
+            transitions=len(log),
             propensities=reading.propensities,
-            warnings=tuple(self.warnings),
-            estimators=estimators,
+            estimators={**reading.estimators, WORLD: simulated.figures},
+        )
+        if not (grounds.gain and is_learned):
+            return found
+        found = found.revised(sensitivity=sensitivity(grounds.gain, self.blueprint.observed, len(log)))
+        if assignment is not Assignment.UNKNOWN:
+            return found
+        return found.withheld(
+            "nothing says how its decisions were made, and whoever made them may have seen more "
+            "than was recorded. If they did not, add `action depends on` with the states they used",
+            if_stated=dict(zip(("gain", "gain_low", "gain_high"), grounds.gain, strict=True)),
+            sensitivity=found.sensitivity,
         )
 
+    def _assumptions(self, grounds: Grounds, is_learned: bool) -> Iterator[dict[str, str]]:
+        applies = {
+            "decisions": is_learned,
+            "states": self.record.has_several_steps,
+            "future": True,
+            "effects": WORLD in grounds.rests_on and bool(self.record.rules.program.equations),
+        }
+        for kind, text in ({"decisions": self.blueprint.assignment.value} | _ASSUMED).items():
+            if grounds.gain and applies[kind]:
+                yield {"kind": kind, "sentence": text}
+
+    def _changed(self, challenger: Policy, incumbent: Policy | None) -> float:
+        """The share of the logged decisions in which the two differ."""
+        log = self.record.log
+
+        def taken(policy: Policy | None) -> np.ndarray:
+            if policy is None:
+                return log.actions
+            actions, defers = served(policy, log.states)
+            actions[defers] = log.actions[defers]
+            return actions
+
+        differs = taken(challenger) != taken(incumbent)
+        return float(differs.reshape(len(log), -1).any(axis=1).mean())
+
+    def _reading(self, challenger: Policy, incumbent: Policy | None, gamma: float) -> Reading:
+        """Weighting by known chances is cheap enough to count every row."""
+        assignment, seen = self.blueprint.assignment, self.blueprint.observed.seen_by_practice
+        record = self.whole if assignment.has_known_chances else self.record
+        return read_off(record, challenger, incumbent, gamma, self.seed, seen)
+
+    def _simulated(
+        self, challenger: Policy, incumbent: Policy | None, optimism: float
+    ) -> tuple[Grounds, bool]:
+        """Also whether that rests on a learned effect of the action."""
+        if not self.simulation:
+            reason = self.obstacle or self.backtest.failure or "it is too short to replay in parts"
+            return Grounds(Figures(reason=reason), reason=reason), True
+        for model in self.models:
+            grounds = replace(self.simulation, model=model).grounds(challenger, incumbent, optimism)
+            # Of two readings the lower counts, and the second can never show a sure gain.
+            if not grounds.gain or grounds.gain.value <= 0:
+                break
+        return grounds, self.blueprint.learns_from_decisions(model.trials)
+
     def _grounds(
-        self, challenger: Policy, incumbent: Policy | None, reading: Reading, simulated: Grounds
+        self,
+        challenger: Policy,
+        incumbent: Policy | None,
+        optimism: float,
+        reading: Reading,
+        simulated: Grounds,
     ) -> Grounds:
-        """Weighting assumes the least, so it comes first. Fitted values come last."""
-        known = Figures(baseline=reading.figures.baseline)
-        if self.is_flat and not self.record.rules.program.reward:
-            reason = "every logged episode is worth the same, so it shows no way to differ"
-            return Grounds(replace(known, reason=reason))
-        if self.confounding:
-            return Grounds(replace(known, reason=self.confounding))
-        if reading.rests_on and simulated.gain:
-            # The discounted figures look past an episode's cut-off, where a replay stops.
-            simulated = replace(simulated, figures=reading.figures)
-        if simulated.gain and not reading.by_weights:
+        """Weighting by known chances assumes the least, so it comes first. Then comes replay, which
+        other weights can widen. Fitted values count only where there is no model."""
+        if self.obstacle:
             return simulated
-        if reading.rests_on:
-            total = reading
-            if self._episode_gamma != self.gamma and self.objective.horizons.max() > 1:
-                total = self.reading(challenger, incumbent, self._episode_gamma)
-            if total.difference and (total.by_weights or not simulated.gain):
-                return replace(
-                    simulated,
-                    figures=reading.figures,
-                    gain=total.difference,
-                    rests_on=total.rests_on,
-                    reason=None,
-                )
-            if simulated.gain:
+        is_used = reading.rests_on and (reading.by_weights or not self.simulation)
+        if is_used and self._episode_gamma != self.gamma and self.record.has_several_steps:
+                reading = self._reading(challenger, incumbent, self._episode_gamma)
+        if (gain := reading.difference) is None or (self.simulation and not reading.by_weights):
+            if self.simulation:
                 return simulated
-            reading = total
-        reason = f"{reading.figures.reason}, and {simulated.figures.reason}"
-        return Grounds(replace(reading.figures if not reading.rests_on else known, reason=reason))
+            return Grounds(reason=f"{reading.figures.reason}, and {simulated.reason}")
+        gain = gain.lowered(optimism)
+        if not self.simulation or self.blueprint.assignment.has_known_chances:
+            own = reading.figures, gain, reading.rests_on, reading.figures.reason
+            return Grounds(*own, simulated.measures, simulated.replay)
+        if simulated.gain and not gain.low <= simulated.gain.value <= gain.high:
+            reason = f"{simulated.reason}. Weighting disagrees, so the interval spans both"
+            return replace(simulated, gain=simulated.gain.spanning(gain), reason=reason)
+        return simulated
 
     @cached_property
     def _episode_gamma(self) -> float:
@@ -222,82 +253,3 @@ class Judge:
             return 1.0
         each = 1 - (self.objective.episodes - record.terminated.sum()) / len(record.log)
         return float(each ** (1 / record.usual_length))
-
-    def _simulated(self, challenger: Policy, incumbent: Policy | None) -> Grounds:
-        if (world := self.world) is None:
-            return Grounds(Figures(reason=self.backtest.failure))
-        if len(self.objective.starts) < _FEWEST_STRETCHES:
-            return Grounds(Figures(reason="it is too short to replay in several parts"))
-        players: list[Player] = [challenger, incumbent or Practice(self.imitation)]
-        totals = play(world, self.objective, players, True, self.rng("luck"), self.effort)
-        if (vouched := float(totals.vouched[: 1 + bool(incumbent)].min())) < LEAST_VOUCHED:
-            reason = f"the model has seen the effect of only {percent(vouched)} of the actions"
-            return Grounds(Figures(reason=reason))
-        units, scale = totals.units, self.objective.stretches_per_episode
-
-        def interval(figures: Any) -> Interval:
-            return Gain.of(figures, units).interval
-
-        (own, other), count = totals.discounted, len(np.unique(units))
-        reason = (
-            f"it rests on a replay of {count:,} logged episodes or periods, in a model whose "
-            "predictions were checked on held-out rows"
-        )
-        figures = Figures(*interval(own), float(other.mean()), *interval(own - other), count)
-        measures = {}
-        for name, sums in totals.measures.items():
-            means = sums / totals.steps.mean(axis=(1, 2), keepdims=True)
-            parts = {"policy": means[0], "incumbent": means[1], "difference": means[0] - means[1]}
-            measures[name] = {
-                side + end: value
-                for side, part in parts.items()
-                for end, value in zip(("", "_low", "_high"), interval(part), strict=True)
-            }
-        gain = interval((totals.rewards[0] - totals.rewards[1]) * scale)
-        log = self.record.log
-        if (
-            gain.low < 0 < gain.high
-            and gain.high - gain.low > _WIDEST * np.ptp(np.bincount(log.episodes, log.rewards)) > 0
-            and self.objective.episodes >= FEWEST_UNITS
-        ):
-            return Grounds(Figures(reason="the model's doubt is far wider than the logged returns"))
-        rests_on_imitation = self.record.gaps.any() and not incumbent
-        if rests_on_imitation and gain.low > 0 and self.falling_short({"own": challenger}):
-            reason = "the model shows a gain over episodes, but none where no row is missing"
-            return Grounds(Figures(reason=reason))
-        history = replayed(world, self.objective, players, self.rng("replay"))
-        return Grounds(figures, gain, (WORLD,), reason, measures=measures, replay=history)
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """Some policies' totals over an episode, in one world and with the same luck."""
-
-    names: list[str]
-    totals: Totals
-    objective: Objective
-
-    def _of(self, name: str) -> Any:
-        return self.totals.rewards[self.names.index(name)] * self.objective.stretches_per_episode
-
-    def value(self, name: str) -> float:
-        return float(self._of(name).mean())
-
-    @property
-    def values(self) -> Doubles:
-        return np.array([*map(self.value, self.names)])
-
-    def is_vouched_for(self, name: str) -> bool:
-        return bool(self.totals.vouched[self.names.index(name)] >= LEAST_VOUCHED)
-
-    def gain(self, challenger: str, incumbent: str) -> Gain:
-        return Gain.of(self._of(challenger) - self._of(incumbent), self.totals.units)
-
-    def winners_curse(self, margins: Mapping[str, float]) -> float:
-        """What picking the widest margin adds to its figure by luck alone, by the bootstrap: each
-        member picks its own best, and is that much happier with it than the others are."""
-        values = np.array([self._of(name).mean(axis=1) for name in margins])
-        first, second = values.reshape(len(margins), 2, -1).swapaxes(0, 1)
-        doubts = np.hstack([first - second, second - first]) / 2
-        picks = (np.array([*margins.values()])[:, None] + doubts).argmax(axis=0)
-        return max(0.0, float(doubts[picks, np.arange(len(picks))].mean()))

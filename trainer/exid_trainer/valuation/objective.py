@@ -1,14 +1,15 @@
 """`Objective`: what every comparison measures. It is the reward over an episode like the log's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from exid_rules.core.arrays import Ints, Mask
+from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.core.errors import counted
 from exid_rules.logs.log import Log
 from exid_trainer.data.blocks import FEWEST_UNITS
 from exid_trainer.data.record import Record
+from exid_trainer.world.world import World
 
 # A long episode is run in stretches, side by side, each from its own logged state.
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 50, 1200
@@ -58,19 +59,17 @@ class Objective:
         episodes = int(log.episodes.max()) + 1
         return cls(gamma, starts, horizons, units, episodes, episode_in_words(log))
 
-    def unbroken(self, record: Record, rng: np.random.Generator) -> "Objective":
-        """Cut again wherever rows are missing, so that the log shows all that each one earned."""
-        starts = np.union1d(self.starts, np.flatnonzero(~record.flows[:-1]) + 1)
-        horizons, _ = _horizons(record, starts, rng)
-        return replace(self, starts=starts, horizons=horizons, units=np.arange(len(starts)))
+    def any_starts(self, world: World, count: int, rng: np.random.Generator) -> Ints:
+        """For a search. Half start a stretch, and half are any of the world's own rows, which
+        brings a distant goal within reach."""
+        firsts = self.starts[world.rows[self.starts]]
+        others = rng.choice(world.own_rows, count)
+        firsts = rng.choice(firsts, count) if len(firsts) else others
+        return np.where(rng.random(count) < 0.5, firsts, others)
 
-    def within(self, rows: Mask) -> "Objective":
-        """The stretches that lie mostly in these rows, or else those that come nearest to it."""
-        shares = np.add.reduceat(rows * 1.0, self.starts) / np.diff(self.starts, append=len(rows))
-        kept = shares >= min(0.5, shares.max())
-        return replace(
-            self, starts=self.starts[kept], horizons=self.horizons[kept], units=self.units[kept]
-        )
+    def share_in(self, rows: Mask) -> Doubles:
+        """For each stretch, the share of its logged rows that are among these."""
+        return np.add.reduceat(rows * 1.0, self.starts) / np.diff(self.starts, append=len(rows))
 
     @property
     def stretches_per_episode(self) -> float:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from exid_rules.core.errors import percent
+
 _HEADLINES = {
     "better": "Better than {}",
     "worse": "Worse than {}",
@@ -27,19 +29,44 @@ def headline(estimate: Mapping[str, Any]) -> str:
 def sentence(estimate: Mapping[str, Any]) -> str:
     """The whole answer, for someone who reads no further."""
     against = estimate["against"]
-    if (gain := estimate["gain"]) is None:
+    if hoped := estimate["if_stated"]:
+        return (
+            f"Pilot first: this log cannot tell. If past decisions rested only on what was recorded, "
+            f"the policy would earn {_amount(hoped, estimate)}. Did those who made them know "
+            "anything else that bore on the results?"
+        )
+    if estimate["gain"] is None:
         return f"Pilot first: this log cannot tell whether the policy beats {against}."
     if estimate["gain_low"] == estimate["gain_high"] == 0:
         return f"Stay: on this log, the policy earns just what {against} does."
-    each = estimate["per"]
-    low, high = (number(estimate[key], "+") for key in ("gain_low", "gain_high"))
-    amount = f"about {number(abs(gain))} {'less' if gain < 0 else 'more'} per {each} than {against}"
     lead = {
         "switch": "Switch: the policy should earn",
         "pilot": "Pilot first: the policy may earn",
         "stay": "Stay: the policy would probably earn",
     }[estimate["recommendation"]]
-    return f"{lead} {amount} (90% interval {low} to {high})."
+    return f"{lead} {_amount(estimate, estimate)}."
+
+
+def _amount(figures: Mapping[str, Any], estimate: Mapping[str, Any]) -> str:
+    gain, (low, high) = figures["gain"], (number(figures[f"gain_{e}"], "+") for e in ("low", "high"))
+    return (
+        f"about {number(abs(gain))} {'less' if gain < 0 else 'more'} per {estimate['per']} than "
+        f"{estimate['against']} (90% interval {low} to {high})"
+    )
+
+
+def change_line(estimate: Mapping[str, Any]) -> str:
+    each = estimate["gain_per_change"]
+    worth = "" if each is None else f", for {number(each, '+')} per changed decision"
+    return f"it changes {percent(estimate['changed'])} of the logged decisions{worth}"
+
+
+def sensitivity_line(shares: Mapping[str, float]) -> str:
+    return (
+        f"an unrecorded cause would erase the gain if it explained {percent(shares['erased_at'])} "
+        "of what is left unexplained in both decisions and results. The strongest recorded state "
+        f"explains {percent(shares['strongest_state'])}"
+    )
 
 
 def spanned(figures: Mapping[str, Any], key: str, sign: str = "") -> str:
@@ -64,9 +91,11 @@ def columns(figures: Mapping[str, Any]) -> tuple[str, str, str]:
 
 def method_line(estimate: Mapping[str, Any]) -> str:
     source = {"log": "come from the log", "model": "come from a cross-fitted model"}
+    count, propensities = estimate["episodes"], source.get(estimate["propensities"], "were not used")
+    if estimate.get("per") == "case":
+        return f"Means over {count:,} cases, with 90% intervals. Propensities {propensities}."
     return (
-        f"Returns from the first states of {estimate['episodes']:,} episodes, discounted at "
+        f"Returns from the first states of {count:,} episodes, discounted at "
         f"{estimate['gamma']:g}, with 90% intervals. The gain above is not discounted, so its size "
-        "may differ. Propensities "
-        f"{source.get(estimate['propensities'], 'were not used')}."
+        f"may differ. Propensities {propensities}."
     )

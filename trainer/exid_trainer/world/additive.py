@@ -5,22 +5,21 @@ by forward selection on their Bayes factors. A flag is fitted by the Laplace app
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
+from scipy.optimize import minimize_scalar, nnls
 from scipy.special import expit, logit
 
 from exid_rules.core.arrays import Doubles, Floats, Ints
 from exid_trainer.world.basis import Cause, Inputs, Term, main_terms, products, smoothed
-from exid_trainer.world.clustering import shared_variance
-from exid_trainer.world.logistic import LogisticFit
 
 Family = Literal["gaussian", "bernoulli", "gamma"]
 
-_SETTLING, _UPDATES = 4, 10
+_SETTLING, _UPDATES = 4, 7
 _PASSES, _JOINING, _MOST_COLUMNS = 3, 5, 260
 # In the target's variance. Noise below this is rounding.
 _LEAST_NOISE = 1e-10
@@ -31,6 +30,8 @@ _STATED_ODDS, _STATED_EFFECT = 1.0, 0.1
 # The log of the Bayes factor that keeps a term. A plan would make much of a chance pattern.
 _LEAST_EVIDENCE = 1.0
 _DIRECTION_ROWS = 200
+# Of more causes than this, only those that show some effect get curves and products.
+_MOST_CAUSES = 10
 # In the target's variance. Only with less noise than this can a curve's own misfit show.
 _LITTLE_NOISE = 0.01
 
@@ -43,15 +44,12 @@ class Target(NamedTuple):
     family: Family = "gaussian"
     stated: frozenset[str] = frozenset()
     """The causes that the expert named. Their lines stay, however little the log shows of them."""
-    units: Ints | None = None
-    """Each row's episode or group, if those of one may err together."""
 
     def take(self, rows: np.ndarray) -> "Target":
         return self._replace(
             inputs=self.inputs.take(rows),
             values=self.values[rows],
             weights=self.weights[rows],
-            units=None if self.units is None else self.units[rows],
         )
 
 
@@ -62,22 +60,19 @@ class Additive:
     members: Floats
     """(members, columns): draws from the posterior."""
 
-    def expected(self, inputs: Inputs) -> Doubles:
-        return self.mean @ inputs.design(self.terms)
-
     def __call__(self, inputs: Inputs) -> Floats:
-        """The rows are shared among the members, in equal runs."""
-        return by_member(self.members, inputs.design(self.terms))
-
-
-def by_member(weights: Floats, design: Floats) -> Floats:
-    runs = design.reshape(len(design), len(weights), -1).swapaxes(0, 1)
-    return (weights[:, None] @ runs).ravel()
+        weights, values, at = self.mean.astype(np.float32), np.zeros(inputs.count, np.float32), 0
+        for term in self.terms:
+            block = inputs.term(term)
+            values += weights[at : at + len(block)] @ block
+            at += len(block)
+        return values
 
 
 class Posterior:
-    def __init__(self, target: Target, terms: Sequence[Term], prunes: bool = True) -> None:
-        self.target, values, self.prunes = target, target.values, prunes
+    def __init__(self, target: Target, terms: Sequence[Term]) -> None:
+        self.target, values = target, target.values
+        self.candidates: Sequence[Cause] = ()
         is_plain = target.family == "gaussian"
         self.unit = float(values.std() or 1) if is_plain else 1.0
         self.noise = 1.0
@@ -95,8 +90,19 @@ class Posterior:
         self._settle()
         for _ in range(_UPDATES):
             self._update()
-        if self.prunes:
-            self._prune()
+        self._prune()
+
+    @property
+    def reads(self) -> set[str]:
+        return {cause.name for term in self.variances for cause, _ in term}
+
+    def predicted_from(self, rows: np.ndarray) -> Doubles:
+        """For every row, with the same terms and shrinkage, but the weights of these rows alone."""
+        part = copy(self)
+        part.target, part._gram = self.target._replace(weights=self.target.weights * rows), None
+        part._update(learns=False)
+        part._settle()
+        return part.predicted * self.unit
 
     def _settle(self) -> None:
         """Newton's method must settle first, or a rare event's terms shrink before they show."""
@@ -161,9 +167,19 @@ class Posterior:
         slopes = (chances * (1 - chances)).clip(1e-5)
         return self.predicted + (values - chances) / slopes, weights * slopes
 
-    @property
-    def _odds(self) -> LogisticFit:
-        return LogisticFit(self.design, self.target.values, self.target.weights, self._prior)
+    def _toward(self, aim: Doubles) -> Doubles:
+        """A whole step of Newton's method can diverge where an event is rare or certain."""
+        signs, step = 1 - 2 * self.target.values, aim - self.weights
+        start, moves = self.weights @ self.design, step @ self.design
+
+        def cost(share: float) -> float:
+            surprises = np.logaddexp(0, signs * (start + share * moves))
+            penalty = (self.weights + share * step) ** 2 @ (0.5 / self._prior)
+            return float(self.target.weights @ surprises + penalty)
+
+        if np.abs(moves).max() < 1 or cost(1) <= cost(0):
+            return aim
+        return self.weights + step * minimize_scalar(cost, bounds=(0, 1), options={"xatol": 0.02}).x
 
     def _update(self, learns: bool = True) -> None:
         response, weights = self._working()
@@ -182,7 +198,7 @@ class Posterior:
         root = solve_triangular(lower, np.diag(scale), lower=True, check_finite=False)
         self.covariance = root.T @ root
         aim = self.covariance @ (self.design @ (weights * response)) / self.noise
-        self.weights = self._odds.damped(self.weights, aim) if is_flag else aim
+        self.weights = self._toward(aim) if is_flag else aim
         self.predicted = self.weights @ self.design
         freedom = np.bincount(self._owners, (1 - np.diag(self.covariance) / prior).clip(1e-9))
         variances = np.bincount(self._owners, self.weights**2) / freedom
@@ -194,9 +210,6 @@ class Posterior:
         if not is_flag:
             misses = weights @ (response - self.predicted) ** 2
             self.noise = max(misses / max(1, len(response) - freedom.sum()), _LEAST_NOISE)
-
-    def predict(self, inputs: Inputs) -> Doubles:
-        return self.weights @ inputs.design(list(self.variances)) * self.unit
 
     @property
     def is_exact(self) -> bool:
@@ -253,15 +266,6 @@ class Posterior:
         )
         return (high - low).T.astype(float), (rungs[at + 1] - rungs[at]).astype(float)
 
-    def _doubt(self) -> Doubles:
-        """The weights' covariance, allowing for what the rows of a unit share."""
-        if self.target.units is None or self.is_exact:
-            return self.covariance
-        response, weights = self._working()
-        scores = self.design * (weights * (response - self.predicted) / self.noise)
-        shared = shared_variance(scores, self.target.units)
-        return self.covariance + self.covariance @ shared @ self.covariance
-
     def model(
         self,
         members: int,
@@ -269,12 +273,14 @@ class Posterior:
         directions: Mapping[Cause, tuple[int, float]] = {},
     ) -> Additive:
         """`directions` gives a cause's sign, and the slope that the target has had taken out."""
-        sizes, axes = np.linalg.eigh(self._doubt())
+        sizes, axes = np.linalg.eigh(self.covariance)
         root = axes * np.sqrt(sizes.clip(0)) * self.unit
         mean, draws = self.weights * self.unit, opposite_draws(members, len(root), rng)
         every = np.vstack([mean, mean + draws @ root.T])
-        if self.target.family == "bernoulli":
-            every[1:] = self._odds.corrected(mean, every[1:])
+        if self.target.family == "bernoulli" and not np.ptp(values := self.target.values):
+            # What never happened may yet: half an event is assumed (Jeffreys).
+            every[:] = 0
+            every[:, 0] = logit((values.sum() + 0.5) / (len(values) + 1))
         if directions:
             rows, bounds = [], []
             for cause, (sign, slope) in directions.items():
@@ -307,8 +313,30 @@ def _shortest(rows: Doubles, bounds: Doubles) -> Doubles:
 
 def select_terms(target: Target, causes: Sequence[Cause], decided: Sequence[str]) -> Posterior:
     """What a decision does in each situation matters most, so those products need no invitation."""
+    if len(causes) > _MOST_CAUSES or not all(cause.is_narrow for cause in causes):
+        causes = _screened(target, causes, decided)
+    posterior = _selected(target, causes, decided)
+    posterior.candidates = causes
+    return posterior
+
+
+def _screened(target: Target, causes: Sequence[Cause], decided: Sequence[str]) -> list[Cause]:
+    """The causes whose line, curve or product with the action shows, beside the others' lines."""
+    lines = Posterior(target, [((cause, "line"),) for cause in causes if cause.is_narrow])
+    acting, read = [cause for cause in causes if cause.name in decided], lines.reads
+    scores = {}
+    for cause in causes:
+        terms: list[Term] = [((cause, "line" if cause.is_discrete else "curve"),)]
+        if len(acting) == 1 and cause.is_narrow and cause not in acting:
+            terms.append(((cause, "line"), (acting[0], "line")))
+        is_kept = cause.name in {*read, *target.stated} or (cause in acting and len(acting) == 1)
+        scores[cause] = np.inf if is_kept else lines.bayes_factors(terms).max()
+    return [cause for cause in causes if scores[cause] > np.log(len(causes))]
+
+
+def _selected(target: Target, causes: Sequence[Cause], decided: Sequence[str]) -> Posterior:
     lines: list[Term] = [((cause, "line"),) for cause in causes]
-    cycles: list[list[Term]] = [[((c, "levels"),)] for c in causes if len(c.levels) > 2]
+    cycles: list[list[Term]] = [[((c, "levels"),)] for c in causes if len(c.levels) > 2 and not c.named]
     # A plain law must be found first: with no noise, nothing would prune a needless product.
     for few in [lines, *cycles] if target.family == "gaussian" else ():
         if (plain := Posterior(target, few)).is_exact:

@@ -67,6 +67,11 @@ class Cause:
         return replace(plain, trends=trends.astype(np.float32))
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether it has few enough columns to be part of a product."""
+        return len(self.levels) <= _MOST_LEVELS
+
+    @property
     def is_discrete(self) -> bool:
         return self.named or 0 < len(self.levels) <= 2
 
@@ -132,7 +137,7 @@ class Inputs:
         self.columns, self.count = columns, count
         self.known: dict[object, Any] = {}
 
-    def take(self, rows: NDArray[Any]) -> "Inputs":
+    def take(self, rows: NDArray[Any] | slice) -> "Inputs":
         kept = np.arange(self.count)[rows]
         return Inputs({name: values[kept] for name, values in self.columns.items()}, len(kept))
 
@@ -177,6 +182,7 @@ def smoothed(terms: Iterable[Term]) -> list[Term]:
 
 def products(causes: Sequence[Cause]) -> Iterator[Term]:
     """Those worth trying. With many causes there are too many for all but the plainest."""
+    causes = [cause for cause in causes if cause.is_narrow]
     for pair in combinations(causes, 2):
         yield tuple((cause, "line") for cause in pair)
     few = len(causes) <= 10

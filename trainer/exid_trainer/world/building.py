@@ -1,6 +1,6 @@
-"""Compiles the effects into a `World`: checks each line, and fits only what they leave unknown."""
+"""The effects as a log leaves them: each line checked, and a form for all that is left unknown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -8,30 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.backends.columns import evaluate, reads
+from exid_rules.backends.columns import evaluate, params_in, reads
+from exid_rules.semantics.program import Dependence
+from exid_trainer.data.assignment import Assignment, assignment_of
 from exid_trainer.data.record import Record
 from exid_trainer.world.causes import check_dependence, check_direction
 from exid_trainer.world.equations import check_equation, fit_params
-from exid_trainer.world.fitting import Fitter
-from exid_trainer.world.laws import Base, Exact, Law
-from exid_trainer.world.line_checks import LineCheck
-from exid_trainer.world.support import Support
+from exid_trainer.world.laws import Base
+from exid_trainer.world.line_checks import LineCheck, checked
 from exid_trainer.world.trials import Trial, Unknown, best_trial
-from exid_trainer.world.variables import ENDING, REWARD, Observed, moving, next_of
-from exid_trainer.world.world import World
+from exid_trainer.world.variables import ENDING, REWARD, Observed, decided, moving, next_of, visible
 
-# Past this, fitting each unknown on its own takes too long. More rows would change no plan.
-MOST_UNKNOWNS, MOST_ROWS = 40, 20_000
+# Past these, fitting each unknown on its own takes too long. More rows would change no term.
+MOST_UNKNOWNS, MOST_UNNAMED, MOST_ROWS = 100, 40, 20_000
 FEWEST_ROWS = 20
 # An ending's reward is its own kind if it lies this many times as far from the mean as the others.
 _ENDING_APART = 3
 # The share of the held-out loss that is left.
 _MUCH_EXPLAINED = 0.75
+_OR_FORESEEN = (
+    ". Or else those who decided saw it coming, so the verdict takes the lower of the two readings"
+)
 
 
 @dataclass
 class Blueprint:
-    """The effects as the log leaves them. Nothing is fitted until it is asked for."""
+    """Nothing is fitted until it is asked for."""
 
     record: Record
     rng: np.random.Generator
@@ -49,6 +51,7 @@ class Blueprint:
         self.rough = {e.target: e for e, _ in pairs if e.target not in self.exact}
         self.unknowns = {name: self._unknown(name) for name in self._unknown_names()}
         self._trials: dict[str, Trial] = {}
+        self._as_written: dict[str, Trial] = {}
         for name in (name for name, equation in self.rough.items() if equation.exact):
             self._give_outcomes(name)
 
@@ -88,13 +91,13 @@ class Blueprint:
         if name == REWARD and not listed and self._endings_pay_apart():
             causes = [*causes, ENDING]
         rough = Base(self.rough[name].value) if name in self.rough else None
-        every = tuple(dict.fromkeys([*causes, *directions]))
+        every = tuple(dict.fromkeys([*causes, *directions, *observed.habits]))
         return Unknown(
             name,
             every,
             rough,
             {} if rough else directions,
-            frozenset(every if listed else directions),
+            frozenset(every if listed else [*directions, *observed.habits]),
         )
 
     def _endings_pay_apart(self) -> bool:
@@ -104,21 +107,21 @@ class Blueprint:
         distances = (rewards - rewards[~ended].mean()) ** 2
         return bool(distances[ended].mean() > _ENDING_APART**2 * distances[~ended].mean())
 
-    def _needs(self, name: str) -> set[str]:
-        """What must be drawn before it."""
-        equation, unknown = self.exact.get(name) or self.rough.get(name), self.unknowns.get(name)
+    def _needs(self, name: str, unknowns: Mapping[str, Unknown]) -> set[str]:
+        """The variables that it is worked out from."""
+        equation, unknown = self.exact.get(name) or self.rough.get(name), unknowns.get(name)
         needs = {*(reads(equation.value) if equation else ()), *(unknown.causes if unknown else ())}
         if name == ENDING:
             needs |= {each for line in self.program.endings for each in reads(line.condition)}
         for state in (each for each in self.program.computed if next_of(each.feature.name) == name):
             needs |= {next_of(each) for each in reads(state.value)} & self.observed.features.keys()
-        return needs - set(self.observed.known_before)
+        return needs
 
     def _give_outcomes(self, name: str) -> None:
         """What a wrong equation left out is often an outcome."""
 
         def follows(other: str) -> bool:
-            return other == name or any(map(follows, self._needs(other)))
+            return other == name or any(map(follows, self._needs(other, self.unknowns)))
 
         unknown = self.unknowns[name]
         more = [
@@ -151,20 +154,91 @@ class Blueprint:
         return trial if trial.losses.mean() < _MUCH_EXPLAINED * plain.losses.mean() else plain
 
     @cached_property
+    def assignment(self) -> Assignment:
+        found = assignment_of(self.record)
+        if found is Assignment.RANDOMISED and self._practice_check.status == "contradicted":
+            return Assignment.STATED
+        return found
+
+    @cached_property
+    def _practice_check(self) -> LineCheck:
+        """`action depends on` is checked as if each component were an unknown."""
+        observed, line, found = self.observed, self.program.practice, []
+        assert isinstance(line, Dependence)
+        causes = tuple(observed.seen_by_practice)
+        if {*observed.known_before} <= {*causes, *decided(self.schema)}:
+            return checked(observed, line.span, "untested", "it leaves no state out")
+        for name in decided(self.schema):
+            trial = best_trial(observed, Unknown(name, causes), self.params)
+            trial, result = check_dependence(observed, line, trial, self.params)
+            observed.seen_by_practice += trial.unknown.causes[len(causes) :]
+            found.append(result)
+        return min(found, key=lambda each: each.status != "contradicted")
+
+    @cached_property
     def checks(self) -> list[LineCheck]:
-        """For each line, in reading order. Asking for them adds the causes that were left out."""
-        found, observed = [*self._checks], self.observed
+        """For each line, in reading order. Asking for them mends what the log contradicts."""
+        found, observed, acting = [*self._checks], self.observed, {*decided(self.schema)}
         if len(self.record.log) < FEWEST_ROWS:
             return found
+        found += [self._practice_check] if self.program.practice else []
         for line in self.program.dependences:
             if (name := self._target(line.target)) in self.unknowns:
-                trial, result = check_dependence(observed, line, self.trial(name), self.params)
+                written = self.trial(name)
+                trial, result = check_dependence(observed, line, written, self.params)
                 self._trials[name], self.unknowns[name] = trial, trial.unknown
+                is_foreseen = acting & ({*trial.unknown.causes} - {*written.unknown.causes})
+                if is_foreseen and self.assignment is Assignment.UNKNOWN:
+                    self._as_written[name] = written
+                    result = replace(result, detail=result.detail + _OR_FORESEEN)
                 found.append(result)
         for way in self.program.directions:
             if (name := self._target(way.target)) in self.unknowns:
-                found.append(check_direction(observed, way, self.trial(name)))
+                is_randomised = self.assignment.has_known_chances
+                result = check_direction(observed, way, trial := self.trial(name), is_randomised)
+                if result.confounded and is_randomised:
+                    kept = {c: s for c, s in trial.unknown.directions.items() if c not in acting}
+                    self.unknowns[name] = trial.unknown = replace(trial.unknown, directions=kept)
+                    result = replace(result, confounded=False)
+                found.append(result)
         return sorted(found, key=lambda each: each.line)
+
+    @cached_property
+    def readings(self) -> list[dict[str, Trial]]:
+        """Each unknown's form. There are two readings if decisions predict an unknown that the
+        expert says they do not cause: that those who decided saw it coming, or that they do."""
+        _ = self.checks
+        mended = {name: self.trial(name) for name in self.unknowns}
+        return [mended | self._as_written, mended] if self._as_written else [mended]
+
+    def order(self, trials: Mapping[str, Trial]) -> list[str]:
+        """In which the variables of a step are drawn."""
+        unknowns, habits = {n: each.unknown for n, each in trials.items()}, self.observed.habits
+        # The ending has a place in the order even where only `ends if` lines give it.
+        drawn = [*unknowns, *self.exact, ENDING]
+        computed = [next_of(state.feature.name) for state in self.program.computed]
+        given = set(self.observed.known_before)
+        needs = {name: sorted(self._needs(name, unknowns) - given) for name in [*drawn, *computed]}
+        order = TopologicalSorter(needs).static_order()
+        # A computed state is worked out early only if an effect or an ending reads it.
+        return [*habits, *(n for n in order if n not in computed or any(n in needs[m] for m in drawn))]
+
+    def learns_from_decisions(self, trials: Mapping[str, Trial]) -> bool:
+        """Whether an effect of the action that no equation gives can reach the return."""
+        unknowns = {name: each.unknown for name, each in trials.items()}
+        acting, reward = {*decided(self.schema)}, self.program.reward
+        pending, seen = {ENDING, *(reads(reward.value) if reward else [REWARD])}, set[str]()
+        if self.record.has_several_steps:
+            pending |= {next_of(feature.name) for feature in visible(self.schema)}
+        while pending:
+            seen |= pending
+            pending = {n for name in pending for n in self._needs(name, unknowns)} - seen
+        for name in seen & unknowns.keys():
+            is_fitted = name in self.rough and params_in(self.rough[name].value) & self.params.keys()
+            causes = self._needs(name, unknowns) if is_fitted else {*unknowns[name].causes}
+            if acting & causes:
+                return True
+        return False
 
     def as_json(self) -> dict[str, Any]:
         params = {
@@ -180,36 +254,8 @@ class Blueprint:
         """Why no world can be built."""
         if len(self.record.log) < FEWEST_ROWS:
             return "the log is too short to learn a model from"
-        if len(self.unknowns) > MOST_UNKNOWNS:
-            return f"a model would have more than {MOST_UNKNOWNS} unknowns"
+        is_raw = len(self.schema.entries) - len(self.schema.features) > MOST_UNNAMED
+        if len(self.unknowns) > (most := MOST_UNNAMED if is_raw else MOST_UNKNOWNS):
+            return f"a model would have more than {most} unknowns"
         return None
 
-    def worlds(self, width: int, steps: int, progress: Callable[[int, int], None]) -> list[World]:
-        """One for the whole log, and one for each half."""
-        _ = self.checks
-        fitter, laws = Fitter(self.observed, width, steps), dict[str, list[Law]]()
-        for done, name in enumerate(self.unknowns, 1):
-            laws[name] = list(fitter.laws(self.trial(name)))
-            progress(done, len(self.unknowns))
-        laws |= {name: [Exact(Base(each.value))] * 3 for name, each in self.exact.items()}
-        # The ending has a place in the order even where only `ends if` lines give it.
-        computed = [next_of(state.feature.name) for state in self.program.computed]
-        needs = {name: sorted(self._needs(name)) for name in [*laws, ENDING, *computed]}
-        order = list(TopologicalSorter(needs).static_order())
-        # A computed state is worked out early only if an effect or an ending reads it.
-        order = [
-            n for n in order if n not in computed or any(n in needs[m] for m in [*laws, ENDING])
-        ]
-        support = Support.of(self.observed, self.unknowns.values())
-        members = {name: each.members for name, each in self.fitted.items()}
-        return [
-            World(
-                self.observed,
-                order,
-                {n: each[at] for n, each in laws.items()},
-                members,
-                fold,
-                support,
-            )
-            for at, fold in enumerate(self.observed.folds)
-        ]

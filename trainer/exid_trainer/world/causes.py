@@ -9,7 +9,6 @@ from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import listing, percent
 from exid_rules.semantics.program import Dependence, Direction
 from exid_trainer.world.basis import main_terms, products
-from exid_trainer.world.habits import against_habit
 from exid_trainer.world.laws import Params
 from exid_trainer.world.line_checks import LineCheck, checked
 from exid_trainer.world.trials import Trial, best_trial
@@ -27,10 +26,12 @@ _AGAINST, _LEAST_SHARE_AGAINST = 3.0, 0.25
 def _suspects(observed: Observed, trial: Trial) -> list[str]:
     """The causes left out for which the residuals hold strong evidence, the strongest first."""
     factors: dict[str, float] = {}
-    for name in (name for name in observed.known_before if name not in trial.unknown.causes):
+    is_practice = trial.unknown.name in decided(observed.schema)
+    known = {*trial.unknown.causes, *(decided(observed.schema) if is_practice else ())}
+    for name in (name for name in observed.known_before if name not in known):
         new = observed.cause(name, logged=trial.shift is not None)
         for head in trial.heads:
-            mixed = (t for t in products([*head.causes, new]) if any(c is new for c, _ in t))
+            mixed = (t for t in products([*head.whole.candidates, new]) if any(c is new for c, _ in t))
             best = head.whole.bayes_factors([*main_terms(new), *mixed]).max()
             factors[name] = factors.get(name, 0) + max(best, 0)
     ranked = sorted(factors, key=lambda name: -factors[name])
@@ -64,7 +65,7 @@ def check_dependence(
             break
         trial = min(better, key=lambda each: each.losses.mean())
     if trial is first:
-        detail = "no other state or action predicts it clearly better"
+        detail = "nothing else that is recorded predicts it clearly better"
         return trial, checked(observed, line.span, "holds", detail)
     added = listing(f"`{name}`" for name in trial.unknown.causes[len(first.unknown.causes) :])
     gain = percent(max(0, 1 - trial.losses.mean() / first.losses.mean()))
@@ -89,7 +90,9 @@ def _slopes(observed: Observed, trial: Trial, name: str) -> Iterable[tuple[float
         yield float(scores[0]), scores[1:]
 
 
-def check_direction(observed: Observed, line: Direction, trial: Trial) -> LineCheck:
+def check_direction(
+    observed: Observed, line: Direction, trial: Trial, is_randomised: bool
+) -> LineCheck:
     sign, opposed, shown = 1 if line.rises else -1, [], []
     if trial.unknown.rough:
         return checked(observed, line.span, "untested", "the `~` line's formula sets the direction")
@@ -102,21 +105,13 @@ def check_direction(observed: Observed, line: Direction, trial: Trial) -> LineCh
             opposed.append(f"`{name}`")
         shown.append(any(sign * mean > 2 for mean, _ in slopes))
     if opposed:
-        detail = (
-            f"this log shows the opposite for {listing(opposed)}. The line stands, and something "
-            "unrecorded probably swayed the decisions"
-        )
+        detail = f"this log shows the opposite for {listing(opposed)}. "
         is_decided = any(f"`{name}`" in opposed for name in decided(observed.schema))
+        if is_decided and is_randomised:
+            detail += "The decisions were drawn at random, so the line is wrong, and is not used"
+        else:
+            detail += "The line stands, and something unrecorded probably swayed the decisions"
         return replace(checked(observed, line.span, "contradicted", detail), confounded=is_decided)
-    for name in (name for name in line.causes if name in decided(observed.schema)):
-        if against_habit(observed, line, trial.unknown, name) > _AGAINST:
-            way = "lower" if line.rises else "higher"
-            detail = (
-                f"this log shows the opposite for `{name}`: where it is habitually higher, "
-                f"`{line.target}` is {way}, from the same states. The line stands, and something "
-                "unrecorded probably swayed the decisions"
-            )
-            return replace(checked(observed, line.span, "contradicted", detail), confounded=True)
     if all(shown):
         return checked(observed, line.span, "holds", "the log shows that direction")
     return checked(observed, line.span, "untested", "the log shows no clear direction either way")

@@ -1,143 +1,119 @@
 """Small networks for what an additive model misses: kinks, caps and products of many causes.
 
-The nets of all folds train side by side, as batched matrices. Each is a ridge regression plus two
-hidden layers on what that leaves, so that it extrapolates along a line. The two halves' errors on
-each other's rows stop the training.
+The networks of all folds train side by side, as batched matrices. Each is a ridge regression plus
+two hidden layers on what that leaves, so that it extrapolates along a line.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
-from scipy.special import expit
+import torch
+from torch import Tensor
 
 from exid_rules.core.arrays import Doubles, Floats, Mask
+from exid_trainer.nn.loop import Descent, without_subnormals
 
-_BATCH, _RATE, _DECAY = 64, 1e-2, 0.02
-_STRETCH, _PATIENCE, _CHECKED_ROWS = 50, 6, 1500
+_BATCH, _RATE, _DECAY = 96, 1e-2, 0.02
+_STRETCH, _PATIENCE, _CHECKED_ROWS = 50, 3, 1500
 # The weights that are kept are a running mean, over this share of the steps so far.
 _AVERAGED = 0.1
-
-Layers = list[tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    layers: Layers
-    """Each is (nets, inputs, outputs) weights and (nets, 1, outputs) biases."""
-    line: tuple[Floats, Floats]
-
-    def _outputs(self, inputs: Floats) -> Floats:
-        return (_forward(self.layers, inputs)[-1] + inputs @ self.line[0] + self.line[1])[..., 0]
-
-    def expected(self, inputs: Floats) -> Floats:
-        return self._outputs(inputs[None]).mean(axis=0)
+    layers: list[tuple[Floats, Floats]]
+    """Each is (nets, inputs, outputs) weights and (nets, 1, outputs) biases. The line is last."""
 
     def __call__(self, inputs: Floats) -> Floats:
-        """The rows are shared among the nets, in equal runs."""
-        return self._outputs(inputs.reshape(len(self.line[0]), -1, inputs.shape[1])).ravel()
+        """The networks' mean."""
+        values = inputs
+        for weight, bias in self.layers[:-2]:
+            values = values @ weight
+            values += bias
+            np.maximum(values, 0, out=values)
+        (weight, bias), (slopes, constant) = self.layers[-2:]
+        return (values @ weight + bias + inputs @ slopes + constant).mean(axis=0)[:, 0]
 
     def nets(self, which: slice) -> "Ensemble":
-        layers = [(weight[which], bias[which]) for weight, bias in (*self.layers, self.line)]
-        return Ensemble(layers[:-1], layers[-1])
+        return Ensemble([(weight[which], bias[which]) for weight, bias in self.layers])
 
 
-def _forward(layers: Layers, inputs: Floats) -> list[Floats]:
-    values = [inputs]
-    for at, (weight, bias) in enumerate(layers, 1):
-        outputs = values[-1] @ weight
-        outputs += bias
-        values.append(np.maximum(outputs, 0, out=outputs) if at < len(layers) else outputs)
-    return values
-
-
-def _backward(layers: Layers, values: list[Floats], grad: Floats, grads: Layers) -> None:
-    ones = np.ones((1, grad.shape[1]), np.float32)
-    for at in reversed(range(len(layers))):
-        np.matmul(values[at].swapaxes(1, 2), grad, out=grads[at][0])
-        np.matmul(ones, grad, out=grads[at][1])
-        if at:
-            back = np.ascontiguousarray(layers[at][0].swapaxes(1, 2))
-            grad = grad * back if grad.shape[2] == 1 else grad @ back
-            grad *= values[at] > 0
-
-
-def _as_layers(flat: Floats, nets: int, sizes: Sequence[int]) -> Layers:
-    shapes = [(nets, rows, b) for a, b in pairwise(sizes) for rows in (a, 1)]
-    parts = np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-    arrays = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-    return list(zip(arrays[::2], arrays[1::2], strict=True))
-
-
-def _line(inputs: Floats, values: Doubles, weights: Doubles, is_flag: bool) -> Doubles:
+def _line(inputs: Floats, values: Doubles, is_flag: bool) -> Doubles:
     """The slopes, then the constant. A flag gets only its log-odds."""
     if is_flag:
-        odds = (weights @ values + 0.5) / (weights @ (1 - values) + 0.5)
+        odds = (values.sum() + 0.5) / ((1 - values).sum() + 0.5)
         return np.r_[np.zeros(inputs.shape[1]), np.log(odds)]
-    design = np.c_[inputs, np.ones(len(weights))]
-    gram = (design.T * weights) @ design + 1e-2 * np.eye(design.shape[1])
-    return np.linalg.solve(gram, design.T @ (weights * values)).astype(float)
+    design = np.c_[inputs, np.ones(len(values))]
+    gram = design.T @ design + np.diag(np.r_[np.full(inputs.shape[1], 1e-2), 0])
+    return np.linalg.solve(gram, design.T @ values).astype(float)
 
 
 def train_ensemble(
     inputs: Floats,
     values: Doubles,
     is_flag: bool,
-    weights: Doubles,
-    checks: Mask,
+    taught: Mask,
     *,
     width: int,
     steps: int,
     rng: np.random.Generator,
 ) -> Ensemble:
-    """`weights` and `checks` are (nets, rows): what each net learns from, and is checked on."""
-    nets, sizes = len(weights), (inputs.shape[1], width, width, 1)
-    lines = np.array([_line(inputs, values, w, is_flag) for w in weights], np.float32)[..., None]
-    base = inputs @ lines[:, :-1] + lines[:, -1:]
-    unit = np.float32(1 if is_flag else (values[:, None] - base).std() + 1e-9)
-    wanted = (values[:, None] - base * (not is_flag)).astype(np.float32) / unit
+    """`values` and `taught` are (nets, rows). The rows that a network is not taught stop them all."""
+    nets, pairs = len(taught), list(pairwise((inputs.shape[1], width, width, 1)))
+    lines = [_line(inputs[own], v[own], is_flag) for v, own in zip(values, taught, strict=True)]
+    line = np.array(lines)[..., None]
+    base = (inputs @ line[:, :-1] + line[:, -1:])[..., 0]
+    unit = 1 if is_flag else float((values - base).std()) + 1e-9
+    x = torch.from_numpy(inputs)
+    wanted, start = (
+        torch.tensor(each, dtype=torch.float32)
+        for each in (values if is_flag else (values - base) / unit, base)
+    )
+    shapes = [(nets, rows, b) for a, b in pairs for rows in (a, 1)]
+    reaches = [1.5 / np.sqrt(a) * (b > 1) for a, b in pairs for _ in range(2)]
+    first = [rng.uniform(-r, r, shape).ravel() for r, shape in zip(reaches, shapes, strict=True)]
+    flat = torch.tensor(np.concatenate(first), dtype=torch.float32)
 
-    flat = np.zeros(nets * sum((a + 1) * b for a, b in pairwise(sizes)), np.float32)
-    gradient, means, squares, average = np.zeros((4, len(flat)), np.float32)
-    layers, grads, averaged = (_as_layers(each, nets, sizes) for each in (flat, gradient, average))
-    for weight, bias in layers[:-1]:
-        reach = 1.5 / np.sqrt(weight.shape[1])
-        weight[:], bias[:] = (rng.uniform(-reach, reach, each.shape) for each in (weight, bias))
+    def layers(source: Tensor) -> list[Tensor]:
+        parts = source.split([len(each) for each in first])
+        return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 
-    def errors(outputs: Floats, who: np.ndarray, rows: np.ndarray) -> Floats:
-        return (expit(outputs + base[who, rows]) if is_flag else outputs) - wanted[who, rows]
+    def loss(arrays: list[Tensor], rows: Tensor) -> Tensor:
+        outputs = x[rows]
+        for at in range(0, len(arrays), 2):
+            outputs = torch.baddbmm(arrays[at + 1], outputs.relu() if at else outputs, arrays[at])
+        outputs, own = outputs[..., 0], wanted.gather(1, rows)
+        if is_flag:
+            logits = outputs + start.gather(1, rows)
+            return torch.nn.functional.binary_cross_entropy_with_logits(
+                logits, own, reduction="none"
+            )
+        return (outputs - own).square()
 
-    own, checked = np.arange(nets)[:, None], np.flatnonzero(checks.any(axis=1))
-    size = min(_CHECKED_ROWS, *checks[checked].sum(axis=1))
-    held = np.stack([rng.permutation(np.flatnonzero(checks[net]))[:size] for net in checked])
-    totals, stretch = weights.cumsum(axis=1), min(steps, _STRETCH)
-    best, kept, worse, step = np.inf, flat.copy(), 0, 0
-    while step < steps and worse < _PATIENCE:
-        draws = rng.random((nets, stretch * _BATCH)) * totals[:, -1:]
-        drawn = np.stack([*map(np.searchsorted, totals, draws)]).reshape(nets, stretch, -1)
-        for rows in drawn.swapaxes(0, 1):
-            tracked, step = _forward(layers, inputs[rows]), step + 1
-            _backward(layers, tracked, errors(tracked[-1], own, rows) / np.float32(_BATCH), grads)
-            rate = _RATE * min(1, step / 20) * max(0.05, 1 - step / steps)
-            _adamw(flat, gradient, means, squares, step, rate)
-            average += min(1, 1 / (_AVERAGED * step)) * (flat - average)
-        outputs = _forward([(w[checked], b[checked]) for w, b in averaged], inputs[held])[-1]
-        if (loss := np.square(errors(outputs, checked[:, None], held)).mean()) < best:
-            best, kept, worse = loss, average.copy(), 0
-        else:
-            worse += 1
-    layers = _as_layers(kept, nets, sizes)
-    layers[-1] = layers[-1][0] * unit, layers[-1][1] * unit
-    return Ensemble(layers, (lines[:, :-1], lines[:, -1:]))
+    def drawn(among: Mask, count: int) -> Tensor:
+        rows = [rng.choice(np.flatnonzero(own) if own.any() else [0], count) for own in among]
+        return torch.from_numpy(np.stack(rows))
 
-
-def _adamw(
-    flat: Floats, gradient: Floats, means: Floats, squares: Floats, count: int, rate: float
-) -> None:
-    # The small terms keep an idle unit's averages out of the subnormal numbers, which are slow.
-    means += 0.1 * (gradient - means + 1e-20)
-    squares += 0.01 * (gradient * gradient - squares + 1e-20)
-    flat *= 1 - rate * _DECAY
-    correction = (1 - 0.99**count) ** 0.5 / (1 - 0.9**count)
-    flat -= (rate * correction) * means / (np.sqrt(squares) + 1e-8)
+    gradient, average = torch.zeros_like(flat), flat.clone()
+    arrays = [each.requires_grad_() for each in (part.detach() for part in layers(flat))]
+    descent = Descent([SimpleNamespace(parameters=flat, gradient=gradient)])
+    held, is_checked = drawn(~taught, _CHECKED_ROWS), torch.from_numpy(~taught.all(axis=1))
+    best, kept, worse, stretch = np.inf, average, 0, min(steps, _STRETCH)
+    with without_subnormals():
+        while descent.count < steps and worse < _PATIENCE:
+            for rows in drawn(taught, stretch * _BATCH).split(_BATCH, dim=1):
+                grads = torch.autograd.grad(loss(arrays, rows).mean(), arrays)
+                torch.cat([each.ravel() for each in grads], out=gradient)
+                step = descent.count + 1
+                descent.step(rate := _RATE * min(1, step / 20) * max(0.05, 1 - step / steps))
+                average.lerp_(flat.mul_(1 - rate * _DECAY), min(1, 1 / (_AVERAGED * step)))
+            found = float(loss(layers(average), held)[is_checked].mean())
+            worse = 0 if found < 0.99 * best else worse + 1
+            if found < best:
+                best, kept = found, average.clone()
+    *hidden, weight, bias = (each.numpy() for each in layers(kept))
+    parts = [*hidden, weight * unit, bias * unit, line[:, :-1], line[:, -1:]]
+    parts = [part.astype(np.float32) for part in parts]
+    return Ensemble(list(zip(parts[::2], parts[1::2], strict=True)))

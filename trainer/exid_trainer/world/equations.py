@@ -6,12 +6,11 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from exid_rules.backends.columns import evaluate, params_in, reads
-from exid_rules.core.arrays import Doubles, Floats, Mask
+from exid_rules.core.arrays import Doubles, Mask
 from exid_rules.core.errors import counted, percent
 from exid_rules.logs.precision import ROUNDING, last_digit
 from exid_rules.semantics.program import Equation
-from exid_trainer.world.additive import opposite_draws
-from exid_trainer.world.laws import MEMBERS, Params
+from exid_trainer.world.laws import Params
 from exid_trainer.world.line_checks import LineCheck, checked
 from exid_trainer.world.variables import Observed
 
@@ -21,14 +20,16 @@ _MOST_SLIPS = 0.03
 _FEWEST_ALIKE = 5
 # A miss under this share of the usual step changes no plan.
 _NEGLIGIBLE = 0.005
-_Z90 = 1.645
+_Z90, _DRAWS = 1.645, 16
 
 
 class Fitted(NamedTuple):
     value: float
     low: float
     high: float
-    members: Floats
+    errors: Doubles
+    """Draws of the value's error."""
+    range: tuple[float, float]
 
 
 def _misses(observed: Observed, equation: Equation, params: Params) -> Doubles:
@@ -43,7 +44,7 @@ def _usual_step(observed: Observed, target: str) -> float:
     return min(float(np.nanstd(each)) if np.isfinite(each).any() else 0 for each in options)
 
 
-def fit_params(observed: Observed) -> dict[str, Fitted]:
+def fit_params(observed: Observed, rows: Mask | slice = slice(None)) -> dict[str, Fitted]:
     """Robust least squares within the ranges. The interval comes from a sandwich over blocks."""
     equations = [each for each in observed.program.equations if params_in(each.value)]
     read = {name for each in equations for name in params_in(each.value)}
@@ -55,7 +56,7 @@ def fit_params(observed: Observed) -> dict[str, Fitted]:
 
     def misses(shares: Doubles) -> list[Doubles]:
         params = dict(zip(names, (low + (shares - 1) * (high - low)).tolist(), strict=True))
-        found = [_misses(observed, each, params) for each in equations]
+        found = [_misses(observed, each, params)[rows] for each in equations]
         # What a rough equation is always off by belongs to its remainder.
         return [
             np.nan_to_num(miss if each.exact or np.isnan(miss).all() else miss - np.nanmean(miss))
@@ -71,18 +72,18 @@ def fit_params(observed: Observed) -> dict[str, Fitted]:
         scales = [max(2 * np.abs(miss).mean(), 1e-9) for miss in misses(shares)]
         result = least_squares(scaled, shares, bounds=(1, 2), loss="soft_l1", diff_step=1e-3)
         shares = result.x
-    slopes, blocks = result.jac, np.tile(observed.blocks, len(equations))
+    slopes, blocks = result.jac, np.tile(observed.blocks[rows], len(equations))
     pulls = np.stack([np.bincount(blocks, each * result.fun.clip(-2, 2)) for each in slopes.T])
     # A param that the log cannot pin down keeps the spread of its range, whose variance is 1/12.
     inverse = np.linalg.inv(slopes.T @ slopes + 12 * np.eye(len(free)))
     sizes, axes = np.linalg.eigh(inverse @ (pulls @ pulls.T + 12 * np.eye(len(free))) @ inverse)
     root = axes * np.sqrt(sizes.clip(0))
     reach = _Z90 * np.linalg.norm(root, axis=1)
-    draws = shares + opposite_draws(MEMBERS, len(free), observed.rng) @ root.T
-    every = low + (np.vstack([shares, shares - reach, shares + reach, draws]) - 1) * (high - low)
+    errors = observed.rng.standard_normal((_DRAWS, len(free))) @ root.T * (high - low)
+    every = (low + (np.vstack([shares, shares - reach, shares + reach]) - 1) * (high - low)).clip(low, high)
     return {
-        name: Fitted._make([*column[:3].tolist(), column[3:].astype(np.float32)])
-        for name, column in zip(names, every.clip(low, high).T, strict=True)
+        name: Fitted._make([*every[:, at].tolist(), errors[:, at], (low[at], high[at])])
+        for at, name in enumerate(names)
     }
 
 

@@ -1,31 +1,32 @@
 """How each variable follows from its causes and from luck.
 
 Luck is one number for each row. A law turns it into a value, and a logged value back into the
-interval of luck that gives it. Every law has `MEMBERS` versions, among which rows are shared in
-equal runs. They differ as far as the log leaves the law in doubt.
+interval of luck that gives it. A law has several members, among which rows are shared in equal
+runs.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from exid_rules.backends.columns import Columns
-from exid_rules.core.arrays import Doubles, Floats
+from exid_rules.core.arrays import Floats
 from exid_rules.semantics.terms import Node
-from exid_trainer.world.additive import Additive, by_member, opposite_draws
+from exid_trainer.world.additive import Additive
 from exid_trainer.world.basis import Cause, Inputs, Term
-from exid_trainer.world.ensemble import Ensemble
 
-MEMBERS = 12
+if TYPE_CHECKING:
+    from exid_trainer.world.correction import Correction
+    from exid_trainer.world.ensemble import Ensemble
+
 Params = Mapping[str, Any]
 Values = NDArray[Any]
-_WAVES = 64
-# The kernel's length scale, as a share of the typical distance between two logged rows.
-_REACH = 0.5
+# The luck of a value that stayed as it was. No code is this low.
+_STAYS = -(2.0**25)
 
 
 def encoded(causes: Sequence[Cause], inputs: Inputs) -> Floats:
@@ -37,73 +38,25 @@ def encoded(causes: Sequence[Cause], inputs: Inputs) -> Floats:
     return inputs.known[key]
 
 
-@dataclass(frozen=True, eq=False)
-class Kernel:
-    """Random Fourier features of a Gaussian process over some causes (Rahimi and Recht, 2007)."""
-
-    causes: Sequence[Cause]
-    directions: Floats
-    phases: Floats
-
-    @classmethod
-    def over(cls, causes: Sequence[Cause], logged: Inputs, rng: np.random.Generator) -> "Kernel":
-        lines = logged.lines(causes)
-        # Two named values are far apart, however many other causes there are.
-        own = _REACH * np.sqrt(2 * max(1, len(causes)))
-        reaches = [
-            1 if c.named else own for c in causes for _ in range(len(c.levels) if c.named else 1)
-        ]
-        directions = rng.standard_normal((_WAVES, len(lines))) / reaches
-        phases = rng.uniform(0, 2 * np.pi, (_WAVES, 1))
-        return cls(causes, directions.astype(np.float32), phases.astype(np.float32))
-
-    def features(self, inputs: Inputs) -> Floats:
-        if self not in inputs.known:
-            waves = self.directions @ inputs.lines(self.causes)
-            waves += self.phases
-            inputs.known[self] = np.cos(waves, out=waves)
-        return inputs.known[self]
-
-    def misfits(
-        self, inputs: Inputs, precisions: Doubles, size: float, rng: np.random.Generator
-    ) -> Floats:
-        """(members, features): functions of about `size` that these rows could not have shown."""
-        features = self.features(inputs) * np.sqrt(2 * precisions / _WAVES) * size
-        sizes, axes = np.linalg.eigh(features @ features.T + np.eye(_WAVES))
-        draws = opposite_draws(MEMBERS, _WAVES, rng) @ (axes / np.sqrt(sizes.clip(1))).T
-        return (draws * size * np.sqrt(2 / _WAVES)).astype(np.float32)
-
-
 @dataclass(frozen=True)
 class Regression:
-    """A weighted mean of the additive model and the networks.
-
-    Each member weighs the two in its own way, and adds a misfit that vanishes where the log is
-    dense. So members disagree beyond the log even where both models are sure of themselves.
-    """
+    """A weighted mean of the additive model and the networks, plus each member's correction."""
 
     additive: Additive
     causes: Sequence[Cause] = ()
-    nets: Ensemble | None = None
+    nets: "Ensemble | None" = None
     share: float = 0
     """The networks'."""
-    kernel: Kernel | None = None
-    misfits: Floats | None = None
+    ends: tuple[float, float] = -np.inf, np.inf
+    """A trend may turn, so it is followed only about as far as the log's own rows take it."""
+    correction: "Correction | None" = None
 
     def __call__(self, inputs: Inputs) -> Values:
-        if self.nets is None:
-            values = self.additive(inputs)
-        elif self.share == 1:
-            values = self.nets(encoded(self.causes, inputs))
-        else:
-            leans = np.array([-1, 1], np.float32).repeat(inputs.count // 2) * min(
-                self.share, 1 - self.share
-            )
-            values = self.additive(inputs)
-            values += (self.share + leans) * (self.nets(encoded(self.causes, inputs)) - values)
-        if self.kernel and self.misfits is not None:
-            values = values + by_member(self.misfits, self.kernel.features(inputs))
-        return values
+        values = self.additive(inputs) * (1 - self.share) if self.share < 1 else np.float32(0)
+        if self.nets:
+            values = values + self.share * self.nets(encoded(self.causes, inputs))
+        values = values.clip(*self.ends)
+        return np.asarray(values + self.correction(inputs) if self.correction else values)
 
 
 class Spread(NamedTuple):
@@ -116,7 +69,7 @@ class Spread(NamedTuple):
     def __call__(self, inputs: Inputs) -> Any:
         if self.model is None:
             return self.low
-        logs = self.model.expected(inputs).clip(np.log(self.low), np.log(self.high))
+        logs = self.model(inputs).clip(np.log(self.low), np.log(self.high))
         return np.exp(logs.astype(np.float32))
 
 
@@ -153,6 +106,20 @@ class Exact:
     def luck(self, inputs: Inputs, params: Params, values: Values) -> tuple[Values, Values]:
         slips = np.nan_to_num(values - self.base(inputs, params))
         return slips, slips
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """What no cause explains: it takes a logged row's value, or stays where that row's stayed."""
+
+    base: Base = Base()  # noqa: RUF009
+
+    def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:
+        return np.where(luck == _STAYS, self.base(inputs, params), luck)
+
+    def luck(self, inputs: Inputs, params: Params, values: Values) -> tuple[Values, Values]:
+        luck = np.where(values == self.base(inputs, params), _STAYS, values)
+        return luck, luck
 
 
 @dataclass(frozen=True)

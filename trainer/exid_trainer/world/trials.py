@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from exid_rules.core.arrays import Doubles, Floats, Ints
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_trainer.data.blocks import FOLDS
 from exid_trainer.world.additive import Additive, Family, Posterior, Target, select_terms
 from exid_trainer.world.basis import Cause, Inputs, log_shift, main_terms, products
 from exid_trainer.world.laws import Base, Params, Spread
@@ -16,6 +17,8 @@ from exid_trainer.world.variables import REWARD, Observed, decided
 
 # A whole number with no more values, or no more changes, than this is a pick among them.
 _MOST_OPTIONS = 5
+# Each value of a pick is a regression of its own, so a category with more gets none.
+_MOST_CATEGORIES = 16
 # No row counts for more than this many others, or the rare and large would go unheard.
 _MOST_WEIGHT_RATIO = 25
 _LEAST_SPREAD = 0.02
@@ -51,6 +54,7 @@ class Head:
         is_all = len(self.rows) == len(self.values)
         self.inputs = self.observed.inputs if is_all else self.observed.inputs.take(self.rows)
         self.own: Doubles = self.values[self.rows]
+        self.folds = self.observed.folds[self.rows]
         self._select(np.ones(len(self.rows)))
         if self.family == "gaussian" and not self.whole.is_exact:
             sizes = self.spread_of(self.own - self.whole.predicted * self.whole.unit)(self.inputs)
@@ -60,28 +64,24 @@ class Head:
                 self._select(precisions / precisions.mean())
 
     def _select(self, weights: Doubles) -> None:
-        stated, units = self.unknown.stated, self.observed.blocks[self.rows]
-        self.target = Target(self.inputs, self.own, weights, self.family, stated, units)
+        self.target = Target(self.inputs, self.own, weights, self.family, self.unknown.stated)
         self.whole = select_terms(self.target, self.causes, decided(self.observed.schema))
 
-    @cached_property
-    def posteriors(self) -> list[Posterior]:
-        """For each fold. A half that has no row of this head borrows the whole's."""
-        halves = (fold[self.rows] for fold in self.observed.folds[1:])
-        terms = list(self.whole.variances)[1:]
-        fitted = (
-            Posterior(self.target.take(h), terms, prunes=False) if h.any() else self.whole
-            for h in halves
-        )
-        return [self.whole, *fitted]
+    def selected(self, values: Doubles, rows: Mask) -> Posterior:
+        """Chosen afresh on these rows. A fold that has none borrows the whole's."""
+        if not rows.any() or self.whole.is_exact:
+            return self.whole
+        target = self.target._replace(values=values).take(rows)
+        return select_terms(target, self.causes, decided(self.observed.schema))
 
-    def crossed(self, by_first: Any, by_second: Any) -> Doubles:
-        """For each row, the prediction of the half that it is not in."""
-        return np.where(self.observed.folds[1][self.rows], by_second, by_first)
+    def crossed(self, by_fold: Any) -> Doubles:
+        """For each row, the figure of the fold that holds it out."""
+        return np.asarray(by_fold)[self.folds, np.arange(len(self.folds))]
 
     @cached_property
     def held_out(self) -> Doubles:
-        return self.crossed(*(each.predict(self.inputs) for each in self.posteriors[1:]))
+        """With the whole's terms, which is enough to compare two forms."""
+        return self.crossed([self.whole.predicted_from(self.folds != at) for at in range(FOLDS)])
 
     def losses(self, predicted: Doubles) -> Doubles:
         if self.family == "gaussian":
@@ -96,9 +96,10 @@ class Head:
             return Spread(None, usual, usual)
         least = _LEAST_SPREAD * usual
         target = Target(self.inputs, (sizes + least) / usual, np.ones(len(sizes)), "gamma")
-        terms = [t for cause in self.causes for t in main_terms(cause) if t[0][1] != "wiggle"]
+        causes = [cause for cause in self.whole.candidates if cause.is_narrow]
+        terms = [t for cause in causes for t in main_terms(cause) if t[0][1] != "wiggle"]
         posterior = Posterior(target, terms)
-        plain = (t for t in products(self.causes) if len(t) == 2 and t[1][0].is_discrete)
+        plain = (t for t in products(causes) if len(t) == 2 and t[1][0].is_discrete)
         posterior.grow(term for term in plain if term[0][1] == "line")
         mean = posterior.weights.copy()
         mean[0] += np.log(usual)
@@ -117,9 +118,16 @@ class Trial:
     shift: float | None = None
     options: Floats | None = None
 
+    def targets(self, inputs: Inputs, params: Params) -> list[Doubles]:
+        """What each head is fitted to, for these rows."""
+        values = inputs.columns[self.unknown.name].astype(float) - self.base(inputs, params)
+        if self.options is not None:
+            return _passings(values, self.options)
+        return [values if self.shift is None else np.log((values + self.shift).clip(1e-30))]
+
     @cached_property
     def losses(self) -> Doubles:
-        """For each logged row, on the half that it was not fitted to. A pick's is the log loss,
+        """For each logged row, while it is held out. A pick's is the log loss,
         and an amount's the continuous ranked probability score, in its own units."""
         losses = np.zeros(self.heads[0].observed.inputs.count if self.heads else 1)
         for head in self.heads:
@@ -147,13 +155,20 @@ def _trials(observed: Observed, unknown: Unknown, params: Params) -> Iterator[Tr
     values, causes = observed[name].astype(float), [*map(observed.cause, unknown.causes)]
     if codes := observed.codes(name):
         seen = [code for code in codes if (values == code).any()]
-        yield _pick(observed, unknown, Base(), values, np.array(seen))
+        if len(seen) <= _MOST_CATEGORIES:
+            yield _pick(observed, unknown, Base(), values, np.array(seen))
+        else:
+            own = observed.features[name].name if name in observed.features else name
+            yield Trial(unknown, Base(None if own == name else own), [])
         return
     base = unknown.rough or _own_value(observed, unknown, inputs)
     left = values - base(inputs, params)
     is_counted = observed.is_whole(name) and not unknown.rough
     if is_counted and len(options := _distinct(values)) <= 2:
-        yield _pick(observed, unknown, Base(), values, options)
+        # An outcome that the log never shows may still happen.
+        feature = observed.features.get(name)
+        is_event = feature is not None and (feature.kind, feature.name) == ("flag", name)
+        yield _pick(observed, unknown, Base(), values, np.arange(2) if is_event else options)
         return
     plain = Head(observed, unknown, causes, left, "gaussian")
     for start, rest in ((Base(), values), (base, left)) if is_counted else ():
@@ -162,7 +177,7 @@ def _trials(observed: Observed, unknown: Unknown, params: Params) -> Iterator[Tr
             return
     yield Trial(unknown, base, [plain])
     # Only the reward's mean matters, and a logarithm would bias it.
-    if name == REWARD or unknown.rough or plain.whole.is_exact or not causes:
+    if name == REWARD or unknown.rough or plain.whole.is_exact or not plain.whole.reads:
         return
     if (shift := log_shift(values[plain.rows])) is not None:
         causes = [observed.cause(each, logged=True) for each in unknown.causes]
@@ -192,9 +207,13 @@ def _pick(
     observed: Observed, unknown: Unknown, base: Base, values: Doubles, options: Doubles
 ) -> Trial:
     causes = [*map(observed.cause, unknown.causes)]
-    places = (values == options[:, None]).argmax(axis=0) + 0 * values
     heads = [
-        Head(observed, unknown, causes, np.where(places >= at, places > at, np.nan), "bernoulli")
-        for at in range(len(options) - 1)
+        Head(observed, unknown, causes, each, "bernoulli") for each in _passings(values, options)
     ]
     return Trial(unknown, base, heads, options=options.astype(np.float32))
+
+
+def _passings(values: Doubles, options: Any) -> list[Doubles]:
+    """For each option but the last: whether a value that reaches it also passes it."""
+    places = (values == options[:, None]).argmax(axis=0) + 0 * values
+    return [np.where(places >= at, places > at, np.nan) for at in range(len(options) - 1)]

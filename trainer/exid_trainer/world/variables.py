@@ -1,4 +1,4 @@
-"""States, actions and outcomes as the named columns that effects read, and a log's split in two."""
+"""States, actions and outcomes as the named columns that effects read."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.backends.history import recalled
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats, Ints
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Schema
-from exid_trainer.data.blocks import blocks_of
+from exid_trainer.data.blocks import blocks_of, folds_of
 from exid_trainer.data.record import Record
 from exid_trainer.world.basis import Cause, Columns, Inputs
 
@@ -72,10 +72,28 @@ class Observed:
         columns |= recalled(self.program, columns, log.carried) if self.program.recalled else {}
         columns[REWARD] = log.rewards
         columns[ENDING] = (record.terminated & ~record.ends_by_the_clock).astype(np.float32)
-        self.inputs = Inputs(columns, len(log))
-        self.known_before = [*(f.name for f in visible(schema)), *decided(schema)]
+        self.habits = self._habits() if self.program.practice and self.program.practice.on_unit else {}
+        self.inputs = Inputs(columns | self.habits, len(log))
+        self.known_before = [*(f.name for f in visible(schema)), *self.habits, *decided(schema)]
         self.blocks = blocks_of(log)
         self._causes: dict[tuple[str, bool], Cause] = {}
+
+    def _habits(self) -> Columns:
+        """Each unit's mean action stands for its unrecorded traits (Mundlak, 1978)."""
+        log, space = self.record.log, self.record.rules.space
+        units = log.units if log.groups is not None else self.record.series
+        taken, counts = space.encode(log.actions).T, np.bincount(units)
+        return {
+            f"the habit of {name}": (np.bincount(units, own) / counts).astype(np.float32)[units]
+            for name, own in list(zip(space.names, taken, strict=True))[not space.is_numeric :]
+        }
+
+    @cached_property
+    def seen_by_practice(self) -> list[str]:
+        """The states that past decisions may have depended on."""
+        if line := self.program.practice:
+            return [*line.causes, *self.habits]
+        return [feature.name for feature in visible(self.schema)]
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.inputs.columns[name]
@@ -100,12 +118,5 @@ class Observed:
         return self._causes[name, logged]
 
     @cached_property
-    def folds(self) -> tuple[Mask, Mask, Mask]:
-        """All rows, then two halves of about equal size."""
-        sizes = np.bincount(self.blocks)
-        shuffled = self.rng.permutation(len(sizes))
-        by_size = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
-        is_first = np.zeros(len(sizes), bool)
-        is_first[by_size] = (np.arange(len(sizes)) + 1) % 4 < 2
-        first = is_first[self.blocks]
-        return np.ones_like(first), first, ~first
+    def folds(self) -> Ints:
+        return folds_of(self.record.log, self.rng)

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from exid_rules.backends.history import advance, recalled
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_trainer.world.basis import Columns, Inputs
-from exid_trainer.world.laws import MEMBERS, Base, Exact, Law, Params
-from exid_trainer.world.support import Support
+from exid_trainer.world.laws import Base, Exact, Law, Params
 from exid_trainer.world.variables import (
     ENDING,
     REWARD,
@@ -23,9 +22,10 @@ from exid_trainer.world.variables import (
     state_columns,
 )
 
-_CHUNK = 1024
-# A poor reward lies this many standard deviations below the mean.
-_POOR = 2
+# In the world that judges: pairs of opposite members, which differ by what the log leaves in doubt.
+# The further pairs are twins of the first, but for what they make of untried decisions.
+DRAWS, TWINS = 12, 4
+_CHUNK = 512
 
 
 class Step(NamedTuple):
@@ -39,19 +39,25 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class World:
-    """Rows are shared among `MEMBERS` versions of the world, in equal runs."""
+    """Rows are shared among its members, in equal runs. It says what happens, and is no more
+    cautious than hopeful."""
 
     observed: Observed
     order: Sequence[str]
     laws: Mapping[str, Law]
-    members: Mapping[str, Floats]
+    fitted: Mapping[str, Floats]
     """Each fitted `param`, by member."""
     rows: Mask
     """The logged rows that it was fitted to."""
-    support: Support
+    streams: Ints
+    """For each member, the stream of luck that it meets. Opposite members share one."""
+
+    @property
+    def members(self) -> int:
+        return len(self.streams)
 
     def params(self, count: int) -> Params:
-        return {name: values.repeat(count // MEMBERS) for name, values in self.members.items()}
+        return {name: values.repeat(count // self.members) for name, values in self.fitted.items()}
 
     def step(self, states: Floats, carried: Doubles, actions: NDArray[Any], luck: Floats) -> Step:
         """`carried` is the clock and the memory of computed states, and `luck` is (laws, rows)."""
@@ -74,10 +80,10 @@ class World:
             following, carried = self._advance(columns, carried)
             reward = program.reward
             rewards = Base(reward.value)(inputs, params) if reward else columns[REWARD]
-        rewards = np.where(np.isfinite(rewards), rewards, self._poor_reward).astype(np.float32)
-        # A trend may turn at any distance, so beyond the log one member of each pair fears that.
-        fears = self.support.strangeness(inputs) * (np.arange(count) < count // 2)
-        rewards -= fears * (rewards - self._poor_reward).clip(0)
+        if not np.isfinite(rewards).all():
+            # No plan should seek a step whose reward is unknown.
+            rewards = np.where(np.isfinite(rewards), rewards, self.observed[REWARD].min())
+        rewards = rewards.astype(np.float32)
         return Step(following, carried, rewards, columns[ENDING] == 1, columns)
 
     def _advance(self, columns: Columns, carried: Doubles) -> tuple[Floats, Doubles]:
@@ -95,31 +101,20 @@ class World:
         return np.nan_to_num(following, copy=False), onward
 
     @cached_property
-    def _poor_reward(self) -> float:
-        """For a step whose reward is unknown: no plan should seek one."""
-        rewards, ended = self.observed[REWARD], self.observed[ENDING] == 1
-        poor = max(rewards.min(), rewards.mean() - _POOR * rewards.std())
-        if (worst := rewards[ended].min(initial=poor)) < poor:
-            # If an episode of such steps cost more than the worst ending, a plan would seek that.
-            steps = len(rewards) / (self.observed.record.log.episodes.max() + 1)
-            poor = max(poor, rewards.mean() + (worst - rewards.mean()) / steps)
-        return float(poor)
-
-    @cached_property
     def logged_luck(self) -> Floats:
         """(2, laws, members, rows): the ends of the luck that gives each logged row its values.
 
         A terminal row that shows no next state borrows that luck from another row.
         """
         observed, count = self.observed, self.observed.inputs.count
-        luck = np.zeros((2, len(self.laws), MEMBERS, count), np.float32)
+        luck = np.zeros((2, len(self.laws), self.members, count), np.float32)
         for start in range(0, count, _CHUNK):
             rows = np.arange(start, min(count, start + _CHUNK))
-            inputs = observed.inputs.take(np.tile(rows, MEMBERS))
+            inputs = observed.inputs.take(np.tile(rows, self.members))
             for at, (name, law) in enumerate(self.laws.items()):
                 with np.errstate(all="ignore"):
                     ends = law.luck(inputs, self.params(inputs.count), inputs.columns[name])
-                luck[:, at, :, start : start + _CHUNK] = np.reshape(ends, (2, MEMBERS, -1))
+                luck[:, at, :, start : start + _CHUNK] = np.reshape(ends, (2, self.members, -1))
         for own, name in zip(luck.swapaxes(0, 1), self.laws, strict=True):
             feature, is_blank = observed.features.get(name), ~np.isfinite(own).all(axis=(0, 1))
             lacking = is_blank.copy()

@@ -1,12 +1,11 @@
 """What the model-free estimators say together. docs/trust.md has the reasoning."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtr, stdtrit
 
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import ExidError, StateError, counted, percent
@@ -15,6 +14,7 @@ from exid_trainer.data.record import Record
 from exid_trainer.valuation.gains import LEVEL, Interval
 from exid_trainer.valuation.model_free.estimators import Estimators
 from exid_trainer.valuation.model_free.evidence import Evidence, Pair, Support, Unusable
+from exid_trainer.valuation.verdict import Figures
 from exid_trainer.valuation.wording import TITLES
 
 # A verdict rests on two estimators. The first gives the figure, and both give the interval.
@@ -26,21 +26,6 @@ _LEAST_SIZE = 5
 # A product of weights has a long tail, which few episodes do not show. One weight has none.
 _LEAST_SIZE_FOR_WEIGHTS, _LEAST_SIZE_FOR_ONE_WEIGHT = 100, 30
 _LEAST_SUPPORT = 0.95
-
-
-@dataclass(frozen=True)
-class Figures:
-    """One estimator's, or the verdict's. Each interval is a 90% one."""
-
-    estimate: float | None = None
-    low: float | None = None
-    high: float | None = None
-    baseline: float | None = None
-    difference: float | None = None
-    difference_low: float | None = None
-    difference_high: float | None = None
-    effective_sample_size: float | None = None
-    reason: str | None = None
 
 
 class Reading(NamedTuple):
@@ -65,7 +50,7 @@ class Reading(NamedTuple):
 def _span(value: float, resampled: Doubles, size: float) -> Interval:
     """Percentiles, moved out as far as Student's t is wider than the normal at this size."""
     size = max(size, 2)
-    tail = stats.norm.cdf(math.sqrt(size / (size - 1)) * stats.t.ppf((1 - LEVEL) / 2, size - 1))
+    tail = ndtr(math.sqrt(size / (size - 1)) * stdtrit(size - 1, (1 - LEVEL) / 2))
     low, high = np.quantile(resampled[np.isfinite(resampled)], [tail, 1 - tail]).tolist()
     return Interval(value, min(low, value), max(high, value))
 
@@ -90,8 +75,8 @@ def figures_of(result: Pair | str) -> Figures:
 
 
 def _hull(first: Interval, second: Interval, allowance: float) -> Interval:
-    low, high = min(first.low, second.low), max(first.high, second.high)
-    return Interval(first.value, low - allowance, high + allowance)
+    value, low, high = first.spanning(second)
+    return Interval(value, low - allowance, high + allowance)
 
 
 def _weights_hold(results: Mapping[str, Pair | str], least: int) -> bool:
@@ -155,10 +140,11 @@ def combine(
 
 
 def read_off(
-    record: Record, challenger: Policy, incumbent: Policy | None, gamma: float, seed: int
+    record: Record, challenger: Policy, incumbent: Policy | None, gamma: float, seed: int, seen: Collection[str] | None = None
 ) -> Reading:
-    """Two policies are valued on the same resamples, so that their difference is paired."""
-    sides = [_valued(record, policy, gamma, seed) for policy in (challenger, incumbent) if policy]
+    """Two policies are valued on the same resamples, so that their difference is paired. `seen`
+    are the states that the practice may depend on, if not all."""
+    sides = [_valued(record, policy, gamma, seed, seen) for policy in (challenger, incumbent) if policy]
     estimators, results = sides[0]
     if incumbent:
         results = {name: _paired(own, sides[1][1][name]) for name, own in results.items()}
@@ -178,10 +164,10 @@ def read_off(
 
 
 def _valued(
-    record: Record, policy: Policy, gamma: float, seed: int
+    record: Record, policy: Policy, gamma: float, seed: int, seen: Collection[str] | None
 ) -> tuple[Estimators, dict[str, Pair | str]]:
     try:
-        estimators = Estimators(Evidence(record, policy, gamma, np.random.default_rng(seed)))
+        estimators = Estimators(Evidence(record, policy, gamma, np.random.default_rng(seed)), seen)
     except StateError as error:
         raise ExidError(f"{record.log.origin.name}: {error.cause}") from None
     return estimators, {name: _tried(each) for name, each in estimators.all().items()}

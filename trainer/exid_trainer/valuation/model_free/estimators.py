@@ -1,12 +1,13 @@
 """The six estimators. Each values the policy and the logging policy in the same way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 import numpy as np
 
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import percent
+from exid_rules.policy.inputs import fit_scaling
 from exid_trainer.valuation.model_free.behaviour import (
     local_shares,
     logged_chances,
@@ -25,10 +26,11 @@ _MOST_EXTRAPOLATION = 2.5
 
 
 class Estimators:
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+    def __init__(self, evidence: Evidence, seen: Collection[str] | None = None) -> None:
+        self.evidence, self.seen = evidence, seen
         self.shares = local_shares(evidence)
         self.logged_chances = logged_chances(evidence, self.shares)
+        evidence.chances[evidence.defers] = self.logged_chances[evidence.defers]
         self.fold = evidence.units % 2 == 0
         most = max(2, min(_MOST_FEATURES, _MOST_UNKNOWNS // self.shares.shape[1]))
         self.features = basis(evidence.inputs, evidence.counts.sum(axis=1), most, evidence.rng)
@@ -55,8 +57,20 @@ class Estimators:
         if self.has_logged_propensities:
             return Weighting(self.evidence, np.array(self.evidence.record.log.propensities, float))
         return Weighting(
-            self.evidence, modelled_propensities(self.evidence, self.features, self.fold)
+            self.evidence, modelled_propensities(self.evidence, self._seen_features, self.fold)
         )
+
+    @property
+    def _seen_features(self) -> Doubles:
+        """Of the states that the practice is said to depend on."""
+        evidence, schema = self.evidence, self.evidence.record.rules.schema
+        if self.seen is None or not evidence.record.rules.program.practice:
+            return self.features
+        points = evidence.points * [(f.absence_of or f.name) in self.seen for f in schema.entries]
+        inputs = fit_scaling(schema, points)(points.astype(np.float32))
+        if not np.ptp(inputs, axis=0).any():
+            return self.features[:, :1]
+        return basis(inputs, evidence.counts.sum(axis=1), self.features.shape[1], evidence.rng)
 
     @cached_property
     def _linear(self) -> list[LinearQ]:
@@ -104,9 +118,10 @@ class Estimators:
         q = np.stack([linear.q_from(0), linear.q_from(1)]).clip(*evidence.possible_returns)
         values = (q * linear.chances).sum(axis=2)
         here = values[other_fold, evidence.here]
+        # The logging policy's chances were read off these very actions, so Q adds nothing to V.
+        is_usual = evidence.defers[evidence.here] | is_logging_policy
         return self.weighting.doubly_robust(
-            # The logging policy's chances were read off these very actions, so Q adds nothing to V.
-            here if is_logging_policy else q[other_fold, evidence.here, evidence.actions],
+            np.where(is_usual, here, q[other_fold, evidence.here, evidence.actions]),
             here,
             values[other_fold, evidence.next],
             is_logging_policy,

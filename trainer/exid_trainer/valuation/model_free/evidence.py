@@ -11,6 +11,7 @@ from exid_rules.policy.inputs import fit_scaling
 from exid_rules.policy.policy import Policy
 from exid_trainer.data.record import Record
 from exid_trainer.valuation.model_free.action_cells import in_cells
+from exid_trainer.valuation.rollouts import served
 
 
 class Unusable(Exception):
@@ -59,15 +60,18 @@ class Evidence:
         self.episodes: Ints = log.episodes
         self.starts: Ints = np.flatnonzero(np.diff(log.episodes, prepend=-1))
         both = np.vstack([log.states, record.following])
+        self.policy.rules.decide_checked(both, limits_only=not self.policy.heeds_advice)
         self.points: Floats
         self.points, places = np.unique(both, axis=0, return_inverse=True)
         # Each transition's state and next state, among the points.
         self.here, self.next = np.split(places, 2)
-        # The logged actions' positions, and the policy's (points, actions) chances.
+        # The logged actions' positions, and the policy's (points, actions) chances. Where it
+        # defers, `Estimators` fills in those of the practice.
+        own, self.defers = served(self.policy, self.points)
         self.actions, self.chances = (
-            in_cells(self.policy, log.actions.astype(np.float32), self.points, self.rng)
+            in_cells(record.rules.schema, log.actions.astype(np.float32), own, self.rng)
             if record.rules.schema.components
-            else (log.actions.astype(np.int64), self.policy.probabilities(self.points))
+            else (log.actions.astype(np.int64), np.eye(len(record.rules.schema.actions))[own])
         )
         self.inputs: Floats = fit_scaling(record.rules.schema, log.states)(self.points)
         if not self.inputs.shape[1]:

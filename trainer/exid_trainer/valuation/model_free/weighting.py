@@ -19,6 +19,7 @@ class Weighting:
     def __init__(self, evidence: Evidence, propensities: Doubles) -> None:
         self.evidence = evidence
         self.ratios = evidence.chances[evidence.here, evidence.actions] / propensities
+        self.ratios[evidence.defers[evidence.here]] = 1
         self.discounting = evidence.discounting * evidence.unbroken
 
     def _running_total(self, values: Doubles) -> Doubles:

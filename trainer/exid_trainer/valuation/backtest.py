@@ -1,16 +1,19 @@
-"""Tests each half's world on the other half: the logged actions are taken, with fresh luck."""
+"""Tests each fold's world on the rows that it holds out: the logged actions, with fresh luck."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.policy.inputs import fit_scaling
-from exid_trainer.world.laws import MEMBERS
+from exid_trainer.data.blocks import FOLDS
+from exid_trainer.valuation.rollouts import Players, walk
 from exid_trainer.world.variables import ENDING
-from exid_trainer.world.world import World
 
-_MOST_STEPS, _STARTS, _FEWEST_RUNS = 50, 150, 5
+if TYPE_CHECKING:
+    from exid_trainer.world.model import Model
+
+_MOST_STEPS, _STARTS, _FEWEST_RUNS, _COPIES = 30, 100, 5, 8
 # With no feedback, any model of an unstable system drifts later.
 _CHECKED_STEPS = 10
 # How many times a naive forecast's error the model may have. Nothing beats one on pure noise.
@@ -23,37 +26,36 @@ class Backtest(NamedTuple):
     failure: str | None
 
 
-def backtest(halves: Sequence[World], rng: np.random.Generator) -> Backtest:
-    observed = halves[0].observed
-    record, log = observed.record, observed.record.log
-    scaling, ended = fit_scaling(observed.schema, log.states), observed[ENDING]
+def backtest(model: "Model", rng: np.random.Generator) -> Backtest:
+    observed = model.observed
+    log, ended = observed.record.log, observed[ENDING]
+    scaling = fit_scaling(observed.schema, log.states)
+
+    def as_logged(states: Floats, rows: Ints) -> tuple[Any, Mask]:
+        actions = np.tile(log.actions[rows], (*states.shape[:2], *[1] * log.actions.ndim))
+        return actions, np.zeros(states.shape[:3], bool)
+
     # By step: the model's and the naive misses of the states, the reward and the ending.
     misses: list[list[np.ndarray]] = [[] for _ in range(_MOST_STEPS)]
-    for world in halves:
-        rows = rng.permutation(np.flatnonzero(~world.rows))[:_STARTS]
-        states, carried = (np.tile(part[rows], (MEMBERS, 1)) for part in (log.states, log.carried))
-        first = scaling(log.states[rows])
-        for own in misses:
-            if not len(rows):
+    for world in (model.plain(fold, _COPIES) for fold in range(FOLDS)):
+        starts = rng.permutation(np.flatnonzero(~world.rows))[:_STARTS]
+        horizons, first = np.full(len(starts), _MOST_STEPS), scaling(log.states[starts])
+        moments = walk(world, Players(1, as_logged), starts, horizons, False, rng)
+        for own, (runs, rows, is_logged, _, _, step) in zip(misses, moments, strict=False):
+            if not (kept := is_logged & ~world.rows[rows]).any():
                 break
-            every = np.tile(rows, MEMBERS)
-            luck = world.luck_of(rng.choice(world.own_rows, len(every)), rng)
-            step = world.step(states, carried, log.actions[every], luck)
             true = scaling(log.next_states[rows])
-            guess = scaling(step.following).reshape(MEMBERS, *true.shape).mean(axis=0)
+            guess = scaling(step.following).reshape(world.members, *true.shape).mean(axis=0)
             columns = [
                 np.sqrt(np.square(each - true).sum(axis=1) / max(1, scaling.width))
-                for each in (guess, first)
+                for each in (guess, first[runs])
             ]
             columns = [np.where(log.has_next[rows], each, np.nan) for each in columns]
             for drawn, logged in (step.rewards, log.rewards), (step.ended, ended):
-                mean = drawn.reshape(MEMBERS, -1).mean(axis=0)
+                mean = drawn.reshape(world.members, -1).mean(axis=0)
                 # Squared, one wild row would decide the test.
                 columns += [np.abs(each - logged[rows]) for each in (mean, logged.mean())]
-            own.append(np.stack(columns, axis=1))
-            kept = record.continues[rows] & ~world.rows[np.minimum(rows + 1, len(log) - 1)]
-            states, carried = (part[np.tile(kept, MEMBERS)] for part in step[:2])
-            rows, first = rows[kept] + 1, first[kept]
+            own.append(np.stack(columns, axis=1)[kept])
     steps = [np.vstack(own) for own in misses if sum(map(len, own)) >= _FEWEST_RUNS]
     shown = [each[np.isfinite(each[:, 0]), :2] for each in steps]
     errors = np.array([np.median(each, axis=0) for each in shown if len(each)]).reshape(-1, 2)

@@ -1,0 +1,63 @@
+"""What vouches that nothing unrecorded swayed both a logged decision and its result."""
+
+from enum import Enum
+
+import numpy as np
+
+from exid_rules.core.arrays import Mask
+from exid_trainer.data.record import Record
+
+# A fixed rule has few cases, each seen often. With smaller leaves a tree could learn whims too.
+_FEWEST_IN_A_LEAF, _ROWS_FOR_EACH_LEAF = 5, 20
+
+
+class Assignment(Enum):
+    """How past decisions were made. Each value is what a verdict then takes on trust."""
+
+    RANDOMISED = "the decisions were drawn at random, as `action depends on nothing` says"
+    PROPENSITIES = "the logged propensities are the chances with which the decisions were drawn"
+    STATED = "whatever `action depends on` leaves out had no bearing on the decisions' results"
+    FIXED_RULE = "the decisions followed a fixed rule of the states, as every logged row does"
+    UNKNOWN = "nothing unrecorded swayed both a decision and its result"
+
+    @property
+    def has_known_chances(self) -> bool:
+        return self in (Assignment.RANDOMISED, Assignment.PROPENSITIES)
+
+
+def assignment_of(record: Record) -> Assignment:
+    if has_propensity(record).all():
+        return Assignment.PROPENSITIES
+    if line := record.rules.program.practice:
+        return Assignment.STATED if line.causes or line.on_unit else Assignment.RANDOMISED
+    return Assignment.FIXED_RULE if _is_fixed_rule(record) else Assignment.UNKNOWN
+
+
+def has_propensity(record: Record) -> Mask:
+    logged = record.log.propensities
+    return np.zeros(len(record.log), bool) if logged is None else ~np.isnan(logged)
+
+
+def _is_fixed_rule(record: Record) -> bool:
+    """Whether the advice, a small tree or a straight line gives every logged action."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    log, space, decision = record.log, record.rules.space, record.decision
+    if len(log) < 2 * _ROWS_FOR_EACH_LEAF:
+        return False
+    taken = space.encode(log.actions)
+    if decision.covered.all() and np.array_equal(taken, space.encode_advice(decision)):
+        return True
+    states = log.states[:, [feature.index for feature in log.schema.features] or slice(None)]
+    tree = DecisionTreeRegressor(
+        min_samples_leaf=_FEWEST_IN_A_LEAF,
+        max_leaf_nodes=len(log) // _ROWS_FOR_EACH_LEAF,
+        random_state=0,
+    )
+    if np.allclose(tree.fit(states, taken).predict(states).reshape(taken.shape), taken, atol=1e-6):
+        return True
+    if not space.is_numeric or len(log) < _ROWS_FOR_EACH_LEAF * states.shape[1]:
+        return False
+    design = np.c_[states, np.ones(len(log))]
+    line = design @ np.linalg.lstsq(design, log.actions)[0]
+    return bool(np.abs(space.encode(space.nearest(decision, line)) - taken).max() < 1e-4)

@@ -1,0 +1,95 @@
+"""The searches that make candidates in the model, from the whole log or from one fold's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+
+import numpy as np
+
+from exid_rules.compiled.ruleset import RuleSet
+from exid_rules.core.arrays import Doubles
+from exid_rules.policy.policy import Policy
+from exid_trainer.learners.actors import Actors
+from exid_trainer.learners.imitating import imitate
+from exid_trainer.learners.problem import Problem
+from exid_trainer.planning.correcting import Correction
+from exid_trainer.planning.deferral import deferrals
+from exid_trainer.planning.planner import Planner
+from exid_trainer.planning.tuning import tune
+from exid_trainer.valuation.simulation import Simulation
+
+_PLANS = "cautious model", "model", "bold model"
+_DEFERRING = "model where likely", "model where sure"
+
+
+@dataclass
+class Searches:
+    """Each takes the fold whose rows are held out, or None, and gives policies by name."""
+
+    problem: Problem
+    simulation: Simulation
+    metrics: list[dict[str, float]] = field(default_factory=list)
+    best: dict[int | None, float] = field(default_factory=dict)
+    """The highest value in the model so far. A search that is far behind it is given up."""
+
+    def _stage(self, name: str, fold: int | None) -> str:
+        return name if fold is None else f"cross-fitting {fold + 1}: {name}"
+
+    def _rounds(self, fold: int | None) -> int:
+        rounds = self.problem.context.settings.model.plan_rounds
+        return rounds if fold is None else -(-rounds // 2)
+
+    def _imitation(self, fold: int | None) -> Policy:
+        if fold is None:
+            return self.simulation.practice.imitation
+        observed, context = self.simulation.model.observed, self.problem.context
+        log = observed.record.log.take(np.flatnonzero(observed.folds != fold), "held out")
+        settings = replace(context.settings, steps=-(-context.settings.steps // 10))
+        part = Problem(self.problem.rules, log, replace(context, settings=settings))
+        return imitate(Actors(part), self._stage("imitating", fold))
+
+    def plans(self, fold: int | None) -> dict[str, Policy]:
+        problem, simulation, imitation = self.problem, self.simulation, self._imitation(fold)
+        # With no gate, no state is near the log, so the rules act wherever they speak.
+        by_rules = replace(imitation, gate=None, fallback=True)
+        anchors = [problem.incumbent or replace(imitation, fallback=True), by_rules]
+        anchors += [imitation] if not problem.incumbent else []
+        anchor = anchors[simulation.values(anchors, fold).argmax()]
+        is_set = problem.decision.covered.all() and np.isfinite(problem.decision.actions).all()
+        actors = Actors(problem, bool(anchor is by_rules and is_set and problem.rules.space.is_numeric))
+        worlds = simulation.model.doubtful(fold), simulation.model.plain(fold)
+        planner = Planner(*worlds, simulation.objective, actors, anchor)
+        found = planner.plan(self._stage("planning", fold), self._rounds(fold))
+        # A search may lose its way, but it need not end behind its start.
+        start, *values = simulation.values([anchor, *found], fold)
+        start_as_served = Policy(problem.rules) if anchor is by_rules else replace(anchor, temperature=0)
+        found = [p if v >= start else start_as_served for p, v in zip(found, values, strict=True)]
+        self.best[fold] = max(start, *values)
+        self.metrics = self.metrics or planner.metrics
+        networks = deferrals(found[-1], worlds[0], simulation.practice, planner.worth, actors)
+        found += [replace(found[-1], deferral=each) for each in networks]
+        return dict(zip((*_PLANS, *_DEFERRING), found, strict=True))
+
+    def tuned(self, fold: int | None) -> dict[str, Policy]:
+        def merits(drafts: Sequence[RuleSet]) -> Doubles:
+            return self.simulation.values([*map(Policy, drafts)], fold)
+
+        self.problem.context.progress(self._stage("tuning", fold), 0, 1)
+        rules = tune(self.problem.rules, merits)
+        return {"tuned rules": Policy(rules)} if rules.program.tuned or fold is not None else {}
+
+    def corrected(self, fold: int | None) -> dict[str, Policy]:
+        simulation, problem = self.simulation, self.problem
+        if not problem.has_several_steps:
+            return {}
+        world = simulation.model.doubtful(fold, of_untried=False)
+        search = Correction(world, simulation.objective, Actors(problem))
+
+        def is_hopeless(policy: Policy) -> bool:
+            """Whether it has made up under half of what the rules lack of the best plan."""
+            own, start = simulation.values([policy, search.start], fold)
+            return fold is None and bool(own - start < (self.best[fold] - start) / 2)
+
+        rounds = -(-problem.context.settings.model.plan_rounds // 3)
+        found = search.search(self._stage("searching", fold), rounds, is_hopeless)
+        return {"corrected rules": found} if found else {}
