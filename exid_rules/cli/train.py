@@ -99,7 +99,11 @@ def command(
 def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     is_single = summary["episodes"] == summary["transitions"] == summary["terminated"]
     rows, kind = counted(summary["rows"], "row"), "case" if is_single else "transition"
-    within = ", with one decision each" if is_single else f" in {counted(summary['episodes'], 'episode')}"
+    within = (
+        ", with one decision each"
+        if is_single
+        else f" in {counted(summary['episodes'], 'episode')}"
+    )
     yield "Read", f"{rows}: {counted(summary['transitions'], kind)}{within}"
     for reason, count in summary["left_out"].items():
         yield "", f"{counted(count, 'row')} left out: {reason}"
@@ -125,14 +129,21 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         heading = "Teacher" * (summary.get("teacher_agreement") is None)
         yield heading, f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
     ahead = f", discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
-    trained = f", {counted(summary['steps'], 'step')}{'' if is_single else ahead}" if summary["steps"] else ""
+    trained = (
+        f", {counted(summary['steps'], 'step')}{'' if is_single else ahead}"
+        if summary["steps"]
+        else ""
+    )
     yield "Policy", summary["method"] + "+D" * summary["fallback"] + trained
     if choice := summary.get("choice"):
         tuned = ", ".join(f"{name} = {value:g}" for name, value in choice["tuned"].items())
         yield "Kept", choice["kept"] + f": {tuned}" * bool(tuned)
         yield "", choice["why"]
         if values := [f"{n} {v:.4g}" for n, v in choice["in_model"].items() if v is not None]:
-            yield "", f"reward per {'case' if is_single else 'episode'} in the model: {', '.join(values)}"
+            yield (
+                "",
+                f"reward per {'case' if is_single else 'episode'} in the model: {', '.join(values)}",
+            )
     yield from findings.effect_lines(summary)
     if estimate := summary["estimate"]:
         yield from findings.verdict_lines(estimate)

@@ -63,7 +63,9 @@ def _stretches(log: Log) -> dict[str, Any]:
         length *= 2
     firsts = np.flatnonzero(np.diff(log.episodes, prepend=-1))
     if np.median(np.diff(firsts, append=len(log))) < length:
-        firsts = np.r_[: len(log) - length : max(length, len(log) // _MOST_STRETCHES), len(log) - length]
+        firsts = np.r_[
+            : len(log) - length : max(length, len(log) // _MOST_STRETCHES), len(log) - length
+        ]
     starts = firsts[(firsts >= 0) & (firsts <= len(log) - length)]
     if len(starts) > _MOST_STRETCHES + 1:
         starts = starts[:: -(-len(starts) // _MOST_STRETCHES)]
@@ -78,8 +80,12 @@ def _known_rows(log: Log, stretches: Mapping[str, Any]) -> Ints:
     if not stored or np.isin(stored, digests).mean() < 0.5:
         return np.zeros(0, np.int64)
     starts, is_known = np.flatnonzero(np.isin(digests, stored)), np.zeros(len(log), bool)
-    for start, following in zip(starts, np.append(starts[1:], len(log) + stretches["reach"]), strict=True):
-        is_known[start : following if following - start <= stretches["reach"] else start + length] = True
+    for start, following in zip(
+        starts, np.append(starts[1:], len(log) + stretches["reach"]), strict=True
+    ):
+        is_known[
+            start : following if following - start <= stretches["reach"] else start + length
+        ] = True
     return np.flatnonzero(np.isin(log.episodes, log.episodes[is_known]))
 
 

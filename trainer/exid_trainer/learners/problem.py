@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -82,13 +82,18 @@ class Problem(Record):
     @cached_property
     def incumbent(self) -> Policy | None:
         """What an earlier run does under these rules. Without one, it is the logged practice."""
-        if self.earlier or not (given := self.given_earlier):
-            return self.earlier
+        if not (given := self.given_earlier):
+            return None
+        deferring: dict[str, Any] = {
+            n: vars(given)[n] for n in ("may_defer", "deferral", "imitation")
+        }
+        if self.earlier:
+            return replace(self.earlier, **deferring)
         # A value that the expert has changed since is theirs again.
         before = {(each.name, each.value, each.range) for each in given.rules.program.params}
         same = {p.name for p in self.rules.program.params if (p.name, p.value, p.range) in before}
         values = {name: value for name, value in given.rules.program.tuned.items() if name in same}
-        return Policy(self.rules.tuned(values))
+        return Policy(self.rules.tuned(values), **deferring)
 
     def finished(self, policy: Policy) -> Policy:
         """In the form in which a run holds it."""
@@ -105,7 +110,9 @@ class Problem(Record):
 
     @cached_property
     def gate(self) -> Gate:
-        return fit_gate(self.rules.schema, self.log.states, self.context.rng("gate"))
+        return fit_gate(
+            self.rules.schema, self.log.states, self.context.rng("gate"), self.log.actions
+        )
 
     @cached_property
     def scaling(self) -> Scaling:

@@ -10,7 +10,7 @@ from exid_rules.core.arrays import Floats
 from exid_rules.policy.policy import Policy
 from exid_trainer.data.record import Record
 from exid_trainer.pilots import forecasts
-from exid_trainer.pilots.exploring import doubts, likeliest
+from exid_trainer.pilots.exploring import doubts
 from exid_trainer.pilots.signs import SURPRISE, followed, longest_runs, misses_of
 from exid_trainer.pilots.yardstick import Yardstick
 from exid_trainer.valuation.judge import Judge
@@ -56,7 +56,9 @@ def visited_by(policy: Policy, judge: Judge) -> Floats:
     chosen = rng.integers(len(horizons), size=count)
     states, owners = [], []
     world, players = judge.models[0].plain(None, _STREAMS), Players.of([policy], judge.practice)
-    for moment in walk(world, players, judge.objective.starts[chosen], horizons[chosen], False, rng):
+    for moment in walk(
+        world, players, judge.objective.starts[chosen], horizons[chosen], False, rng
+    ):
         members, _, places = moment.going.nonzero()
         states.append(moment.states[moment.going])
         owners.append(members * count + moment.runs[places])
@@ -76,5 +78,5 @@ def _usual(misses: Any) -> dict[str, float]:
 def _usual_doubt(
     policy: Policy, record: Record, laws: list[forecasts.Forecast], states: Floats
 ) -> float:
-    actions = likeliest(policy, states)
+    actions = policy.choices(states)
     return float(np.median(doubts(record.rules, laws, states, actions)[1].max(axis=0)))

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Doubles, Floats, Mask
-from exid_rules.policy.policy import Policy
 from exid_rules.semantics.actions import NumericActions
 from exid_trainer.pilots.forecasts import Forecast
 from exid_trainer.world.basis import Inputs
@@ -26,11 +25,6 @@ class Varied(NamedTuple):
     explored: Mask
     chances: Doubles
     """Of the action that was given."""
-
-
-def likeliest(policy: Policy, states: Floats) -> NDArray[Any]:
-    """Positions or values, as a log holds them."""
-    return policy.choices(states)
 
 
 def _neighbours(rules: RuleSet, states: Floats, actions: NDArray[Any]) -> NDArray[Any]:

@@ -55,7 +55,9 @@ class Auto(Learner):
 
     def learn(self, stage: str = "training") -> Policy:
         experts, simulation = self._add_given(), self.judge.simulation
-        name, why = self._in_the_model(simulation, experts) if simulation else self._without(experts)
+        name, why = (
+            self._in_the_model(simulation, experts) if simulation else self._without(experts)
+        )
         self.problem.context.progress("judging", 0, 1)
         verdict = self._verdict_on(name) if name else None
         # The full replay has the last word, since it is what the user is told.
@@ -95,9 +97,6 @@ class Auto(Learner):
         if not problem.rules.program.rules:
             return None
         self._add("bc, then rules", replace(self.imitation, temperature=0, fallback=True))
-        if self.settings.model.second_choice and circling_states(problem):
-            self._add("loosened rules", loosened(problem, self.imitation))
-            return "loosened rules"
         self._add("rules", Policy(problem.rules))
         return "rules"
 
@@ -141,6 +140,10 @@ class Auto(Learner):
         """With no model, ExID learns from two folds, and the third judges it."""
         problem, judge = self.problem, self.judge
         gains = {name: self._verdict_on(name).hoped_for for name in self.candidates}
+        is_open = experts and not gains[experts] and self.settings.model.second_choice
+        if is_open and circling_states(problem):
+            # Their likeliest action is still the advice, so the verdict on them is the same.
+            self._add(experts := "loosened rules", loosened(problem, self.imitation))
         folds = judge.blueprint.observed.folds
         if not judge.obstacle and folds.max() == FOLDS - 1:
             exid = learner_for("exid", problem.rules)(trained_without(problem, judge, 0))
@@ -172,5 +175,7 @@ class ModelBased(Auto):
         return self.candidates[name]
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
-        lows = {name: gain.interval.low - self.optimism.get(name, 0) for name, gain in gains.items()}
+        lows = {
+            name: gain.interval.low - self.optimism.get(name, 0) for name, gain in gains.items()
+        }
         return Choice(max(lows, key=lambda name: lows[name]), "its lower bound is the best")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-
 import numpy as np
 
 from exid_rules.compiled.ruleset import RuleSet
@@ -56,13 +55,17 @@ class Searches:
         anchors += [imitation] if not problem.incumbent else []
         anchor = anchors[simulation.values(anchors, fold).argmax()]
         is_set = problem.decision.covered.all() and np.isfinite(problem.decision.actions).all()
-        actors = Actors(problem, bool(anchor is by_rules and is_set and problem.rules.space.is_numeric))
+        actors = Actors(
+            problem, bool(anchor is by_rules and is_set and problem.rules.space.is_numeric)
+        )
         worlds = simulation.model.doubtful(fold), simulation.model.plain(fold)
         planner = Planner(*worlds, simulation.objective, actors, anchor)
         found = planner.plan(self._stage("planning", fold), self._rounds(fold))
         # A search may lose its way, but it need not end behind its start.
         start, *values = simulation.values([anchor, *found], fold)
-        start_as_served = Policy(problem.rules) if anchor is by_rules else replace(anchor, temperature=0)
+        start_as_served = (
+            Policy(problem.rules) if anchor is by_rules else replace(anchor, temperature=0)
+        )
         found = [p if v >= start else start_as_served for p, v in zip(found, values, strict=True)]
         self.best[fold] = max(start, *values)
         self.metrics = self.metrics or planner.metrics

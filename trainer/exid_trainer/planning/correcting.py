@@ -56,7 +56,9 @@ class Correction:
             decision = self.rules.evaluator.trace(flat).decision
             scores = self.scaling(flat).reshape(*shape, -1) @ maps[:, :-1] + maps[:, -1:]
             own = weights[np.arange(len(tried))[:, None], decision.rule.reshape(shape)]
-            scores = scores.reshape(len(flat), -1) + own.reshape(-1, 1) * space.encode_advice(decision)
+            scores = scores.reshape(len(flat), -1) + own.reshape(-1, 1) * space.encode_advice(
+                decision
+            )
             actions = np.nan_to_num(space.decode(decision, scores))
             return actions.reshape(*shape, *actions.shape[1:]), np.zeros(shape, bool)
 

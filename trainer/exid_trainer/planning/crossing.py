@@ -22,7 +22,9 @@ def crossed_optimism(judge: Judge, problem: Problem, method: str) -> float:
     """It needs the judge's simulation. Together, the folds take as many steps as the whole did."""
     assert judge.simulation
     settings = problem.context.settings
-    context = replace(problem.context, settings=replace(settings, steps=-(-settings.steps // FOLDS)))
+    context = replace(
+        problem.context, settings=replace(settings, steps=-(-settings.steps // FOLDS))
+    )
     by_fold = []
     for fold in range(FOLDS):
         part = replace(trained_without(problem, judge, fold), context=context)

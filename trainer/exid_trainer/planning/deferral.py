@@ -24,7 +24,12 @@ _RELUCTANCE = 0.02
 
 
 def _advantages(
-    policy: Policy, world: World, practice: Practice, worth: Callable[[Step], Floats], rows: np.ndarray, rng: np.random.Generator
+    policy: Policy,
+    world: World,
+    practice: Practice,
+    worth: Callable[[Step], Floats],
+    rows: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """At these logged rows: the mean advantage, and the members' spread about it."""
     log, count = practice.record.log, len(rows)

@@ -153,7 +153,9 @@ class Planner:
         step = world.step(
             states[rows], self.carried[rows], np.concatenate([flat] * sides), luck[:, rows]
         )
-        parts: list[Any] = [each.reshape(sides, self.runs, count, *each.shape[1:]) for each in step[:4]]
+        parts: list[Any] = [
+            each.reshape(sides, self.runs, count, *each.shape[1:]) for each in step[:4]
+        ]
         following, carried, rewards, ended = (np.moveaxis(part, 0, 2) for part in parts)
         is_numeric = bool(self.schema.components)
         allowed = np.ones_like(chances) if is_numeric else (offsets == 0) + np.float32(1e-9)
@@ -163,7 +165,9 @@ class Planner:
             drawn_from(trying, rng.random((self.runs, 1), np.float32)),
             rng.integers(sides, size=self.runs),
         )
-        over = ended[runs, taken, side] | (rng.random(self.runs) * self.objective.horizons.mean() < 1)
+        over = ended[runs, taken, side] | (
+            rng.random(self.runs) * self.objective.horizons.mean() < 1
+        )
         starts = self._starts()
         self.states[:] = np.where(
             over[:, None], self.log.states[starts], following[runs, taken, side]

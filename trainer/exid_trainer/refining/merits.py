@@ -37,7 +37,7 @@ class Merits:
         """The share of states where it advises as the policy acts, less where it differs."""
         decision = draft.evaluator.trace(self.states).decision
         follows = follows_advice(draft.schema, decision, self.actions)
-        return float(2 * follows.mean() - decision.covered.mean())
+        return float(2 * (follows & decision.covered).mean() - decision.covered.mean())
 
     def __call__(self, drafts: Sequence[RuleSet]) -> Doubles:
         """For choosing among drafts: a standard error under each one's gain on the first."""

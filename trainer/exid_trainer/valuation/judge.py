@@ -161,7 +161,9 @@ class Judge:
         )
         if not (grounds.gain and is_learned):
             return found
-        found = found.revised(sensitivity=sensitivity(grounds.gain, self.blueprint.observed, len(log)))
+        found = found.revised(
+            sensitivity=sensitivity(grounds.gain, self.blueprint.observed, len(log))
+        )
         if assignment is not Assignment.UNKNOWN:
             return found
         return found.withheld(
@@ -230,7 +232,7 @@ class Judge:
             return simulated
         is_used = reading.rests_on and (reading.by_weights or not self.simulation)
         if is_used and self._episode_gamma != self.gamma and self.record.has_several_steps:
-                reading = self._reading(challenger, incumbent, self._episode_gamma)
+            reading = self._reading(challenger, incumbent, self._episode_gamma)
         if (gain := reading.difference) is None or (self.simulation and not reading.by_weights):
             if self.simulation:
                 return simulated

@@ -42,7 +42,10 @@ class History:
         last = observed.record.terminated[moment.rows] & (places < self.longest)
         if not (is_shown := moment.is_logged | last).any():
             return
-        columns, params = step.columns | {REWARD: step.rewards}, self.world.params(moment.going.size)
+        columns, params = (
+            step.columns | {REWARD: step.rewards},
+            self.world.params(moment.going.size),
+        )
         values = columns | {
             m.name: evaluate(m.value, columns, params) for m in observed.program.measures
         }

@@ -194,4 +194,6 @@ def play(
             sums[..., first + moment.runs] += np.reshape(values, (-1, *going.shape)) * going
             watch(time, own[moment.runs], moment)
     rewards, discounted, lived, *rest = sums.swapaxes(1, 2)
-    return Totals(rewards, discounted, lived, dict(zip((m.name for m in measures), rest, strict=True)))
+    return Totals(
+        rewards, discounted, lived, dict(zip((m.name for m in measures), rest, strict=True))
+    )

@@ -50,7 +50,10 @@ class Simulation:
         scale, usual = objective.stretches_per_episode, float(totals.rewards[-1].mean())
         shortfall = doubt = 0.0
         if not incumbent and record.gaps.any():
-            rate, hazard = float(record.log.rewards.mean(dtype=float)), record.terminated.mean() + 1e-12
+            rate, hazard = (
+                float(record.log.rewards.mean(dtype=float)),
+                record.terminated.mean() + 1e-12,
+            )
             lasting = -np.expm1(-hazard * objective.horizons[stretches]).mean() / hazard
             shortfall = max(0.0, rate * float(totals.steps[-1].mean()) - usual)
             doubt = max(0.0, rate * float(lasting) - usual - shortfall)
@@ -66,7 +69,9 @@ class Simulation:
         """Each one's gain, from as many stretches as tell them apart; and the incumbent's value."""
         stretches, players = self._stretches(_STEPS_TO_RANK), [*policies, incumbent]
         world, objective = self.model.world, self.objective
-        totals = play(world, objective, Players.of(players, self.practice), stretches, self.rng("luck"))
+        totals = play(
+            world, objective, Players.of(players, self.practice), stretches, self.rng("luck")
+        )
         return self._gains(totals, stretches, incumbent)
 
     def values(self, policies: Sequence[Policy], fold: int | None, luck: str = "luck") -> Doubles:
@@ -102,7 +107,11 @@ class Simulation:
         return found.clip(0) * objective.stretches_per_episode
 
     def grounds(self, policy: Policy, incumbent: Policy | None, optimism: float) -> Grounds:
-        world, objective, stretches = self.model.world, self.objective, self._stretches(_STEPS_TO_JUDGE)
+        world, objective, stretches = (
+            self.model.world,
+            self.objective,
+            self._stretches(_STEPS_TO_JUDGE),
+        )
         players, history = Players.of([policy, incumbent], self.practice), History(world, objective)
         totals = play(world, objective, players, stretches, self.rng("luck"), watch=history)
         units = objective.units[stretches]

@@ -31,7 +31,7 @@ class Figures:
 class Grounds:
     """What one kind of evidence says. With no gain, the reason says why."""
 
-    figures: Figures = Figures()  # noqa: RUF009
+    figures: Figures = Figures()
     gain: Interval | None = None
     rests_on: tuple[str, ...] = ()
     reason: str | None = None

@@ -48,7 +48,10 @@ def sentence(estimate: Mapping[str, Any]) -> str:
 
 
 def _amount(figures: Mapping[str, Any], estimate: Mapping[str, Any]) -> str:
-    gain, (low, high) = figures["gain"], (number(figures[f"gain_{e}"], "+") for e in ("low", "high"))
+    gain, (low, high) = (
+        figures["gain"],
+        (number(figures[f"gain_{e}"], "+") for e in ("low", "high")),
+    )
     return (
         f"about {number(abs(gain))} {'less' if gain < 0 else 'more'} per {estimate['per']} than "
         f"{estimate['against']} (90% interval {low} to {high})"
@@ -91,7 +94,10 @@ def columns(figures: Mapping[str, Any]) -> tuple[str, str, str]:
 
 def method_line(estimate: Mapping[str, Any]) -> str:
     source = {"log": "come from the log", "model": "come from a cross-fitted model"}
-    count, propensities = estimate["episodes"], source.get(estimate["propensities"], "were not used")
+    count, propensities = (
+        estimate["episodes"],
+        source.get(estimate["propensities"], "were not used"),
+    )
     if estimate.get("per") == "case":
         return f"Means over {count:,} cases, with 90% intervals. Propensities {propensities}."
     return (

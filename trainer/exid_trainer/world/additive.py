@@ -336,7 +336,9 @@ def _screened(target: Target, causes: Sequence[Cause], decided: Sequence[str]) -
 
 def _selected(target: Target, causes: Sequence[Cause], decided: Sequence[str]) -> Posterior:
     lines: list[Term] = [((cause, "line"),) for cause in causes]
-    cycles: list[list[Term]] = [[((c, "levels"),)] for c in causes if len(c.levels) > 2 and not c.named]
+    cycles: list[list[Term]] = [
+        [((c, "levels"),)] for c in causes if len(c.levels) > 2 and not c.named
+    ]
     # A plain law must be found first: with no noise, nothing would prune a needless product.
     for few in [lines, *cycles] if target.family == "gaussian" else ():
         if (plain := Posterior(target, few)).is_exact:

@@ -221,7 +221,10 @@ class Blueprint:
         needs = {name: sorted(self._needs(name, unknowns) - given) for name in [*drawn, *computed]}
         order = TopologicalSorter(needs).static_order()
         # A computed state is worked out early only if an effect or an ending reads it.
-        return [*habits, *(n for n in order if n not in computed or any(n in needs[m] for m in drawn))]
+        return [
+            *habits,
+            *(n for n in order if n not in computed or any(n in needs[m] for m in drawn)),
+        ]
 
     def learns_from_decisions(self, trials: Mapping[str, Trial]) -> bool:
         """Whether an effect of the action that no equation gives can reach the return."""
@@ -234,7 +237,9 @@ class Blueprint:
             seen |= pending
             pending = {n for name in pending for n in self._needs(name, unknowns)} - seen
         for name in seen & unknowns.keys():
-            is_fitted = name in self.rough and params_in(self.rough[name].value) & self.params.keys()
+            is_fitted = (
+                name in self.rough and params_in(self.rough[name].value) & self.params.keys()
+            )
             causes = self._needs(name, unknowns) if is_fitted else {*unknowns[name].causes}
             if acting & causes:
                 return True
@@ -258,4 +263,3 @@ class Blueprint:
         if len(self.unknowns) > (most := MOST_UNNAMED if is_raw else MOST_UNKNOWNS):
             return f"a model would have more than {most} unknowns"
         return None
-

@@ -31,7 +31,9 @@ def _suspects(observed: Observed, trial: Trial) -> list[str]:
     for name in (name for name in observed.known_before if name not in known):
         new = observed.cause(name, logged=trial.shift is not None)
         for head in trial.heads:
-            mixed = (t for t in products([*head.whole.candidates, new]) if any(c is new for c, _ in t))
+            mixed = (
+                t for t in products([*head.whole.candidates, new]) if any(c is new for c, _ in t)
+            )
             best = head.whole.bayes_factors([*main_terms(new), *mixed]).max()
             factors[name] = factors.get(name, 0) + max(best, 0)
     ranked = sorted(factors, key=lambda name: -factors[name])

@@ -39,12 +39,12 @@ class Kernel:
     overlap: Untried | None = None
 
     @classmethod
-    def over(
-        cls, observed: Observed, names: Sequence[str], relevant: Collection[str]
-    ) -> "Kernel":
+    def over(cls, observed: Observed, names: Sequence[str], relevant: Collection[str]) -> "Kernel":
         rng, acting = observed.rng, [name for name in names if name in decided(observed.schema)]
         states = [observed.cause(name) for name in names if name not in acting]
-        owners = np.repeat(np.arange(len(states)), [len(c.levels) if c.named else 1 for c in states])
+        owners = np.repeat(
+            np.arange(len(states)), [len(c.levels) if c.named else 1 for c in states]
+        )
         count = min(_MOST_WAVES, _WAVES_FOR_EACH_STATE * len(states))
         odds = np.array([1 if cause.name in relevant else _IDLE for cause in states])
         reads = np.zeros((count, len(states)), bool)
@@ -101,7 +101,9 @@ class Kernel:
                 low, high = cause.knots[[0, -1]].tolist()
                 places = (values - low) * np.float32(self._knots / (high - low or 1))
                 ramps = (places - np.arange(self._knots, dtype=np.float32)[:, None]).clip(0, 1)
-                parts.append((ramps - 0.5) * np.float32(2 / np.sqrt(self._knots * len(self.actions))))
+                parts.append(
+                    (ramps - 0.5) * np.float32(2 / np.sqrt(self._knots * len(self.actions)))
+                )
             inputs.known[key] = np.concatenate(parts)
         return inputs.known[key]
 

@@ -80,7 +80,9 @@ def fit_params(observed: Observed, rows: Mask | slice = slice(None)) -> dict[str
     root = axes * np.sqrt(sizes.clip(0))
     reach = _Z90 * np.linalg.norm(root, axis=1)
     errors = observed.rng.standard_normal((_DRAWS, len(free))) @ root.T * (high - low)
-    every = (low + (np.vstack([shares, shares - reach, shares + reach]) - 1) * (high - low)).clip(low, high)
+    every = (low + (np.vstack([shares, shares - reach, shares + reach]) - 1) * (high - low)).clip(
+        low, high
+    )
     return {
         name: Fitted._make([*every[:, at].tolist(), errors[:, at], (low[at], high[at])])
         for at, name in enumerate(names)

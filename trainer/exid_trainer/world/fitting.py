@@ -78,7 +78,9 @@ class Fitter:
         by_fold = np.array([trial.targets(self.observed.inputs, each) for each in self.params])
         every = trial.targets(self.whole.inputs, self.params[-1])
         return [
-            self._head(trial, head, by_fold[:, at, head.rows], every[at], self._kernels[names], draws)
+            self._head(
+                trial, head, by_fold[:, at, head.rows], every[at], self._kernels[names], draws
+            )
             for at, head in enumerate(trial.heads)
         ]
 
@@ -136,7 +138,9 @@ class Fitter:
         spread = _SPREAD_OF_ODDS if is_flag else float(head.own.std())
         if self._is_bookkeeping(trial) or not spread:
             return FittedHead(regressions, noise, spread, 0, kernel, None, None, None)
-        error = spread if is_flag else max(float(np.sqrt(np.mean(held_out**2))), _LEAST_ERROR * spread)
+        error = (
+            spread if is_flag else max(float(np.sqrt(np.mean(held_out**2))), _LEAST_ERROR * spread)
+        )
         variance, size = error**2, min(_PRIOR * spread, error)
         for at, own in enumerate(predicted):
             regressions[at] = _bounded(regressions[at], own[head.folds != at], error)

@@ -115,5 +115,3 @@ def beyond_log(causes: Sequence[Cause], inputs: Inputs) -> Floats:
         outside = np.maximum(low - values, values - high)
         np.fmax(farthest, outside * np.float32(2 / (high - low or 1e-9)), out=farthest)
     return farthest.clip(max=1)
-
-

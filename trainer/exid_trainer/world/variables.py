@@ -72,7 +72,9 @@ class Observed:
         columns |= recalled(self.program, columns, log.carried) if self.program.recalled else {}
         columns[REWARD] = log.rewards
         columns[ENDING] = (record.terminated & ~record.ends_by_the_clock).astype(np.float32)
-        self.habits = self._habits() if self.program.practice and self.program.practice.on_unit else {}
+        self.habits = (
+            self._habits() if self.program.practice and self.program.practice.on_unit else {}
+        )
         self.inputs = Inputs(columns | self.habits, len(log))
         self.known_before = [*(f.name for f in visible(schema)), *self.habits, *decided(schema)]
         self.blocks = blocks_of(log)

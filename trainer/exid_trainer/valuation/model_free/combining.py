@@ -140,11 +140,18 @@ def combine(
 
 
 def read_off(
-    record: Record, challenger: Policy, incumbent: Policy | None, gamma: float, seed: int, seen: Collection[str] | None = None
+    record: Record,
+    challenger: Policy,
+    incumbent: Policy | None,
+    gamma: float,
+    seed: int,
+    seen: Collection[str] | None = None,
 ) -> Reading:
     """Two policies are valued on the same resamples, so that their difference is paired. `seen`
     are the states that the practice may depend on, if not all."""
-    sides = [_valued(record, policy, gamma, seed, seen) for policy in (challenger, incumbent) if policy]
+    sides = [
+        _valued(record, policy, gamma, seed, seen) for policy in (challenger, incumbent) if policy
+    ]
     estimators, results = sides[0]
     if incumbent:
         results = {name: _paired(own, sides[1][1][name]) for name, own in results.items()}
