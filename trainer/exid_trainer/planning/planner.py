@@ -80,7 +80,8 @@ class Planner:
         self.world, self.objective, self.actors, self.anchor = world, objective, actors, anchor
         self.plain, self.context, self.caution = plain, actors.problem.context, 0.0
         self.steps = int(min(_MOST_STEPS, objective.horizons.max()))
-        self.runs = DRAWS * (_STATES // (DRAWS * self.steps))
+        # With no critic to fit, twice the states cost no more.
+        self.runs = DRAWS * (_STATES * (1 + (self.steps == 1)) // (DRAWS * self.steps))
         self.rules, self.log = actors.problem.rules, world.observed.record.log
         self.schema, self.tensor = self.rules.schema, self.context.tensor
         self.rng = self.context.rng("planning")

@@ -228,7 +228,8 @@ class Judge:
     ) -> Grounds:
         """Weighting by known chances assumes the least, so it comes first. Then comes replay, which
         other weights can widen. Fitted values count only where there is no model."""
-        if self.obstacle:
+        # Only the model compares within units.
+        if self.obstacle or self.blueprint.observed.habits:
             return simulated
         is_used = reading.rests_on and (reading.by_weights or not self.simulation)
         if is_used and self._episode_gamma != self.gamma and self.record.has_several_steps:

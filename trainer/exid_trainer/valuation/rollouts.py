@@ -110,6 +110,9 @@ def walk(
             actions[off] = players.practice.act(states[off], lenders, uniform[at])
 
         luck = world.luck_of(donors.ravel(), rng).reshape(-1, *places.shape)[:, streams]
+        # A unit keeps its habits for life. They are the first laws.
+        for own, habit in zip(luck, world.observed.habits.values(), strict=False):
+            own[:] = habit[rows]
         if replayed.any():
             low, high = world.logged_luck[..., rows[replayed]]
             shares = rng.random((len(low), len(places), low.shape[2]), np.float32)

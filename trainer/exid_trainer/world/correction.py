@@ -9,6 +9,7 @@ regression"). Its posterior is the model's epistemic variance.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -23,7 +24,7 @@ _WAVES_FOR_EACH_STATE, _MOST_WAVES = 16, 48
 _FREQUENCIES = 0.4, 5.0
 # How often a wave runs along a state that neither the fit nor the practice reads.
 _IDLE = 0.15
-_KNOTS = 5
+_KNOTS, _TREND = 5, 3
 _CHUNK = 8192
 
 
@@ -69,16 +70,30 @@ class Kernel:
         is_seen = np.array([cause.name in seen for cause in states], bool)
         if not {*seen} <= {*names}:
             is_seen = np.array([cause.name in observed.known_before for cause in states], bool)
-        used = np.r_[True, ~reads[:, ~is_seen].any(axis=1)]
-        overlap = fit_overlap(observed, acting, kernel.waves(observed.inputs), used)
+        # A trend in a chance is hardly penalised, so that a rare action's dies out where it should.
+        trends = is_seen[[not cause.named for cause in states]] * _TREND / kernel._slope
+        scales = np.r_[0, ~reads[:, ~is_seen].any(axis=1), trends]
+        overlap = fit_overlap(observed, acting, kernel.waves(observed.inputs), scales)
         return replace(kernel, overlap=overlap)
 
+    @cached_property
+    def _ordered(self) -> list[Cause]:
+        return [cause for cause in self.states if not cause.named]
+
+    @cached_property
+    def _slope(self) -> float:
+        return 0.5 / max(1, len(self._ordered)) ** 0.5
+
     def waves(self, inputs: Inputs) -> Floats:
-        """(1 + waves, rows)"""
+        """(features, rows): a constant, the waves, and a line for each state that has an order."""
         if self not in inputs.known:
-            waves = inputs.known[self] = np.ones((1 + len(self.sizes), inputs.count), np.float32)
+            lines = 1 + len(self.sizes)
+            waves = np.ones((lines + len(self._ordered), inputs.count), np.float32)
+            inputs.known[self] = waves
+            if self._ordered:
+                np.multiply(inputs.lines(self._ordered), self._slope, out=waves[lines:])
             if self.states:
-                angles = np.matmul(self.directions, inputs.lines(self.states), out=waves[1:])
+                angles = np.matmul(self.directions, inputs.lines(self.states), out=waves[1:lines])
                 angles += self.phases
                 np.cos(angles, out=angles)
                 angles *= self.sizes
@@ -110,7 +125,7 @@ class Kernel:
     def untried(self, inputs: Inputs) -> Floats:
         """From 0 to 1: how far the log has never shown these causes together."""
         if (key := (self, "untried")) not in inputs.known:
-            found = beyond_log([cause for cause in self.states if not cause.named], inputs)
+            found = beyond_log(self._ordered, inputs)
             if self.overlap:
                 found = np.maximum(found, self.overlap(inputs, self.waves(inputs)))
             inputs.known[key] = found
@@ -134,17 +149,19 @@ class Correction:
     shifts: Floats
     """(members,): what is added in full where the log has never tried the causes."""
 
-    def __call__(self, inputs: Inputs) -> Floats:
-        members, kernel = len(self.shifts), self.kernel
-        values = np.zeros(inputs.count, np.float32)
-        if self.shifts.any():
-            values = (kernel.untried(inputs).reshape(members, -1) * self.shifts[:, None]).ravel()
-        if self.weights is not None:
-            basis, waves = kernel.basis(inputs), kernel.waves(inputs)
-            runs = waves.reshape(len(waves), members, -1).swapaxes(0, 1)
-            each = self.weights.reshape(members, len(basis), -1) @ runs
-            values += (each.swapaxes(0, 1).reshape(basis.shape) * basis).sum(axis=0)
-        return values
+    def smooth(self, inputs: Inputs) -> Any:
+        if self.weights is None:
+            return 0
+        members, basis, waves = len(self.weights), self.kernel.basis(inputs), self.kernel.waves(inputs)
+        runs = waves.reshape(len(waves), members, -1).swapaxes(0, 1)
+        each = self.weights.reshape(members, len(basis), -1) @ runs
+        return (each.swapaxes(0, 1).reshape(basis.shape) * basis).sum(axis=0)
+
+    def shift(self, inputs: Inputs) -> Any:
+        if not self.shifts.any():
+            return 0
+        untried = self.kernel.untried(inputs).reshape(len(self.shifts), -1)
+        return (untried * self.shifts[:, None]).ravel()
 
 
 class Process:

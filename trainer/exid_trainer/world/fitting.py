@@ -15,7 +15,7 @@ from exid_trainer.world.correction import Kernel, Process
 from exid_trainer.world.ensemble import train_ensemble
 from exid_trainer.world.laws import Params, Regression, Spread, encoded
 from exid_trainer.world.trials import Head, Trial
-from exid_trainer.world.variables import Observed, decided, next_of, visible
+from exid_trainer.world.variables import REWARD, Observed, decided, next_of, visible
 
 # Networks for the whole log. Each fold has one.
 _NETS = 2
@@ -50,11 +50,11 @@ class FittedHead:
     """(draws, columns), about `mean`, which is the whole log's correction."""
 
 
-def _bounded(regression: Regression, predicted: Doubles, error: float) -> Regression:
+def _bounded(regression: Regression, predicted: Doubles, error: float, most: float) -> Regression:
     if not len(predicted):
         return regression
     room = _OVERSHOOT * float(predicted.var()) / error
-    return replace(regression, ends=(float(predicted.min()) - room, float(predicted.max()) + room))
+    return replace(regression, ends=(float(predicted.min()) - room, min(most, float(predicted.max()) + room)))
 
 
 class Fitter:
@@ -142,8 +142,10 @@ class Fitter:
             spread if is_flag else max(float(np.sqrt(np.mean(held_out**2))), _LEAST_ERROR * spread)
         )
         variance, size = error**2, min(_PRIOR * spread, error)
+        # With no formula, nothing says that a step can earn more than the best logged one.
+        most = float(head.own.max()) if trial.unknown.name == REWARD else np.inf
         for at, own in enumerate(predicted):
-            regressions[at] = _bounded(regressions[at], own[head.folds != at], error)
+            regressions[at] = _bounded(regressions[at], own[head.folds != at], error, most)
             own.clip(*regressions[at].ends, out=own)
 
         def scored(own: Doubles, fitted: Doubles) -> tuple[Doubles, Doubles]:
@@ -170,5 +172,9 @@ class Fitter:
         if not is_sample:
             scores, _ = scored(head.crossed(values), head.crossed(predicted))
         errors = process.errors(scores, self.whole.blocks[rows], draws, self.rng)
+        if is_flag:
+            # Half an event is assumed, so that one that was never seen has a spread too.
+            share = (head.own.sum() + 0.5) / (len(head.own) + 1)
+            spread = error = float(np.sqrt(share * (1 - share)))
         by_fold = np.reshape(means, (FOLDS, 2, -1))
         return FittedHead(regressions, noise, spread, error, kernel, by_fold, mean, errors)

@@ -56,7 +56,11 @@ class Regression:
         if self.nets:
             values = values + self.share * self.nets(encoded(self.causes, inputs))
         values = values.clip(*self.ends)
-        return np.asarray(values + self.correction(inputs) if self.correction else values)
+        return np.asarray(values + self.correction.smooth(inputs) if self.correction else values)
+
+    def shift(self, inputs: Inputs) -> Any:
+        """For what the log has not tried. It is added to an amount, or to a chance."""
+        return self.correction.shift(inputs) if self.correction else 0
 
 
 class Spread(NamedTuple):
@@ -135,7 +139,7 @@ class Amount:
     whole: bool
 
     def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:
-        values = self.mean(inputs) + self.spread(inputs) * luck
+        values = self.mean(inputs) + self.mean.shift(inputs) + self.spread(inputs) * luck
         if self.shift is not None:
             values = np.exp(values.clip(max=40)) - self.shift
         values = (values + self.base(inputs, params)).clip(*self.ends)
@@ -145,7 +149,7 @@ class Amount:
         values = values - self.base(inputs, params)
         if self.shift is not None:
             values = np.log(values + self.shift)
-        residuals = (values - self.mean(inputs)) / self.spread(inputs)
+        residuals = (values - self.mean(inputs) - self.mean.shift(inputs)) / self.spread(inputs)
         return residuals, residuals
 
 
@@ -160,8 +164,8 @@ class Pick:
 
     def _edges(self, inputs: Inputs) -> Values:
         """(options - 1, rows): the chance of each value or an earlier one."""
-        passing = np.array([expit(each(inputs)) for each in self.odds]).reshape(-1, inputs.count)
-        return 1 - passing.cumprod(axis=0)
+        passing = np.array([expit(each(inputs)) + each.shift(inputs) for each in self.odds])
+        return 1 - passing.reshape(-1, inputs.count).clip(0, 1).cumprod(axis=0)
 
     def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:
         values = self.options[(self._edges(inputs) < luck).sum(axis=0)] + self.base(inputs, params)

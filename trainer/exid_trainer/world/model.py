@@ -139,8 +139,7 @@ class Model:
         if feature and feature.range:
             return min(least, feature.extent[0]), max(most, feature.extent[1])
         if name == REWARD:
-            # With no formula, nothing says that a step can earn more than the best logged one.
-            return least - (most - least), most
+            return -np.inf, np.inf
         return (0 if least >= 0 else -np.inf), np.inf
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from exid_rules.core.arrays import Doubles, Floats, Mask
+from exid_rules.core.arrays import Doubles, Floats
 from exid_trainer.world.basis import Cause, Inputs
 from exid_trainer.world.variables import Observed
 
@@ -54,25 +54,27 @@ class Band:
         return (outside / self.spreads).max(axis=0).clip(0, 1)
 
 
-def fit_overlap(observed: Observed, names: Sequence[str], features: Floats, used: Mask) -> Untried:
+def fit_overlap(observed: Observed, names: Sequence[str], features: Floats, scales: Doubles) -> Untried:
     """From 0 for an action that is logged in such states, to 1 for one that never is.
 
-    `features` are the log's (features, rows), the first a constant. Only those `used` count.
+    `features` are the log's (features, rows), the first a constant. Each is multiplied by its
+    scale before it is penalised, and one of 0 is left out.
     """
-    count, used = observed.inputs.count, used & (np.arange(len(used)) > 0)
+    count, used = observed.inputs.count, scales > 0
     rows = observed.rng.permutation(count)[:_MOST_FITTED_ROWS]
-    design, kept = features[used][:, rows].T.astype(float), np.r_[0, np.flatnonzero(used)]
+    design, kept = features[used][:, rows].T * scales[used], np.r_[0, np.flatnonzero(used)]
+    factors = np.r_[1, scales[used]]
     if observed.schema.actions:
         codes = np.unique(observed["action"][rows])
         weights = np.zeros((len(codes), len(used)), np.float32)
-        weights[:, kept] = _log_odds(design, observed["action"][rows].astype(int))
+        weights[:, kept] = _log_odds(design, observed["action"][rows].astype(int)) * factors
         return Propensity(codes, weights, count)
     actions = np.array([observed[name] for name in names], float)
     weights = np.zeros((len(names), len(used)), np.float32)
     weights[:, 0] = actions.mean(axis=1)
     if used.any():
         ridge = RidgeCV(np.geomspace(1e-4, 1e3, 8)).fit(design, actions[:, rows].T)
-        weights[:, kept] = np.c_[ridge.intercept_, np.atleast_2d(ridge.coef_)]
+        weights[:, kept] = np.c_[ridge.intercept_, np.atleast_2d(ridge.coef_)] * factors
     share = min(_FEW_ROWS / count, 0.25)
     ends = np.quantile(actions - weights @ features, [share, 1 - share], axis=1)
     least = [np.ptp(part.range) / 100 for part in observed.schema.components if part.name in names]
