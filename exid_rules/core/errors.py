@@ -1,6 +1,7 @@
 """The errors that mean a user's input is at fault, and the wording that they share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -67,3 +68,13 @@ def percent(share: float | None, at_least: float = 0) -> str:
 def printable(text: str) -> str:
     """Control characters from a file must not reach the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def quoted(cell: str) -> str:
+    """What a log holds, for a warning. `unquoted` takes it out again."""
+    return "'" + printable(cell[:60]).replace("'", "’") + "'"
+
+
+def unquoted(warning: str) -> str:
+    """A warning as it may be stored or shared: a log's cells are for the terminal alone."""
+    return re.sub(r"(?<=[ (])'[^']*'", "'…'", warning)

@@ -3,15 +3,29 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from exid_rules.core.errors import ExidError
 
 PathLike = str | os.PathLike[str]
 _PIECE = 1 << 20
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Those in which Windows saves tables. With more to choose from, short files are guessed wrongly.
+CODE_PAGES = (
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "cp932",
+    "cp949",
+    "gb18030",
+)
 
 
 @contextmanager
@@ -23,9 +37,19 @@ def naming(path: PathLike) -> Iterator[None]:
         raise ExidError(f"{path}: {error.strerror or error}") from error
 
 
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+    @property
+    def guess(self) -> str | None:
+        """The encoding, if it is a code page. Unicode shows itself, and a code page does not."""
+        return None if self.encoding in _UNICODE else self.encoding
+
+
 def read_text(path: PathLike, most_bytes: int) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file."""
-    return decoded(path, read_bytes(path, most_bytes))
+    return decoded(path, read_bytes(path, most_bytes)).text
 
 
 def read_bytes(path: PathLike, most: int) -> bytes:
@@ -36,13 +60,21 @@ def read_bytes(path: PathLike, most: int) -> bytes:
     return data
 
 
-def decoded(path: PathLike, data: bytes) -> str:
-    from bs4.dammit import UnicodeDammit
+def decoded(
+    path: PathLike, data: bytes, encoding: str | None = None, pages: Sequence[str] = ("cp1252",)
+) -> Decoded:
+    """With no `encoding`, it is Unicode or the likeliest of the code `pages`."""
+    import chardet
 
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
-    if text is None or "\0" in text:
+    encoding = (
+        encoding
+        or chardet.detect(
+            data, max_bytes=len(data) + 1, include_encodings=[*_UNICODE, *pages], compat_names=False
+        )["encoding"]
+    )
+    if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
         raise ExidError(f"{path}: this is not a text file. Save it as plain text, in UTF-8")
-    return text
+    return Decoded(text, encoding)
 
 
 def check_new_file(path: Path, overwrite: bool) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles, Mask
+from exid_rules.core.errors import quoted
 from exid_rules.logs.faults import WRONG_DECLARATION, Faults
 from exid_rules.logs.numerals import Numerals, decimal_mark, is_currency, is_missing
 from exid_rules.logs.raw_table import Table, as_text
@@ -56,6 +57,12 @@ class Cells:
             return column._replace(values=column.values / 100, assumed="100% is 1")
         return column._replace(unit=column.unit or self.table.units.get(place, ""))
 
+    def _complaint(self, feature: Feature, text: str) -> str:
+        cause = complaint(feature, text)
+        if not text.isascii() and self.table.guessed:
+            return f"{cause}.{self.table.guessed}"
+        return cause
+
     def _numbers(self, numerals: Numerals, feature: Feature) -> Typed:
         texts, name = numerals.texts, f"`{feature.column}`"
         if self.decimal == "." and numerals.plain is not None:
@@ -79,7 +86,7 @@ class Cells:
             )
             values[clashes], unread = np.nan, unread & ~clashes
         self.faults.add(
-            unread, lambda row: complaint(feature, texts[row]), remedy=WRONG_DECLARATION
+            unread, lambda row: self._complaint(feature, texts[row]), remedy=WRONG_DECLARATION
         )
         unit, strays = _shared_unit(numerals.units, values, feature)
         self.faults.add(
@@ -109,7 +116,7 @@ class Cells:
         if None in meanings:
             self.faults.add(
                 np.array([meaning is None for meaning in meanings])[at],
-                lambda row: complaint(feature, words[int(at[row])]),
+                lambda row: self._complaint(feature, words[int(at[row])]),
                 remedy=WRONG_DECLARATION,
             )
         are_codes = spelled.cast(pl.Float64, strict=False).is_not_null() | is_missing(words)
@@ -135,6 +142,12 @@ class Cells:
             is_digits | missing | (lower == "na")
         ).all():
             missing |= lower == "na"
+        if (garbled := texts.str.contains("\ufffd", literal=True)).any():
+            self.faults.add(
+                garbled.to_numpy().repeat(lengths),
+                lambda row: f"`{cells.name}` is {cells[row]!r}, which has lost a letter",
+                remedy="Name the file's own `encoding` on the `log` line",
+            )
         if (rounded := texts.str.contains(r"^\d[.,]\d{1,5}E\+\d\d$")).any():
             self.faults.add(
                 rounded.to_numpy().repeat(lengths),
@@ -143,23 +156,34 @@ class Cells:
                     "different ones may look alike. Export the column as text"
                 ),
             )
-        # `7` and `7.0` are one identifier, but long ones stay text, where no digit is rounded away.
-        text = pl.first().str.replace(r"^([0-9]+)[.,]0+$", "${1}")
-        rank = pl.struct(length=text.str.len_chars(), text=text).rank("dense").cast(pl.Float64)
-        ranks = texts.to_frame("text").select(pl.when(~(missing | rounded)).then(rank)).to_series()
-        return Typed(feature, ranks.to_numpy().repeat(lengths), doubt=_twins(texts, cells.name))
+        # `7`, `007` and `7.0` are one, as a spreadsheet would have it. `7.000` may be thousands.
+        texts = texts.str.replace(r"^\+?0*([0-9]+)(?:[.,](?:00?|0{4,}))?$", "${1}")
+        rank = pl.struct(length=pl.first().str.len_chars(), text=pl.first()).rank("dense")
+        ranks = (
+            texts.to_frame("text")
+            .select(pl.when(~(missing | rounded | garbled)).then(rank))
+            .to_series()
+        )
+        return Typed(
+            feature,
+            ranks.cast(pl.Float64).to_numpy().repeat(lengths),
+            doubt=_twins(texts, cells.name),
+            names=lambda: dict(
+                pl.DataFrame([ranks.alias("rank"), texts]).unique().drop_nulls().rows()
+            ),
+        )
 
 
 def _twins(texts: pl.Series, name: str) -> str:
     """A warning of identifiers that differ only as one that is typed twice may: in letter case or
-    width, leading zeros or a full stop. Drawn ones may well do so."""
+    width, or a full stop. Drawn ones may well do so."""
     kinds = texts.unique(maintain_order=True)
-    lower = kinds.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"^0+\B|\b\.$", "")
+    lower = kinds.str.normalize("NFKC").str.to_lowercase().str.replace(r"\b\.$", "")
     if not (is_twin := lower.is_duplicated()).any():
         return ""
-    first, second = kinds.filter(lower == lower.filter(is_twin)[0])[:2]
+    first, second = map(quoted, kinds.filter(lower == lower.filter(is_twin)[0])[:2])
     return (
-        f"`{name}` has both {first[:40]!r} and {second[:40]!r}, which count as different. "
+        f"`{name}` has both {first} and {second}, which count as different. "
         "If they are one, spell them alike"
     )
 

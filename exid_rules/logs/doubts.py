@@ -36,6 +36,8 @@ _LONG_SILENCE = 10
 _MOST_ERRORS = 4.5
 # A smaller miss than this, though real, does little to an estimate.
 _LEAST_MISS = 0.03
+# Off every round number. On one, rounding would part 0.2 from 1 - 0.8, and so the rows by action.
+_EDGES = np.array([0.2, 0.4, 0.6, 0.8]) + np.pi / 100
 
 
 def of_ranges(rows: Rows) -> Iterator[str]:
@@ -157,7 +159,7 @@ def _miscalibrated(chances: Doubles, actions: Ints, schema: Schema) -> bool:
     if len(schema.actions) == 2:
         # Each row then gives the chance of the second action, which must come true that often.
         second = np.where(actions == 1, chances, 1 - chances)
-        bins = np.minimum(5 * second, 4).astype(int)
+        bins = np.digitize(second, _EDGES)
         miss, spread = (np.bincount(bins, w) for w in (actions - second, second * (1 - second)))
         least = np.maximum(_MOST_ERRORS * np.sqrt(spread) + 2, _LEAST_MISS * np.bincount(bins))
         return bool((np.abs(miss) > least).any())

@@ -15,7 +15,7 @@ from exid_rules.logs.observations import arranged, grid_size
 from exid_rules.logs.roles import IDENTIFIERS, Request, Role, Wanted
 from exid_rules.logs.rows import Rows, Typed
 from exid_rules.logs.source import Source
-from exid_rules.semantics.schema import Schema
+from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import from_columns
 
 # An observation may be a mapping or a tuple of arrays, as in Gymnasium.
@@ -77,9 +77,14 @@ class _Archive:
         except ExidError as error:
             raise ExidError(f"{self.path}: {error}") from None
 
-    def identifiers(self, key: str) -> Doubles:
-        values = self.shaped(key, 1)[:, 0]
-        return np.where(values != values, np.nan, np.unique(values, return_inverse=True)[1])
+    def identifiers(self, feature: Feature) -> Typed:
+        values = self.shaped(feature.column, 1)[:, 0]
+        kinds, places = np.unique(values, return_inverse=True)
+        return Typed(
+            feature,
+            np.where(values != values, np.nan, places),
+            names=lambda: {at: f"{n}".removesuffix(".0") for at, n in enumerate(kinds.astype(str))},
+        )
 
 
 def _key(wanted: Wanted, keys: Arrays) -> str:
@@ -116,9 +121,12 @@ def read_rows(
     for each in singles:
         key = _key(each, archive.arrays)
         if key in archive.arrays or each.is_required or (key == "terminals" and needs_terminals):
-            is_name = each.role in IDENTIFIERS
-            values = archive.identifiers(key) if is_name else archive.numbers(key)[:, 0]
-            column = Typed(replace(each.feature, column=key), values)
+            feature, is_name = replace(each.feature, column=key), each.role in IDENTIFIERS
+            column = (
+                archive.identifiers(feature)
+                if is_name
+                else Typed(feature, archive.numbers(key)[:, 0])
+            )
             rows.columns.setdefault(each.role, []).append(column)
     if request.time:
         _read_times(archive, request, rows)

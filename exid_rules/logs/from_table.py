@@ -81,6 +81,11 @@ def opened(table: Table, labels: Labels) -> tuple[Table, Rows]:
     """A table's data, and its rows with no column read yet."""
     table, skipped, notes = data_rows(table, labels)
     rows = Rows(Faults(table.origin), skipped=skipped, warnings=notes)
+    if table.encoding:
+        rows.warnings.append(
+            f"the file is not UTF-8, and is read as {table.encoding}, which is a guess. To confirm "
+            f'it or give another, add the line `log encoding "{table.encoding}"`'
+        )
     if len(table.overlong):
         is_long = np.isin(table.origin.rows, list(table.overlong))
         cause = (

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from exid_rules.core.arrays import Ints
 from exid_rules.core.errors import listing
 from exid_rules.logs.log import Log, Origin
 
 
 def joined(logs: Sequence[Log]) -> Log:
-    """No episode spans two of them. A column that one lacks is left out."""
+    """No episode spans two of them, but a group may. A column that one lacks is left out."""
     if len(logs) == 1:
         return logs[0]
     arrays: dict[str, Any] = {}
@@ -23,19 +24,26 @@ def joined(logs: Sequence[Log]) -> Log:
     counts = [0, *(int(log.episodes.max()) + 1 for log in logs[:-1])]
     for name in (name for name in ("episodes", "series") if arrays.get(name) is not None):
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
+    numbers: dict[str, int] = {}
     if arrays.get("groups") is not None:
-        counts = [0, *(int(log.units.max()) + 1 for log in logs[:-1])]
-        arrays["groups"] = np.concatenate(
-            [log.units + at for log, at in zip(logs, np.cumsum(counts), strict=True)]
-        )
+        arrays["groups"] = np.concatenate([_renumbered(log, numbers) for log in logs])
     rows = np.concatenate([log.origin.rows for log in logs])
     return replace(
         logs[0],
         origin=Origin(listing(log.origin.name for log in logs), rows),
+        group_names={number: name for name, number in numbers.items()},
         trusts_row_order=any(log.trusts_row_order for log in logs),
-        sources=max(log.sources for log in logs),
+        sources=max(len(numbers), *(log.sources for log in logs)),
         rows_read=sum(log.rows_read for log in logs),
         left_out=dict(sum((Counter(log.left_out) for log in logs), Counter())),
         warnings=tuple(f"{log.origin.name}: {text}" for log in logs for text in log.warnings),
         **arrays,
     )
+
+
+def _renumbered(log: Log, numbers: dict[str, int]) -> Ints:
+    """Its groups by `numbers`, which gains the names that are new."""
+    assert log.groups is not None
+    own, places = np.unique(log.groups, return_inverse=True)
+    names = (log.group_names.get(group, str(group)) for group in own.tolist())
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names])[places]

@@ -35,6 +35,7 @@ class LogOptions:
     timezone: str | None = None
     sheet: str | None = None
     bad_rows: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.reward and self.cost:
@@ -207,6 +208,8 @@ class Log:
     carried: Doubles
     """(n, m): what computed states remember on reaching each row. Only they can read it."""
     groups: Ints | None = None
+    group_names: Mapping[int, str] = field(default_factory=dict)
+    """By which a group is known in another log. They are never stored."""
     minutes: Doubles | None = None
     """Each row's time since 1970, if the rules have a `time` line."""
     series: Ints | None = None

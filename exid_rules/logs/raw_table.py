@@ -1,5 +1,6 @@
 """A table's cells, whatever file they came in."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +14,10 @@ from exid_rules.semantics.schema import fold
 
 # What pandas makes of an index with no name, as it is saved and read back.
 _UNNAMED = ("", "unnamed:_0", "_index_level_0_")
+_DAY = re.compile(
+    r"(?i)\d[-/.]\d\d?[-/.]\d|^\d{4}(-\d\d)?$|^\d\d?[/.]\d\d?\.?$|^(day|week|month|w|d)[ _]?\d+$"
+    r"|^(\d\d?\W)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(\W+\d+)*$"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Table:
     """What a row under the header gives for each column."""
     refusals: Mapping[int, str] = field(default_factory=dict)
     """The columns that cannot be read at all, and why."""
+    encoding: str | None = None
+    """The code page that its text was guessed to be in."""
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -68,7 +75,19 @@ class Table:
             complaint = f"there is no column `{spellings[0]}`.{guess} {remedy}".strip()
             lines.append(f"{self.origin.name}: {complaint}")
         found = listing((f"`{name[:40]}`" for name in self.header if name), most=30)
-        raise ExidError("\n".join([*lines, f"Its columns are {found}."]))
+        if len(days := [n for n in self.header if _DAY.search(n)]) > max(2, len(self.header) / 2):
+            lines = [
+                f"{self.origin.name}: the table has one column for each date, such as `{days[0]}`, "
+                "and a log needs one row for each decision. Unpivot it, so that the dates run "
+                "down one column"
+            ]
+        raise ExidError("\n".join([*lines, f"Its columns are {found}.{self.guessed}"]))
+
+    @property
+    def guessed(self) -> str:
+        """For the end of an error that a wrong guess at the encoding may explain."""
+        line = 'a line such as `log encoding "cp1250"` names another'
+        return f" The text was taken to be {self.encoding}, and {line}." if self.encoding else ""
 
     def is_plain(self, place: int) -> bool:
         """Whether each cell is one number or one word."""

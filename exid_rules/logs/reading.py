@@ -61,9 +61,10 @@ class Read:
         yield from tallies(series, names, decisions, events) if series else ()
 
 
-def sources_of(given: Any, sheet: str | None) -> list[Source]:
+def sources_of(given: Any, options: LogOptions) -> list[Source]:
     sources = [
-        Source.of(each, sheet) for each in (given if isinstance(given, list | tuple) else [given])
+        Source.of(each, options.sheet, options.encoding)
+        for each in (given if isinstance(given, list | tuple) else [given])
     ]
     if not sources:
         raise ExidError("the list of a log's files is empty")
@@ -74,7 +75,7 @@ def _typed_rows(
     given: Any, program: Program, request: Request, keep: Sequence[str]
 ) -> tuple[Rows, dict[str, list[str]]]:
     """Each reader imports what only its own formats need."""
-    sources = sources_of(given, request.options.sheet)
+    sources = sources_of(given, request.options)
     if program.schema.has_events:
         from exid_rules.logs.events import read_events
 
@@ -129,7 +130,7 @@ def read_film(
     given: Any, program: Program, options: LogOptions, read: Callable[[Source, Program], ReadT]
 ) -> tuple[Film, Ints, ReadT]:
     """The frames, each row's stack of them, and what `read` makes of the log without them."""
-    film, named = Film(sources_of(given, options.sheet)[0], program.schema), unpictured(program)
+    film, named = Film(sources_of(given, options)[0], program.schema), unpictured(program)
     found = read(film.source, named)
     ordered = read_all(film.source, named, options, "states", is_placed=True).sequence
     return film, film.stacks(ordered, found.origin), found
@@ -207,7 +208,7 @@ def read_situations(
 
 
 def read_outline(path: PathLike, options: LogOptions) -> Outline:
-    source = Source.of(path, options.sheet)
+    source = sources_of(path, options)[0]
     reader = import_module(
         f"exid_rules.logs.{'from_arrays' if source.holds_arrays else 'outlining'}"
     )
@@ -336,7 +337,7 @@ def _read_log(
             states=film.states(stacks, log.states),
             next_states=film.states(following, log.next_states),
         )
-    file = FileDigest(*(source.path for source in sources_of(given, options.sheet)))
+    file = FileDigest(*(source.path for source in sources_of(given, options)))
     read = read_all(given, program, options, purpose)
     links = link(program, read.rows, read.sequence, read.derived, options)
     read.rows.warnings += read.rows.faults.settle(options)
@@ -385,6 +386,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         has_next=links.has_next,
         carried=derived.carried.take(links.places, axis=0),
         groups=None if groups is None else groups[chosen].astype(int),
+        group_names={} if groups is None else rows.columns["group"][0].names(),
         minutes=rows.times.minutes[chosen] if rows.times else None,
         sources=1 + int(np.count_nonzero(np.diff(picked(series_of(rows), order)))),
         notes=None if rows.notes is None else rows.notes[chosen],

@@ -1,7 +1,7 @@
 """A log's rows as typed columns, in the file's order: what every format is read into."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -29,6 +29,8 @@ class Typed(NamedTuple):
     """Whether a table gives names by their numbers."""
     doubt: str = ""
     """A warning about it."""
+    names: Callable[[], Mapping[int, str]] = dict
+    """For identifiers: what each number stands for, unless that is itself."""
 
 
 class Times(NamedTuple):

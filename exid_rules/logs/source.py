@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from exid_rules.core.errors import ExidError
-from exid_rules.core.files import decoded, naming
+from exid_rules.core.files import CODE_PAGES, decoded, naming
 from exid_rules.logs.sizes import MOST_BYTES, check_size
 
 if TYPE_CHECKING:
@@ -37,11 +37,12 @@ class Source:
     path: Path = Path()
     frame: Any = None
     sheet: str | None = None
+    encoding: str | None = None
     loaded: "Arrays" = field(default_factory=dict)
     """Arrays that are already in memory, and stand for the file's."""
 
     @classmethod
-    def of(cls, given: Any, sheet: str | None = None) -> "Source":
+    def of(cls, given: Any, sheet: str | None = None, encoding: str | None = None) -> "Source":
         if isinstance(given, Source):
             return given
         if hasattr(type(given), "columns") or hasattr(given, "keys"):
@@ -55,7 +56,7 @@ class Source:
                 return cls(str(path), "minari", path if path.exists() else store / path)
         ending = Path(path.name.lower().removesuffix(".gz")).suffix
         format = (TABLE_FORMATS | ARRAY_FORMATS).get(ending, "delimited")
-        return cls(str(path), format, path, sheet=sheet)
+        return cls(str(path), format, path, sheet=sheet, encoding=encoding)
 
     @property
     def holds_arrays(self) -> bool:
@@ -94,16 +95,9 @@ class Source:
             except (EOFError, zlib.error) as error:
                 raise ExidError(f"{self.name}: not a whole gzip file: {error}") from error
 
-    def text(self) -> str:
-        return self._decoded(self.contents())
-
-    def utf8(self) -> bytes:
-        """For a parser that takes bytes. ASCII would come back from decoding as it is."""
-        data = self.contents()
-        is_plain = data.isascii() and b"\0" not in data and data and not data.isspace()
-        return data if is_plain else self._decoded(data).encode()
-
-    def _decoded(self, data: bytes) -> str:
-        if not (text := decoded(self.name, data)) or text.isspace():
+    def text(self) -> tuple[str, str | None]:
+        """With the code page, if one was guessed."""
+        found = decoded(self.name, self.contents(), self.encoding, CODE_PAGES)
+        if not (text := found.text.removeprefix("\ufeff")) or text.isspace():
             raise ExidError(f"{self.name}: the file is empty")
-        return text
+        return text, None if self.encoding else found.guess

@@ -38,7 +38,7 @@ class DecisionTable:
 
 def decision_table(log: Any, program: Program, options: LogOptions) -> DecisionTable:
     if program.schema.reads_frames:
-        film = Film(sources_of(log, options.sheet)[0], program.schema)
+        film = Film(sources_of(log, options)[0], program.schema)
         table = decision_table(film.source, unpictured(program), options)
         return replace(table, columns={n: v for n, v in table.columns.items() if n != "obs_0"})
     read = read_all(log, program, options, "table", is_placed=True)

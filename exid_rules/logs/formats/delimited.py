@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,9 @@ class _Layout(NamedTuple):
 
 
 def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Table:
-    data = source.utf8()
+    text, guess = source.text()
+    data = text.encode()
+    del text
     if re.search(rb"\r[^\n]", data[:_PIECE]):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = data[:_MOST_HEADER_BYTES].split(b"\n", MOST_TITLE_ROWS + 1)[: MOST_TITLE_ROWS + 1]
@@ -48,12 +51,18 @@ def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Tab
     if len(data) * len(header) > MOST_VALUES:
         check_size(source.name, _line_count(data) * len(header), MOST_VALUES, "values")
 
+    if b'"' in data:
+        _check_quotes(source.name, data, below, separator, len(header))
+    # Polars would take a file that starts as `x^2` does for a compressed one.
+    padding = b"\n" if data.startswith(b"x") else b""
+    data = padding + data
+
     def parsed(types: Sequence[Any]) -> pl.DataFrame:
         schema = {f"column_{place}": kind for place, kind in enumerate(types)}
         return pl.read_csv(
             data,
             has_header=False,
-            skip_lines=below,
+            skip_lines=below + len(padding),
             separator=separator,
             quote_char='"' if b'"' in data else None,
             schema=schema,
@@ -77,13 +86,15 @@ def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Tab
     try:
         cells = parsed([pl.String] * (len(header) + _SPARE_COLUMNS)) if cells is None else cells
     except pl.exceptions.PolarsError as error:
-        raise _unreadable(source.name, data, above, error) from error
+        cause = first_line(error)
+        raise ExidError(f"{source.name}: this cannot be read as a table: {cause}") from error
     rows, is_long = np.arange(above + 2, above + 2 + len(cells)), np.zeros(len(cells), bool)
     for spare in cells[:, len(header) :]:
         if spare.count():
             is_long |= (as_text(spare) != "").to_numpy()
     origin = Origin(source.name, rows)
-    return Table(origin, header, cells[:, : len(header)], separator, rows[is_long].tolist())
+    cells, overlong = cells[:, : len(header)], rows[is_long].tolist()
+    return Table(origin, header, cells, separator, overlong, encoding=guess)
 
 
 def _line_count(data: bytes) -> int:
@@ -111,11 +122,29 @@ def _layout(lines: Sequence[str], wanted: set[str]) -> _Layout:
     return best
 
 
-def _unreadable(name: str, data: bytes, above: int, error: Exception) -> ExidError:
-    for row, line in enumerate(data.split(b"\n")[above:], above + 1):
-        if line.count(b'"') % 2:
-            return ExidError(
-                f'{name}, row {row}: a `"` is not closed. A cell that holds one must itself be '
-                'in quotes, with the inner one doubled: "5"" pipe"'
+def _check_quotes(name: str, data: bytes, below: int, separator: str, width: int) -> None:
+    """A quote that its line leaves open joins lines into one row. None may be a row by itself."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(codes == ord("\n")), len(data))
+    if below >= len(ends):
+        return
+    is_odd = np.logical_xor.reduceat(np.append(codes == ord('"'), False), np.r_[0, ends[:-1] + 1])
+    odd = (np.flatnonzero(is_odd[below:]) + below).tolist()
+
+    def is_row(line: int) -> bool:
+        text = data[ends[line - 1] + 1 : ends[line]].decode()
+        # In a sentence, a space follows the comma.
+        return text.count(separator) - (text.count(", ") if is_tight else 0) >= width - 1
+
+    is_tight, joined = (
+        separator == "," and b", " not in data[: ends[below - 1]].rpartition(b"\n")[2],
+        0,
+    )
+    for first, last in zip_longest(odd[::2], odd[1::2]):
+        if last is None or (width > 1 and is_row(first) and is_row(last)):
+            raise ExidError(
+                f'{name}, row {first + 1 - joined}: a `"` is not closed, so the rows below would be '
+                "lost in its cell. A cell that holds one must itself be in quotes, with the inner "
+                'one doubled: "5"" pipe"'
             )
-    return ExidError(f"{name}: this cannot be read as a table: {first_line(error)}")
+        joined += last - first

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from exid_rules.logs.source import Numbers, Source
 
 
 def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Table:
-    text = source.text()
+    text, guess = source.text()
     rows = _array(source.name, text) if text.lstrip()[0] == "[" else _lines(source.name, text)
     keys = list(dict.fromkeys(key for each in rows.values() for key in each))
     check_size(source.name, len(keys) * len(rows), MOST_VALUES, "values")
     columns = [column_of([each.get(key) for each in rows.values()]) for key in keys]
-    return table_of(source.name, keys, columns, np.array(list(rows)))
+    table = table_of(source.name, keys, columns, np.array(list(rows)))
+    return replace(table, encoding=guess)
 
 
 def _lines(name: str, text: str) -> dict[int, dict[str, Any]]:

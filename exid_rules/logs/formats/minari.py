@@ -1,5 +1,6 @@
 """A Minari dataset's folder. Minari itself is not used, since it imports what a dataset names."""
 
+import io
 import json
 import math
 from collections.abc import Collection, Mapping
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from exid_rules.core.errors import ExidError, first_line
@@ -35,7 +37,7 @@ def read_arrays(source: Source, wanted: Collection[str]) -> dict[str, Any]:
         for key, name in _SPACES.items():
             if isinstance(space := spaces.get(name), str) and arrays.get(key) is not None:
                 arrays[key] = _as_in(json.loads(space), arrays[key])
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OSError) as error:
         cause = first_line(error)
         raise ExidError(f"{source.name}: the data does not fit its metadata: {cause}") from error
     return arrays
@@ -50,8 +52,24 @@ def _as_in(space: Mapping[str, Any], values: Any) -> Any:
             values if isinstance(values, tuple) else [values[str(n)] for n in range(len(values))]
         )
         return tuple(_as_in(part, parts[at]) for at, part in enumerate(space["subspaces"]))
+    if space["type"] == "Box" and len(values) and values.dtype == object:
+        values = _pictures(values, tuple(space["shape"]))
     is_flat = space["type"] == "Box" and values.size == len(values) * math.prod(space["shape"])
     return values.reshape(len(values), *space["shape"]) if is_flat else values
+
+
+def _pictures(packed: Any, shape: tuple[int, ...]) -> Any:
+    """Minari stores each as a JPEG, unless it is told not to."""
+    from PIL import Image
+
+    check_size("the dataset", len(packed) * math.prod(shape), MOST_BYTES, "bytes")
+    frames = np.empty((len(packed), *shape), np.uint8)
+    for frame, data in zip(frames, packed, strict=True):
+        with Image.open(io.BytesIO(bytes(data)), formats=["JPEG"]) as picture:
+            if picture.size != shape[1::-1]:
+                raise ValueError(f"a picture is {picture.height} by {picture.width}")
+            frame[:] = picture
+    return frames
 
 
 def _stored(source: Source, data: Path, wanted: Collection[str]) -> dict[str, Any]:

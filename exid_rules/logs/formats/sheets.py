@@ -16,7 +16,8 @@ from exid_rules.logs.sizes import MOST_WORKBOOK_BYTES, check_size
 
 _MOST_COLUMNS = 2**14
 _ODF = "{urn:oasis:names:tc:opendocument:xmlns:%s:1.0}"
-_TABLE, _OFFICE, _TEXT = (_ODF % name for name in ("table", "office", "text"))
+_TABLE, _OFFICE, _TEXT, _STYLE = (_ODF % name for name in ("table", "office", "text", "style"))
+_DAY_ZERO = datetime(1899, 12, 30)
 
 
 class Percent(float):
@@ -64,20 +65,35 @@ def _xlsx(parts: zipfile.ZipFile, data: bytes) -> list[Sheet]:
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.utils import range_boundaries
 
-    # A program saves a formula's value as empty or 0, and sets this. Then the formula is read.
-    is_stale = re.search(rb"fullCalcOnLoad=.(1|true)", parts.read("xl/workbook.xml"))
-    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=not is_stale, keep_links=False)
-    reader.read()
-    paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    def opened(data_only: bool) -> Any:
+        reader = ExcelReader(
+            io.BytesIO(data), read_only=True, data_only=data_only, keep_links=False
+        )
+        reader.read()
+        return reader
 
-    def value(cell: Any) -> Any:
-        if cell.data_type == "f":
-            return Formula(getattr(cell.value, "text", cell.value))
+    def cells(book: Any, title: str) -> Any:
+        book[title].reset_dimensions()
+        return book[title].iter_rows()
+
+    reader = opened(data_only=True)
+    paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    # A program that saves a formula's value as 0 sets this. Others save it with none.
+    workbook = parts.read(reader.parser.workbook_part_name)
+    is_stale = re.search(rb"fullCalcOnLoad=.(1|true)", workbook)
+
+    def value(cell: Any, written: Any) -> Any:
+        has_none = cell.value is None and cell.data_type != "str"
+        if written.data_type == "f" and (is_stale or has_none):
+            return Formula(getattr(written.value, "text", written.value))
         return None if cell.value is None else _formatted(cell.value, cell.number_format)
 
-    def rows(sheet: Any) -> Iterator[list[Any]]:
-        sheet.reset_dimensions()
-        return (list(map(value, row)) for row in sheet.iter_rows())
+    def rows(title: str) -> Iterator[list[Any]]:
+        saved = cells(reader.wb, title)
+        if not re.search(rb"[<:]f[ >/]", parts.read(paths[title])):
+            return (list(map(value, row, row)) for row in saved)
+        both = zip(saved, cells(opened(data_only=False).wb, title), strict=True)
+        return (list(map(value, *pair)) for pair in both)
 
     def merges(title: str) -> list[Merge]:
         """openpyxl gives these only for a sheet that it holds whole, at 400 bytes a cell."""
@@ -88,7 +104,7 @@ def _xlsx(parts: zipfile.ZipFile, data: bytes) -> list[Sheet]:
         ]
 
     return [
-        Sheet(s.title, s.sheet_state != "visible", partial(rows, s), partial(merges, s.title))
+        Sheet(s.title, s.sheet_state != "visible", partial(rows, s.title), partial(merges, s.title))
         for s in reader.wb.worksheets
     ]
 
@@ -126,6 +142,13 @@ def _whole(number: float) -> float:
 
 
 def _ods(parts: zipfile.ZipFile) -> list[Sheet]:
+    content = ElementTree.fromstring(parts.read("content.xml"))
+    hidden = {
+        style.get(f"{_STYLE}name")
+        for style in content.iter(f"{_STYLE}style")
+        if any(each.get(f"{_TABLE}display") == "false" for each in style)
+    }
+
     def sheet(table: ElementTree.Element) -> Sheet:
         found: list[Merge] = []
 
@@ -141,11 +164,10 @@ def _ods(parts: zipfile.ZipFile) -> list[Sheet]:
                     yield from (list(cells) for _ in range(repeats))
                 empty = 0 if cells else empty + repeats
 
-        return Sheet(table.get(f"{_TABLE}name", ""), False, rows, lambda: found)
+        is_hidden = table.get(f"{_TABLE}style-name", "") in hidden
+        return Sheet(table.get(f"{_TABLE}name", ""), is_hidden, rows, lambda: found)
 
-    return list(
-        map(sheet, ElementTree.fromstring(parts.read("content.xml")).iter(f"{_TABLE}table"))
-    )
+    return list(map(sheet, content.iter(f"{_TABLE}table")))
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
@@ -177,14 +199,19 @@ def _ods_value(cell: ElementTree.Element) -> Any:
             return given[f"{_OFFICE}boolean-value"].lower() == "true"
         case "date":
             return datetime.fromisoformat(given[f"{_OFFICE}date-value"])
-        case "time" if clock := re.fullmatch(
-            r"PT(\d+)H(\d+)M([\d.]+)S", given[f"{_OFFICE}time-value"]
-        ):
-            hours, minutes, seconds = map(float, clock.groups())
-            length = timedelta(hours=hours, minutes=minutes, seconds=seconds)
-            return (
-                length if length.days else (datetime.combine(datetime.min, time()) + length).time()
-            )
+        case "time":
+            return _ods_time(given[f"{_OFFICE}time-value"])
         case None if f"{_TABLE}formula" in given and not len(cell):
             return Formula(given[f"{_TABLE}formula"].removeprefix("of:"))
     return "\n".join("".join(line.itertext()) for line in cell.findall(f"{_TEXT}p")) or None
+
+
+def _ods_time(text: str) -> datetime | time | str:
+    """A stamp that is shown as a clock is saved as the hours since the first day."""
+    if not (parts := re.fullmatch(r"PT(\d+)H0?(-?\d+)M([\d.]+)S", text)):
+        return text
+    hours, minutes, seconds = map(float, parts.groups())
+    length = timedelta(hours=hours, minutes=minutes, seconds=round(seconds, 3))
+    if not length.days:
+        return (_DAY_ZERO + length).time()
+    return _DAY_ZERO + length if length.days > 365 else str(length)

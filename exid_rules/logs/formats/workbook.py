@@ -122,5 +122,8 @@ def _chosen(source: Source, sheets: list[Sheet], wanted: set[str]) -> Sheet:
     best = max(score for score, _ in found)
     if len(likely := [sheet for score, sheet in found if score == best]) > 1:
         names = listing((f"`{sheet.title}`" for sheet in likely), "or")
-        raise ExidError(f"{source.name}: the log could be on {names}. Say which with `--sheet`")
+        raise ExidError(
+            f"{source.name}: the log could be on {names}. Say which with a line such as "
+            f'`log sheet "{likely[0].title}"`, or with `--sheet`'
+        )
     return likely[0]

@@ -128,7 +128,7 @@ def _locked(path: Path) -> Iterator[None]:
 def _append(path: Path, columns: Columns, rows: list[int], keys: list[str], decimal: str) -> int:
     """Under the file's own header, which people may have added to, or saved from a spreadsheet."""
     data = read_bytes(path, MOST_BYTES) if path.exists() else b""
-    old, new = decoded(path, data).removeprefix("\ufeff"), io.StringIO()
+    old, new = decoded(path, data).text.removeprefix("\ufeff"), io.StringIO()
     header = [*columns]
     separator = "\t" if path.suffix.lower() == ".tsv" else ";" if decimal == "," else ","
     if old.strip():
