@@ -21,13 +21,27 @@ from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.durations import carried_rows
 from exid_rules.semantics.program import Program
-from exid_rules.semantics.schema import Feature
+from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import with_absence_flags
 
 Column = NDArray[Any]
 
 # In minutes: less than any stamp can tell, and more than the rounding of their differences.
 _INSTANT = 1e-6
+# A step longer than this many times `every` is an outage, and one under its inverse is a mistake.
+SLACK = 1.5
+
+
+def is_outage(schema: Schema, gaps: Column) -> Mask:
+    return gaps > (schema.gap or SLACK * (schema.every or np.inf))
+
+
+def rows_missing(schema: Schema, gaps: Column) -> Doubles:
+    """From steps of these lengths. None is missing from a silence that `gap` allows for."""
+    if not schema.every:
+        return np.zeros(len(gaps))
+    is_short = (gaps > SLACK * schema.every) & (gaps <= (schema.gap or np.inf))
+    return np.where(is_short, np.rint(gaps / schema.every) - 1, 0)
 
 
 class Clock(NamedTuple):
@@ -83,6 +97,11 @@ def carried_width(program: Program) -> int:
     return len(Clock._fields) + sum(widths) if program.recalled or widths else 0
 
 
+def _outlasts_gaps(slot: Slot, held: Doubles) -> Mask:
+    """All but the previous row's value, and a blank, which the gap itself stands for."""
+    return (held != LOST) & (isinstance(slot, Carry) or slot.function.takes != "value")
+
+
 def _is_owed(node: t.Variable) -> bool:
     """Whether a value that is not there is one that we were not told, rather than none."""
     if isinstance(node, t.Raw | t.Input):
@@ -124,7 +143,7 @@ class _Rows(Columns):
     def entry(self, slot: Slot) -> tuple[Column, Mask]:
         """What each row would put in the slot, and whether it does."""
         if isinstance(slot, Carry):
-            values = self._own(slot.feature)
+            values = self.own(slot.feature)
             return self.clock.minutes if slot.of_time else values, ~np.isnan(values)
         assert slot.operand
         values, counts = self.evaluate(slot.operand), np.ones(self.count, bool)
@@ -132,7 +151,7 @@ class _Rows(Columns):
         if isinstance(slot, t.Window) and lost.any():
             lost &= self.evaluate(slot.where) != 0
         elif slot.function.takes == "condition":
-            values, counts = self._ticks(slot), values == 1
+            values, counts = self.ticks(slot), values == 1
         return np.where(lost, LOST, values), counts | lost
 
     def _is_hidden(self, root: t.Node) -> Mask:
@@ -145,7 +164,7 @@ class _Rows(Columns):
                 hidden |= np.isnan(self.column(node))
         return hidden
 
-    def _ticks(self, node: t.Recalled) -> Doubles:
+    def ticks(self, node: t.Recalled) -> Doubles:
         return self.clock.minutes if node.function.needs_time else self.clock.steps
 
     def column(self, node: t.Variable | t.Recalled) -> Any:
@@ -165,9 +184,9 @@ class _Rows(Columns):
         if node.function.takes != "condition":
             return held
         holds_now = _Undecided(self).evaluate(node.operand) == 1
-        return np.where(holds_now, 0, self._ticks(node) - held)
+        return np.where(holds_now, 0, self.ticks(node) - held)
 
-    def _own(self, feature: Feature) -> Column:
+    def own(self, feature: Feature) -> Column:
         """Before any value is carried."""
         if (state := self._formulas.get(feature.name)) is None:
             return self.columns[feature.name].astype(np.float32)
@@ -181,7 +200,7 @@ class _Rows(Columns):
 
     def _state(self, feature: Feature) -> Column:
         if feature.carry is None:
-            return self._own(feature)
+            return self.own(feature)
         age = self.clock.minutes - self.contents(Carry(feature, of_time=True))
         last = self.contents(Carry(feature, of_time=False)).astype(np.float32)
         return np.where(age <= feature.carry + _INSTANT, last, NAN)
@@ -215,9 +234,10 @@ class _Undecided(Columns):
 
 
 class Series(_Rows):
-    """Decisions in order of time. No slot remembers anything from before one that `begins`.
+    """Decisions in order of time. Memory stops only where `series` changes.
 
-    Windows stop only where `series` changes. In a log of events, they read its `events` too.
+    A row that `begins` has no previous one, and may have rows `missing` just before it. In a log of
+    events, windows read its `events` too.
     """
 
     def __init__(
@@ -227,11 +247,12 @@ class Series(_Rows):
         begins: Mask,
         minutes: Doubles,
         wall: Doubles,
-        series: Doubles | None = None,
+        series: Doubles,
+        missing: Doubles,
         events: Events | None = None,
     ) -> None:
-        self.spans = Spans(np.cumsum(begins) if series is None else series, minutes, events)
-        self.given, self.events = columns, events
+        self.spans = Spans(series, minutes, events)
+        self.given, self.events, self.missing = columns, events, missing
         self._rows_at, self._is_last = (
             np.arange(len(begins)),
             np.r_[begins[1:], True][: len(begins)],
@@ -245,7 +266,9 @@ class Series(_Rows):
             else np.nan_to_num(gaps, nan=usual)
         )
         narrow = {name: narrowed(values) for name, values in columns.items()}
-        super().__init__(program, narrow, Clock(self._rows_at.astype(float), minutes, wall, pace))
+        super().__init__(
+            program, narrow, Clock(self._rows_at + missing.cumsum(), minutes, wall, pace)
+        )
         self._formulas = program.formula_of
 
     def _following(self, values: Column) -> Column:
@@ -260,7 +283,9 @@ class Series(_Rows):
             settled = self._settled(slot)
             latest = np.r_[-1, latest][settled]
             latest[(settled < self._rows_at) & (slot.function.takes == "value")] = -1
-        return np.where(latest >= self._began, values[latest], np.nan).astype(float)
+        held = values[latest].astype(float)
+        since = np.where(_outlasts_gaps(slot, held), self.spans.firsts, self._began)
+        return np.where(latest >= since, held, np.nan)
 
     def _settled(self, node: t.Recalled) -> Ints:
         """For each row, the first on which the operand is not yet known. No later one is read."""
@@ -367,7 +392,9 @@ class Step(_Rows):
         is_new = isinstance(slot, Carry) and not self.settled
         return self._entered(slot) if is_new else self._held[_key(slot)]
 
-    def then(self, columns: Mapping[str, Column], clock: Clock | None = None) -> "Step":
+    def then(
+        self, columns: Mapping[str, Column], clock: Clock | None = None, begins: bool = False
+    ) -> "Step":
         """The row after this one, which holds its action. By default, time moves at its pace."""
         steps, minutes, wall, pace = self.clock
         clock = clock or Clock(steps + 1, minutes + pace, wall + pace, pace)
@@ -375,6 +402,9 @@ class Step(_Rows):
         held = [
             (self.contents if isinstance(slot, Carry) else self._entered)(slot) for slot in slots
         ]
+        if begins:
+            pairs = zip(slots, held, strict=True)
+            held = [np.where(_outlasts_gaps(*pair), pair[1], np.nan) for pair in pairs]
         return Step(self.program, columns, np.column_stack([*clock, *held]))
 
 

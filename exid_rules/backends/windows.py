@@ -15,6 +15,8 @@ from exid_rules.semantics.functions import Function
 # What stands for a value that a blank cell has hidden. NaN is for no value at all.
 LOST = np.inf
 Keys = NDArray[np.complex128]
+# A stray stamp follows a silence of over a week, and this many times any earlier one.
+_STRAY, _FEW_STRAYS, _WEEK = 10, 3, 7 * 1440
 
 
 def _ticks(minutes: Any) -> Any:
@@ -47,6 +49,16 @@ class Events(Columns):
     def keys(self) -> Keys:
         return keys_of(self.series, self.minutes)
 
+    @cached_property
+    def end(self) -> float:
+        """The log's latest time. A few stamps long after all the rest are slips, and do not count."""
+        times = np.unique(self.minutes[~self.is_bad])
+        gaps, few = np.diff(times), min(max(_FEW_STRAYS, len(times) // 100), len(times) // 4)
+        for at in range(len(gaps) - few, len(gaps)):
+            if gaps[at] > max(_STRAY * gaps[few:at].max(initial=0), _WEEK):
+                return float(times[at])
+        return float(times.max(initial=0))
+
     def column(self, node: t.Variable | t.Recalled) -> Any:
         if isinstance(node, t.Recalled):
             assert node.function.numpy
@@ -71,7 +83,8 @@ class Spans:
 
     @cached_property
     def firsts(self) -> Ints:
-        return self.series.searchsorted(self.series)
+        is_first = np.diff(self.series, prepend=-np.inf) != 0
+        return np.maximum.accumulate(np.where(is_first, self.rows, 0))
 
     @cached_property
     def lasts(self) -> Ints:
@@ -129,8 +142,7 @@ class Spans:
         """Among events, silence is a finding, until the whole log ends."""
         if self.events is None or window.reach.in_steps:
             return np.zeros(len(self.rows), bool)
-        end = self.events.keys.imag[~self.events.is_bad].max(initial=-np.inf)
-        passes: Mask = self._edges(window.reach).imag > end
+        passes: Mask = self._edges(window.reach).imag > _ticks(self.events.end).imag
         return passes & (self.rows == self.lasts) if window.is_exclusive else passes
 
 

@@ -7,24 +7,19 @@ from typing import Any, cast
 
 import numpy as np
 
-from exid_rules.backends.history import Clock, Column, Step
-from exid_rules.compiled.recollection import BEGINS, MINUTES, WALL, Recollection
+from exid_rules.backends.gaps import limited_memories
+from exid_rules.backends.history import Clock, Column, Step, is_outage, rows_missing
+from exid_rules.compiled.recollection import BEGINS, MINUTES, MISSING, WALL, Recollection
 from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.core.arrays import Doubles, Floats, Mask
+from exid_rules.core.arrays import Doubles, Floats
 from exid_rules.core.errors import ExidError, StateError, closest
 from exid_rules.semantics.checker import unpictured
-from exid_rules.semantics.schema import Feature, Schema, fold
+from exid_rules.semantics.schema import Feature, fold
 from exid_rules.semantics.seeing import Bytes
 from exid_rules.semantics.states import as_states, check_values, read_word, readings, with_picture
 from exid_rules.semantics.terms import raw_name
 
-# A step longer than this many times `every` is an outage, and one under its inverse is a mistake.
-SLACK = 1.5
 _EPOCH = datetime(1970, 1, 1)
-
-
-def is_outage(schema: Schema, gaps: Column) -> Mask:
-    return gaps > (schema.gap or SLACK * (schema.every or np.inf))
 
 
 def _as_columns(row: Mapping[str, float]) -> dict[str, Column]:
@@ -48,7 +43,10 @@ class Memory:
     def reset(self) -> None:
         """Forget everything, as at the start of an episode."""
         self._last: tuple[dict[str, Column], Doubles] | None = None
-        self._rows = Recollection(self._program) if self._program.needs_rows else None
+        program = self._program
+        # What missing rows could have held is worked out from the rows around them.
+        needs_rows = program.needs_rows or (program.schema.every and limited_memories(program))
+        self._rows = Recollection(program) if needs_rows else None
         self._decided_at: Clock | None = None
         self._stack: Bytes | None = None
         self._results: dict[str, float] = {}
@@ -121,21 +119,22 @@ class Memory:
 
     def _state(self, row: dict[str, float], clock: Clock, results: dict[str, float]) -> Floats:
         program, schema, before = self._program, self._program.schema, self._decided_at
-        goes_on = before is not None and not is_outage(schema, clock.minutes - before.minutes)
-        if goes_on or (before is not None and program.windows):
+        gap = clock.minutes - (before or clock).minutes
+        begins, missing = before is None or is_outage(schema, gap)[0], rows_missing(schema, gap)[0]
+        if before is not None:
             self._require(results)
         if self._rows:
             self._rows.note(results)
-            self._rows.add(row | {BEGINS: not goes_on}, is_decision=True)
+            self._rows.add(row | {BEGINS: begins, MISSING: missing}, is_decision=True)
             state = self._checked(self._rows.state(), self._rows.take_back)
         else:
             step = Step.first(program, _as_columns(row), clock)
-            if before is not None and self._last and goes_on:
+            if before is not None and self._last:
                 blanks = (f.name for f in (*program.space.variables, *schema.outcomes))
                 columns = self._last[0] | _as_columns(dict.fromkeys(blanks, np.nan) | results)
-                clock = clock._replace(steps=before.steps + 1)
+                clock = clock._replace(steps=before.steps + 1 + missing)
                 earlier = Step(program, columns, self._last[1], settled=True)
-                step = earlier.then(_as_columns(row), clock)
+                step = earlier.then(_as_columns(row), clock, begins)
             state = self._checked(step.states())
             self._last = {f.name: state[:, f.index].copy() for f in schema.entries}, step.carried()
         self._decided_at = clock

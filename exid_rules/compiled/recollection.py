@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from exid_rules.backends.gaps import known_states
 from exid_rules.backends.history import Series
 from exid_rules.backends.windows import Events
 from exid_rules.core.arrays import Doubles
@@ -11,7 +12,7 @@ from exid_rules.semantics import terms as t
 from exid_rules.semantics.program import Program
 
 # No declared name has a space at its start.
-MINUTES, WALL, BEGINS = " minutes", " wall", " begins"
+MINUTES, WALL, BEGINS, MISSING = " minutes", " wall", " begins", " missing"
 _FIRST_ROOM = 64
 
 
@@ -47,7 +48,7 @@ class Recollection:
         raw = [MINUTES, WALL, *map(t.raw_name, schema.columns)]
         own = (f.name for f in (*schema.recorded, *program.space.variables, *schema.outcomes))
         recorded = (name for name in own if name not in program.formula_of)
-        self._events, self._decisions = _Ledger(raw), _Ledger([*raw, BEGINS, *recorded])
+        self._events, self._decisions = _Ledger(raw), _Ledger([*raw, BEGINS, MISSING, *recorded])
 
     def is_decision(self, row: Mapping[str, float]) -> bool:
         if self._program.decision is None:
@@ -75,11 +76,29 @@ class Recollection:
 
     def state(self) -> Doubles:
         """Of the newest decision, as a batch of one."""
+        return known_states(self._series())[0][-1:]
+
+    def _series(self) -> Series:
         columns = self._decisions.columns
         events = _events(self._events.columns) if self._program.decision else None
         clocks, series = (columns[MINUTES], columns[WALL]), np.zeros(self._decisions.count)
-        begins = columns[BEGINS] == 1
-        return Series(self._program, columns, begins, *clocks, series, events).states()[-1:]
+        begins, missing = columns[BEGINS] == 1, columns[MISSING]
+        return Series(self._program, columns, begins, *clocks, series, missing, events)
+
+    def _last_held(self, calls: list[t.Recalled]) -> int:
+        """The first decision that `steps_since` or `minutes_since` still counts from."""
+        first, series = self._decisions.count, self._series()
+        for node in (each for each in calls if each.function.takes == "condition"):
+            assert node.operand
+            # A condition that itself remembers may have been otherwise, had no row been missing.
+            is_plain = not any(
+                (isinstance(each, t.Recalled) and each.operand)
+                or (isinstance(each, t.Variable) and each.name in self._program.formula_of)
+                for each in t.nodes_in(node.operand)
+            )
+            held = np.flatnonzero(series.evaluate(node.operand) == 1) if is_plain else ()
+            first = min(first, int(held[-1]) if len(held) else 0)
+        return first
 
     def _forget(self, now: float) -> None:
         """Drops what no later state can read: each call of memory reaches back at most once."""
@@ -90,14 +109,13 @@ class Recollection:
         reaches += [t.Reach(f.carry, False, False) for f in program.schema.features if f.carry]
         steps = int(max([1, *(each.length for each in reaches if each.in_steps)]))
         minutes = max([0, *(each.length for each in reaches if not each.in_steps)])
-        first, since = len(times), now
+        first = self._last_held(calls) if len(times) else 0
+        since = min([now, *times[first : first + 1]])
         for _ in range(len(calls) + len(reaches) + 1):
             if program.schema.time:
                 first = min(first, int(times.searchsorted(since - minutes - 1)))
             first = max(0, first - steps)
             since = min([since - minutes - 1, *times[first : first + 1]])
-        if any(node.function.takes == "condition" for node in calls):
-            first, since = 0, -np.inf
         # With too few decisions behind it, a window of steps runs to the first event.
         if not first and any(each.in_steps for each in reaches):
             since = -np.inf

@@ -39,7 +39,7 @@ class Cells:
             at: Numerals(cells) for at in numeric if not (cells := table.raw(at)).dtype.is_numeric()
         }
         self.decimal, self._example = (
-            (decimal, f"`--decimal {decimal}` was given")
+            (decimal, f"the decimal mark is said to be `{decimal}`")
             if decimal
             else decimal_mark(table.origin, table.separator, [*self._numerals.values()])
         )

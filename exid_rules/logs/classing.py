@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from exid_rules.core.arrays import Doubles, Ints
-from exid_rules.core.errors import counted, listing
+from exid_rules.core.errors import counted, listing, quoted
 from exid_rules.logs.numerals import is_missing, looks_like_number, loose_numbers
 from exid_rules.logs.raw_table import Table, as_text
 from exid_rules.semantics.schema import fold
@@ -39,6 +39,10 @@ _UNIT = re.compile(
     r"[cfk]|ppm|rpm|psi|cfs|ft|lbs?|units?|usd|eur|gbp|float\d*|int(eger)?\d*|double|numeric|number"
 )
 _NOTE = re.compile(r"(?i)[#(*]|.*:\s|\S+\s+\S+\s+\S|end of|eof$|[`=~_]{3}")
+_COUNT = r"\S\s*\((\d+)\)$"
+# What may set the rows that head a group apart from those in it.
+_MARKS = (_COUNT, _SUMMARY, r"^$", r"\d")
+_FEWEST_SIGNS = 3
 # Totals are often rounded for show.
 _ROUNDING = 5e-3
 
@@ -52,15 +56,17 @@ def data_rows(table: Table, labels: Labels) -> tuple[Table, Counter[str], list[s
         ("of units or types", "units or types", _Classes.units),
         ("of notes", "notes", _Classes.notes),
         ("of totals", "totals", _Classes.totals),
+        ("of totals", "totals", _Classes.headings),
     ):
         classes = _Classes(table, labels)
         if not (len(table.cells) and classes.places and len(rows := rows_of(classes))):
             continue
-        skipped[name] = len(rows)
+        skipped[name] += len(rows)
         if kind:
             numbers = listing(table.origin.rows[rows], most=5)
-            shown = ", ".join(filter(None, classes.texts(rows[:1]).row(0)))[:60]
-            notes.append(f"{counted(len(rows), 'row')} of {kind} left out: row {numbers} ({shown})")
+            shown = ", ".join(filter(None, classes.texts(rows[:1]).row(0)))
+            count = counted(len(rows), "row")
+            notes.append(f"{count} of {kind} left out: row {numbers} ({quoted(shown)})")
         if rows_of is _Classes.units:
             given = zip(classes.places, classes.texts(rows).iter_columns(), strict=True)
             units = {at: next(filter(_UNIT.fullmatch, texts), "") for at, texts in given}
@@ -214,6 +220,38 @@ class _Classes:
             found += [row] * bool(row - start > 1 and _agrees(self.numbers[row], sums))
         # Where most such rows add up, the rest are the totals of groups of one.
         return found + totals if 2 * len({*found} & {*totals}) > len(totals) else found
+
+    def headings(self) -> Ints:
+        """Rows that sum up those under them. The first row is then one, and the last is not."""
+        for column in self.columns if self.count > 2 else ():
+            first, last = (
+                str(cell).strip() if cell is not None else "" for cell in (column[0], column[-1])
+            )
+            for mark in _MARKS:
+                if (is_marked := bool(re.search(mark, first))) != bool(re.search(mark, last)):
+                    texts = as_text(column)
+                    heads = _where(texts.str.contains(mark) == is_marked)
+                    if self._sum_up(heads, texts):
+                        return heads
+        return self.none
+
+    def _sum_up(self, heads: Ints, labels: pl.Series) -> bool:
+        """One that another follows at once heads larger groups, and is not checked."""
+        spans = zip(heads.tolist(), [*heads[1:].tolist(), self.count], strict=True)
+        groups, signs = [(head, end) for head, end in spans if end > head + 1], 0
+        for head, end in groups[:_FOOT]:
+            if end - head > _MOST_SEARCHED:
+                return False
+            numbers = np.array([loose_numbers(each[head:end]) for each in self.columns]).T
+            sums = _statistics(numbers[1:])[:2]
+            if np.nan_to_num(numbers[0]).any() and not _agrees(numbers[0], sums):
+                return False
+            is_sum = np.isclose(numbers[0], sums[0], rtol=_ROUNDING, atol=0) & (numbers[0] != 0)
+            signs += int(is_sum.sum()) if end > head + 2 else 0
+            signs += labels[head].endswith(f"({end - head - 1})")
+            signs += bool(re.search(_SUMMARY, labels[head]))
+        # By chance, a reading is often the sum of a few small ones.
+        return signs >= _FEWEST_SIGNS and 2 * len(groups) >= len(heads) - 1
 
     def _bare_total(self) -> list[int]:
         """A last row of sums under a label that we do not know, or none."""

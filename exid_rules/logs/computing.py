@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exid_rules.backends.gaps import known_states
 from exid_rules.backends.history import Series
 from exid_rules.backends.windows import Events
 from exid_rules.core.arrays import Doubles, Mask
@@ -41,13 +42,15 @@ class Timeline:
     columns: Mapping[str, Doubles]
     """By declared name: recorded states, outcomes, and `action` or each component."""
     begins: Mask
-    """Where an unbroken stretch starts, and nothing earlier is remembered."""
+    """Where an unbroken stretch starts, and no row is the previous one."""
     minutes: Doubles
     """Since 1970, or zeros if the rules have no `time` line."""
     wall: Doubles
     """The same on the local clock."""
-    series: Doubles | None = None
-    """A rising number for each run of rows that a window may span."""
+    series: Doubles
+    """A rising number for each run of rows that memory may span."""
+    missing: Doubles
+    """How many rows its series lacks just before this one."""
     events: Events | None = None
 
 
@@ -75,12 +78,13 @@ class Computed:
             line.minutes,
             line.wall,
             line.series,
+            line.missing,
             line.events,
         )
 
-    def states(self) -> Doubles:
-        """(rows, schema.size), with the flags of optional states."""
-        return self.series.states()
+    def states(self) -> tuple[Doubles, Mask]:
+        """(rows, schema.size) with the flags of optional states, and where a gap hides another."""
+        return known_states(self.series)
 
     def result(self, feature: Feature) -> Doubles:
         """Of the action's or an outcome's formula."""

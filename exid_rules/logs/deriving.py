@@ -34,6 +34,8 @@ class Derived:
     ends: Mask
     """By an ending that names the action or an outcome."""
     carried: Doubles
+    is_hidden: Mask
+    """Where a gap leaves a state unknown, which is no fault of the row."""
     series: Series | None = None
     """For rules that need the log's own rows."""
     unfinished: Unfinished | None = None
@@ -62,9 +64,8 @@ def derive(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose) -
     if not len(order):
         _add_results(program, rows, order, None, purpose)
         states, following = np.zeros((0, program.schema.size), np.float32), None
-    return Derived(
-        states, following, rewards, np.zeros(len(order), bool), np.zeros((len(order), 0))
-    )
+    nowhere = np.zeros(len(order), bool)
+    return Derived(states, following, rewards, nowhere, np.zeros((len(order), 0)), nowhere)
 
 
 def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose) -> Derived:
@@ -79,11 +80,9 @@ def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose
     }
     clocks = (rows.times.minutes, rows.times.wall) if rows.times else (np.zeros(len(rows)),) * 2
     minutes, wall = (picked(each, order) for each in clocks)
-    timeline = Timeline(columns, sequence.begins, minutes, wall)
+    timeline = Timeline(columns, sequence.begins, minutes, wall, sequence.series, sequence.missing)
     if rows.among:
         timeline = replace(timeline, series=rows.among.series[order], events=rows.among.events)
-    elif program.needs_rows:
-        timeline = replace(timeline, series=sequence.series)
     # With no `every`, nothing says when a `next_` value was read, which a computed state may need.
     is_timeless = rows.times and not schema.every and any(f.computed for f in schema.features)
     gives_next = "next state" in rows.columns and not is_timeless
@@ -92,8 +91,9 @@ def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose
         following = picked(rows.block("next state"), order)
         timeline, at = _with_next_rows(timeline, program, following)
     computed = Computed(program, timeline)
+    states, is_hidden = computed.states()
     with np.errstate(over="ignore"):
-        states = computed.states().astype(np.float32)
+        states = states.astype(np.float32)
     states[np.isinf(states)] = np.nan
     # A bad cell is not a missing one, which an optional state would pass for.
     if (wrong := rows.faults.rows(blank=False)[order]).any():
@@ -109,6 +109,7 @@ def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose
         picked(computed.rewards(), at) if with_results and needs_of(program).has_reward else None,
         picked(computed.ends(), at) if with_results else np.zeros(count, bool),
         picked(computed.carried(), at) if with_results else np.zeros((count, 0)),
+        picked(is_hidden, at),
         computed.series if program.needs_rows else None,
         computed.unfinished(results) if program.needs_rows else None,
     )
@@ -124,7 +125,11 @@ def _add_results(
         values[order] = computed.result(feature) if computed else np.nan
         wrong = impossible(feature, values)
         rows.faults.add(wrong, lambda row: complaint(feature, values[row]), remedy=_WRONG_FORMULA)
-        return Typed(feature, np.where(wrong, np.nan, values), assumed="by its formula")
+        windows = program.windows.get(feature.name, ())
+        empty = [f"`{w.function.name}(...)`" for w in windows if w.function.may_be_missing]
+        why = f"{empty[0]} finds no row in its window" if empty else "it reads a blank cell"
+        cause = f"the formula for `{feature.name}` has no value, since {why}"
+        return Typed(feature, np.where(wrong, np.nan, values), "", "by its formula", if_blank=cause)
 
     wanted: dict[Role, Iterable[Feature]] = {
         "action": program.space.variables * (purpose != "states"),
@@ -148,11 +153,15 @@ def _with_next_rows(line: Timeline, program: Program, following: Doubles) -> tup
     added = np.flatnonzero((is_last | ~is_same) & ~is_blank)
     begins = line.begins.copy()
     begins[added[added + 1 < len(begins)] + 1] = True
+    # Where a row does not follow from the one before, nothing says that they are of one episode.
+    series = line.series + np.cumsum(begins & ~line.begins)
     given = dict(zip(names, following[added].T, strict=True))
     longer = replace(
         line,
         columns={n: np.insert(v, added + 1, given.get(n, np.nan)) for n, v in line.columns.items()},
         begins=np.insert(begins, added + 1, False),
+        series=np.insert(series, added + 1, series[added]),
+        missing=np.insert(line.missing, added + 1, 0),
         minutes=np.insert(line.minutes, added + 1, line.minutes[added] + (schema.every or 0)),
         wall=np.insert(line.wall, added + 1, line.wall[added] + (schema.every or 0)),
     )

@@ -15,7 +15,7 @@ from exid_rules.logs.cells import Cells
 from exid_rules.logs.checks import strike_impossible
 from exid_rules.logs.faults import Faults
 from exid_rules.logs.from_table import fill, kept_text, table_for
-from exid_rules.logs.log import Origin
+from exid_rules.logs.log import NAME_THE_ZONE, Origin
 from exid_rules.logs.raw_table import Table, as_text
 from exid_rules.logs.roles import IDENTIFIERS, Request, Role, Wanted
 from exid_rules.logs.rows import EventLog, Rows, Times, Typed
@@ -61,6 +61,11 @@ def read_events(
         whole.times.wall[order],
         is_bad[order],
     )
+    if len(strays := order[(events.minutes > events.end) & ~events.is_bad]):
+        whole.warnings.append(
+            f"{counted(len(strays), 'row')} long after all the rest, such as "
+            f"{whole.origin.place(int(strays[0]))}: the log is taken to end before that"
+        )
     assert program.decision
     chosen = np.sort(order[(events.evaluate(program.decision) == 1) & ~events.is_bad])
     if not len(chosen) and request.purpose != "states":
@@ -127,7 +132,7 @@ def _as_one(files: Sequence[_File], wanted: Sequence[Wanted]) -> Rows:
     if len({each.is_in_utc for each in times}) > 1:
         raise ExidError(
             f"{whole.origin.name}: some of these give their times in UTC, and some do not. "
-            "Name the local zone, as in `--timezone Europe/London`"
+            + NAME_THE_ZONE
         )
     minutes, wall = (np.concatenate([each[at] for each in times]) for at in (1, 2))
     whole.times = times[0]._replace(minutes=minutes, wall=wall)

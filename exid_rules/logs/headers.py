@@ -21,6 +21,9 @@ class Header(NamedTuple):
 
     def beats(self, earlier: "Header") -> bool:
         """Where no name is found, the row with the most words is the likeliest."""
+        # One name among numbers, under a row that is as wide, is a value in the data.
+        if self.found == 1 and self.words < self.width <= earlier.width:
+            return False
         if self.found or earlier.found:
             return self.found > earlier.found
         return (self.words, self.width) > (earlier.words, earlier.width)

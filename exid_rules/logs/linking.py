@@ -1,6 +1,7 @@
 """Decides which rows make transitions, and accounts for each that does not."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ from exid_rules.semantics.program import Program
 
 UNDECIDED = "last in its episode, with no decision yet"
 UNFINISHED = "with a window that passes the end of the log"
+HIDDEN = "after a gap that leaves unknown a state which a limit reads"
+_OF_FORMULAS = (
+    "Say in its formula what it is then, as in `(if x is missing then 0 else x)`, or use `sum` or "
+    "`count`, which give 0"
+)
 _REMEDIES: dict[Role, str] = {
     "state": "If the value is often not known, write `optional` at the end of its line",
     "action": "If an empty cell means that nothing was done, write that action in it",
@@ -52,7 +58,15 @@ def require(rows: Rows, role: Role, needed: Ints) -> None:
     """Adds a fault for each of these rows that lacks one of the role's values."""
     for column in rows.columns.get(role, ()):
         if not column.feature.optional and np.isnan(column.values.min(initial=0)):
-            _lacks(rows, needed[np.isnan(column.values[needed])], column.feature.column, role)
+            lacking, name = needed[np.isnan(column.values[needed])], column.feature.column
+            if column.if_blank:
+                rows.faults.add(lacking, partial(_said, column.if_blank), True, _OF_FORMULAS)
+            else:
+                _lacks(rows, lacking, name, role)
+
+
+def _said(cause: str, _: int) -> str:
+    return cause
 
 
 def _lacks(rows: Rows, lacking: Ints, name: str, role: Role) -> None:
@@ -60,15 +74,16 @@ def _lacks(rows: Rows, lacking: Ints, name: str, role: Role) -> None:
 
 
 def require_states(
-    program: Program, rows: Rows, order: Ints, states: Floats, to_act: bool = False
+    program: Program, rows: Rows, order: Ints, derived: Derived, to_act: bool = False
 ) -> None:
     """A policy can act on a state that a blank action cell left unknown, but not learn from it."""
-    if not unknown_rows(states).any():
+    if not unknown_rows(states := derived.states).any():
         return
     require(rows, "state", order)
     for feature in program.schema.features:
         if feature.has_formula and not (to_act and feature.forgets):
-            _lacks(rows, order[np.isnan(states[:, feature.index])], feature.name, "state")
+            is_blank = np.isnan(states[:, feature.index]) & ~(derived.is_hidden & feature.forgets)
+            _lacks(rows, order[is_blank], feature.name, "state")
 
 
 def undecided_rows(rows: Rows, sequence: Sequence) -> Mask:
@@ -122,7 +137,7 @@ def link(
     undecided &= ~unfinished
     makes_one = (~unknown | terminated) & ~undecided & ~unfinished
     if stateless.any():
-        require_states(program, rows, order, states)
+        require_states(program, rows, order, derived)
     decided = order[~pending] if (pending := undecided | unfinished).any() else order
     for role in "action", "terminated", "truncated":
         require(rows, role, decided)
@@ -135,6 +150,7 @@ def link(
     for reason, where in {
         UNDECIDED: undecided,
         UNFINISHED: unfinished,
+        HIDDEN: derived.is_hidden,
         "last in a cut-off episode, so with no next state": ~makes_one & is_last,
         "before a gap in the steps, so with no next state": ~makes_one & gap,
         "with a missing value in the next state": ~makes_one,

@@ -16,6 +16,9 @@ from exid_rules.semantics.schema import Schema
 DATES = ("day-first", "month-first", "year-first", "unix")
 # What `act --record` notes of each decision, and `monitor` reads back.
 PILOT_COLUMNS = ("arm", "chance", "block", "explored", "run")
+NAME_THE_ZONE = (
+    'Name the local zone on the `time` line, as in `zone "Europe/London"`, or with `--timezone`'
+)
 _NO_ZONES = {"localtime", "posixrules", "Factory"}
 
 

@@ -139,7 +139,8 @@ def decimal_mark(origin: Origin, separator: str, columns: Sequence[Numerals]) ->
         raise origin.error(
             row,
             f"`{texts.name}` is {texts[row]}, whose mark could be decimal or for thousands. "
-            "Say which mark is decimal with `--decimal .` or `--decimal ,`",
+            'Say which mark is decimal with the line `log decimal "."` or `log decimal ","`, or '
+            "with `--decimal .` or `--decimal ,`",
         )
     mark = max(counts, key=counts.__getitem__)
     return mark, examples[mark]

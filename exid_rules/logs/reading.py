@@ -26,7 +26,15 @@ from exid_rules.logs.deriving import Derived, derive, is_whole, picked
 from exid_rules.logs.digest import FileDigest
 from exid_rules.logs.film import Film, moved_on
 from exid_rules.logs.joining import joined
-from exid_rules.logs.linking import UNDECIDED, Links, link, require, require_states, undecided_rows
+from exid_rules.logs.linking import (
+    HIDDEN,
+    UNDECIDED,
+    Links,
+    link,
+    require,
+    require_states,
+    undecided_rows,
+)
 from exid_rules.logs.log import Decisions, Log, LogOptions, Origin, Outline, Situations
 from exid_rules.logs.overlaps import Tally, tallies
 from exid_rules.logs.roles import Purpose, Request, Role, request_for
@@ -141,7 +149,7 @@ def _sound_rows(read: Read, program: Program, options: LogOptions, purpose: Purp
     rows, ordered = read.rows, read.sequence
     if not ordered.is_sorted and program.schema.has_formula_states:
         rows.warnings += check_direction(rows, ordered.order, ~ordered.is_last)
-    require_states(program, rows, ordered.order, read.derived.states, purpose == "states")
+    require_states(program, rows, ordered.order, read.derived, purpose == "states")
     rows.warnings += rows.faults.settle(options, can_drop_missing=purpose != "states")
     return ~(rows.faults.rows(blank=True) | rows.faults.rows(blank=False))[ordered.order]
 
@@ -229,11 +237,13 @@ def read_decisions(path: Any, program: Program, options: LogOptions) -> Decision
         undecided |= read.derived.unfinished.passes_log
     require(rows, "action", order[~undecided])
     sound = _sound_rows(read, program, options, "decisions")
-    if not len(places := np.flatnonzero(sound & ~undecided)):
+    is_hidden = sound & ~undecided & read.derived.is_hidden
+    if not len(places := np.flatnonzero(sound & ~undecided & ~is_hidden)):
         raise ExidError(f"{rows.origin.name}: the log has no whole rows")
     places = places[order[places].argsort()]
     left_out = rows.faults.counts(read.sequence.repeats) | {
-        UNDECIDED: int((sound & undecided).sum())
+        UNDECIDED: int((sound & undecided).sum()),
+        HIDDEN: int(is_hidden.sum()),
     }
     return Decisions(
         rows.origin.take(order[places]),

@@ -29,6 +29,8 @@ class Typed(NamedTuple):
     """Whether a table gives names by their numbers."""
     doubt: str = ""
     """A warning about it."""
+    if_blank: str = ""
+    """Why a formula may have given no value."""
     names: Callable[[], Mapping[int, str]] = dict
     """For identifiers: what each number stands for, unless that is itself."""
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exid_rules.compiled.memory import SLACK, is_outage
+from exid_rules.backends.history import SLACK, is_outage, rows_missing
 from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.repeats import repeats
@@ -29,6 +29,8 @@ class Sequence:
     """In its episode."""
     before_gap: Mask
     """Whether a row may be missing between this and the next, in one episode."""
+    missing: Doubles
+    """How many rows its series lacks just before this one."""
     repeats: Ints
     originals: Ints
     """The row that each of `repeats` repeats."""
@@ -52,7 +54,8 @@ class Sequence:
 def unordered(count: int) -> Sequence:
     """For rows that are each read alone."""
     none = np.zeros(0, np.int64)
-    return Sequence(np.arange(count), np.ones(count, bool), np.zeros(count, bool), none, none, True)
+    is_last = np.ones(count, bool)
+    return Sequence(np.arange(count), is_last, ~is_last, np.zeros(count), none, none, True)
 
 
 def series_of(rows: Rows) -> Doubles:
@@ -92,27 +95,30 @@ def sequence(rows: Rows, schema: Schema) -> Sequence:
 
     at = slice(None) if len(order) == count and (order[1:] > order[:-1]).all() else order
     ends = np.diff(series[at]) != 0
-    outages = np.zeros(len(ends), bool)
+    outages, missing = np.zeros(len(ends), bool), np.zeros(len(ends))
     if rows.times:
-        outages = ~ends & is_outage(schema, np.diff(rows.times.minutes[at]))
+        gaps = np.diff(rows.times.minutes[at])
+        outages, missing = ~ends & is_outage(schema, gaps), rows_missing(schema, gaps)
     if steps is not None and not schema.every:
         rises = np.diff(steps[at])
-        skips = rises != 1
+        skips, missing = rises != 1, np.maximum(rises - 1, 0)
         ends |= (rises <= 0) & ("episode" not in rows.columns)
     elif placeless.any() and not schema.every:
         # A row with no place could belong to any episode that it interrupts.
-        skips = np.diff(np.cumsum(placeless)[at]) != 0
+        missing = np.abs(np.diff(np.cumsum(placeless, dtype=float)[at]))
+        skips = missing > 0
     else:
         skips = np.zeros(len(ends), bool)
     is_last = np.append(ends, True)[: len(order)]
     for flag in rows.single("terminated"), rows.single("truncated"):
         if flag is not None:
             is_last |= flag[at] == 1
+    missing = np.append(0.0, missing * ~is_last[:-1])[: len(order)]
     silences = np.flatnonzero(outages & ~is_last[:-1])
     is_last[silences] = True
     before_gap = np.append(skips, False)[: len(order)] & ~is_last
     is_sorted = is_sorted or steps is not None
-    return Sequence(order, is_last, before_gap, repeated, originals, is_sorted, silences)
+    return Sequence(order, is_last, before_gap, missing, repeated, originals, is_sorted, silences)
 
 
 def placeless_rows(rows: Rows) -> Mask:
@@ -168,7 +174,8 @@ def _crowded(rows: Rows, schema: Schema, series: Doubles, clock: Doubles, order:
             )
         return (
             f"it has the same `{rows.times.column}` as {other}. If the clocks went back, name the "
-            "time zone, as in `--timezone Europe/London`. If the rows are of different units, add "
+            'zone, as in `zone "Europe/London"` or `--timezone Europe/London`. '
+            "If the rows are of different units, add "
             'a line such as `episode from "Unit"`'
         )
 

@@ -13,18 +13,38 @@ import polars as pl
 from exid_rules.core.arrays import Doubles, Mask
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.faults import Faults
-from exid_rules.logs.log import LogOptions
+from exid_rules.logs.log import NAME_THE_ZONE, LogOptions
 from exid_rules.logs.numerals import is_missing
 from exid_rules.logs.rows import Times
+from exid_rules.logs.zones import DAY, from_the_wall, on_the_wall
 
-DAY = 1440
-CLOCK = r"(?i)^\d{1,2}(:\d\d){1,2}([.,]\d+)?\s*([ap]\.?m\.?)?$"
+CLOCK = r"(?i)^([^\W\d]{2} ?)?\d{1,2}(:\d\d){1,2}([.,]\d+)?\s*([ap]\.?m\.?)?(\s*[-–].*)?$"
+_MORNING, _AFTERNOON = "am|오전|上午|午前", "pm|오후|下午|午後"
+# Every part of a stamp is in a group, or only says again what the offset has said.
 _STAMP = (
     r"(?i)^(?P<date>.*?\d.*?)"
-    r"(?:(?:[T\s,_:]|\sat\s|\s-\s)+(?P<clock>\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?)"
-    r"\s*(?:(?P<half>[ap])\.?m?\b\.?)?\s*(?P<zone>[a-z]{1,5})?\s*"
-    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\s*(?:\[.*\]|\(.*\)|[a-z]+))?)?$"
+    rf"(?:(?:[T\s,_:]|\sat\s|\s-\s)+(?:(?P<before>{_MORNING}|{_AFTERNOON})\s*)?"
+    r"(?P<clock>\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?)"
+    r"\s*(?:(?P<half>[ap])\.?\s?m?\b\.?|(?:uhr|hrs|h)\b)?\s*[(\[]?(?P<zone>[a-z][a-z_/]*)?\s*"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>[0-5]\d)?(?:\s*(?:\[.*\]|\(.*\)|[a-z]{3,5}))?)?"
+    r"[)\]]?)?$"
 )
+_ZONE_NAME = r"^([A-Z]{1,3}T|[A-Z]{3}[SD]T|MSK|MES?Z|WIB|WITA)(/[A-Z]{2,5})?$"
+_TIME, _DATE = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?", r"\d+[-/.]\d\d?[-/.]\d+"
+_UNTIL = r"(?:\s+-\s+|\s*[–—~/]\s*|\s+to\s+)"
+_LATER_DATE = rf"(?:{_UNTIL}|-){_DATE}"
+# A span is read as its start. A zone at its very end holds for both of its ends.
+_SPANS = {
+    rf"^({_DATE}){_LATER_DATE}$": "${1}",
+    rf"^(.*{_TIME})(?:{_LATER_DATE}[ T]|{_UNTIL}){_TIME}((?:\s*\(?[A-OQ-Z][A-LN-Z][A-Z/]+\)?|Z)?)$": "${1}${2}",
+    rf"^(.*{_TIME}\s*[A-Za-z(+-][^\s]*?)(?:{_LATER_DATE}[ T]|{_UNTIL}){_TIME}\s*\S+$": "${1}",
+    rf"(?i)^(.*{_TIME}\s*[ap]m)-{_TIME}\s*[ap]m$": "${1}",
+    rf"^(.*{_TIME})-\d\d?:\d\d:\d\d$": "${1}",
+}
+_SPAN_OR_OFFSET = (
+    r"^(?P<date>.*[^T\d:])(?P<start>\d\d?:\d\d)-(?P<end>\d\d?:\d\d)(?P<zone>| \(?[A-Z/]{3,}\)?)$"
+)
+_WESTERN_OFFSET = r"^((0[1-9]|1[0-2]):00|0[2349]:30)$"
 # Clocks written with no colon, as they are put for `_STAMP`.
 _OTHER_CLOCKS = {
     r"^(\d{8}|\d{4}-\d\d-\d\d)[T _-](\d\d)(\d\d)(\d\d)?($|[Z+ ])": "${1} ${2}:${3}:${4}${5}",
@@ -41,7 +61,9 @@ _TIDYING = {
     r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bof\b": "",
     r"(\d)(st|nd|rd|th)\b": "${1}",
     rf"({_MONTH})[a-z]*": "-${1}-",
-    r"[^a-z0-9]+": "-",
+    r"[(（]?(星期|周)?[月火水木金土日一二三四五六월화수목금토일](曜日|요일)?[)）]": "",
+    r"[\s\p{P}年月日년월일]+|г\.": "-",
+    r"-+": "-",
     r"^-|-$": "",
 }
 _FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
@@ -94,6 +116,13 @@ def read_times(texts: pl.Series, options: LogOptions, series: Doubles, faults: F
     return _Reader(texts, options, series, faults).times()
 
 
+def _say(first: str, second: str) -> str:
+    return (
+        f"Add `{first}` or `{second}` to the `time` line, or give `--dates {first}` or "
+        f"`--dates {second}`"
+    )
+
+
 def _is_serial(numbers: Doubles) -> Mask:
     return (numbers >= _LIKELY_SERIALS[0]) & (numbers <= _LIKELY_SERIALS[1])
 
@@ -138,6 +167,20 @@ def _compact(digits: pl.Series, century: str = "") -> Doubles:
     whole = whole.str.slice(0, 8).zip_with(is_midnight, whole).str.pad_end(14, "0")
     minutes = _minutes(whole.str.to_datetime("%Y%m%d%H%M%S", strict=False))
     return np.where(fits, minutes + DAY * is_midnight.to_numpy(), np.nan)
+
+
+def _starts(texts: pl.Series) -> pl.Series:
+    """Of the stamps that are spans, such as `10:00-10:30`. Others stay as they are."""
+    if not texts.str.contains(rf":\d\d\S*( \S+)?({_UNTIL}|-\d+[:./-])|^{_DATE}{_LATER_DATE}").any():
+        return texts
+    for pattern, replacement in _SPANS.items():
+        texts = texts.str.replace(pattern, replacement)
+    parts = texts.str.extract_groups(_SPAN_OR_OFFSET).struct.unnest().drop_nulls()
+    # `06:15-06:30` could be a clock and its offset, but no offset always lies after the clock.
+    runs_on = parts["end"].str.zfill(5) > parts["start"].str.zfill(5)
+    if runs_on.all() or not parts["end"].str.contains(_WESTERN_OFFSET).all():
+        return texts.str.replace(_SPAN_OR_OFFSET, "${date}${start}${zone}")
+    return texts
 
 
 def _span(minutes: Doubles) -> float:
@@ -195,8 +238,8 @@ class _Reader:
             if is_date and is_doubtful and given != "year-first":
                 raise self._refusal(
                     self.present,
-                    "which could be a date's digits or a count since 1970. Say which with "
-                    "`--dates year-first` or `--dates unix`",
+                    "which could be a date's digits or a count since 1970. "
+                    + _say("year-first", "unix"),
                 )
             if is_date:
                 return self._local(spelled, "digits of the year, month and day", usual > 8)
@@ -206,8 +249,7 @@ class _Reader:
         if not self._is_most(is_serial):
             raise self._refusal(
                 self.present & ~is_serial,
-                "which is not a date. If it counts steps, delete the `time` line and name the "
-                "column with `--step`",
+                "which is not a date. If it counts steps, write `step from` in place of `time from`",
             )
         # A serial with few decimals misses its minute by a second or so.
         wall = np.where(is_serial, numbers - _SERIAL_1970, np.nan) * DAY
@@ -216,7 +258,7 @@ class _Reader:
         return self._local(wall, "Excel's count of days", bool((wall[is_serial] % DAY).any()))
 
     def _from_text(self) -> Times:
-        texts = self.texts
+        texts = _starts(self.texts)
         if texts.head(100).str.contains(_YEAR_LAST).any():
             texts = texts.str.replace(_YEAR_LAST, "${1} ${3} ${2}")
         if not texts.str.contains(":", literal=True).filter(self.present).all():
@@ -224,7 +266,11 @@ class _Reader:
                 texts = texts.str.replace(pattern, replacement)
         parts = texts.str.extract_groups(_STAMP).struct.unnest().fill_null("")
         days, assumed = self._days(parts["date"])
-        wall = days + _clock(parts["clock"], parts["half"].str.to_lowercase())
+        halves = parts["half"].str.to_lowercase()
+        if (before := parts["before"]).ne("").any():
+            marks = before.str.replace(f"(?i){_MORNING}", "a").str.replace(f"(?i){_AFTERNOON}", "p")
+            halves = marks + halves
+        wall = days + _clock(parts["clock"], halves)
         offsets, is_read = self._offsets(parts, wall), ~np.isnan(wall)
         has_offset = ~np.isnan(offsets) & is_read
         if 2 * has_offset.sum() < is_read.sum() or not has_offset.any():
@@ -275,8 +321,7 @@ class _Reader:
         if by_day == by_month and not is_dotted and (doubtful := np.abs(day - month) > 0).any():
             raise self._refusal(
                 rows(doubtful),
-                "where the day or the month could come first. Say which with "
-                "`--dates day-first` or `--dates month-first`",
+                "where the day or the month could come first. " + _say("day-first", "month-first"),
             )
         order = "day-first" if by_day >= by_month else "month-first"
         # Days that are read as years spread a short log over decades.
@@ -286,7 +331,7 @@ class _Reader:
         ):
             raise self._refusal(
                 rows(is_open),
-                f"where the year could come first. Say `--dates year-first` or `--dates {order}`",
+                "where the year could come first. " + _say("year-first", order),
             )
         return order
 
@@ -307,23 +352,26 @@ class _Reader:
                 local = datetime(min(max(year, 2), 9998), month, 1, tzinfo=ZoneInfo(str(zone)))
                 known[str(local.tzname())] = local.utcoffset().total_seconds() / 60  # type: ignore[union-attr]
         found = names.replace_strict(known, default=None, return_dtype=pl.Float64).to_numpy()
-        if (unknown := is_named & np.isnan(found)).any():
+        # `CET/CEST`, or the zone's own name, says that the stamp is on the local clock.
+        is_local = names.is_in([str(zone).upper(), *(f"{a}/{b}" for a in known for b in known)])
+        unknown = is_named & np.isnan(found) & ~is_local.to_numpy()
+        if (is_place := unknown & names.str.contains(r"^[A-Z]{4,}/").to_numpy()).any():
+            place = parts["zone"][int(is_place.argmax())]
+            raise self._refusal(is_place, f'so add `zone "{place}"` to the `time` line')
+        is_word = unknown & ~names.str.contains(_ZONE_NAME).to_numpy()
+        self._fault(is_word, "and the word after its clock is neither AM, PM nor a zone")
+        if (unknown := unknown & ~is_word).any():
             if zone:
                 raise self._refusal(unknown, f"but the clocks in {zone} are never called that")
             # Under one name the clock never changes, so its offset does not matter.
-            if names.filter(is_named).n_unique() > 1:
-                raise self._refusal(
-                    unknown,
-                    "and other rows name another zone. Say where the clock is, as in "
-                    "`--timezone America/New_York`",
-                )
+            if names.filter(is_named & ~is_word).n_unique() > 1:
+                raise self._refusal(unknown, f"and other rows name another zone. {NAME_THE_ZONE}")
         return np.where(is_named, found, offsets)
 
     def _universal(self, minutes: Doubles, wall: Doubles | None, assumed: str) -> Times:
         """`wall` is the stamps' own clock, unless that is UTC."""
         if zone := self.options.timezone:
-            local = _as_datetimes(minutes).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-            wall = _minutes(local.dt.replace_time_zone(None))
+            wall = on_the_wall(minutes, ZoneInfo(zone))
         clock = minutes if wall is None else wall
         return Times(self.texts.name, minutes, clock, assumed, is_in_utc=wall is None)
 
@@ -331,13 +379,8 @@ class _Reader:
         """In the hour that comes twice, the file's order says where the clock went back."""
         if not (has_clock and (zone := self.options.timezone)):
             return Times(self.texts.name, wall, wall, assumed, has_clock)
-        early, late = (
-            _minutes(
-                _as_datetimes(wall).dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
-            )
-            for which in ("earliest", "latest")
-        )
-        self._fault(np.isnan(early) & ~np.isnan(wall), f"a time that the clocks in {zone} skip")
+        early, late = (from_the_wall(wall, ZoneInfo(zone), fold) for fold in (0, 1))
+        self._fault(early > late, f"a time that the clocks in {zone} skip")
         twice, steps = np.flatnonzero(early < late), np.diff(wall)
         twice = twice if (steps > 0).sum() >= (steps < 0).sum() else twice[::-1]
         seen: dict[tuple[float, float], tuple[float, bool]] = {}
@@ -355,7 +398,6 @@ def _clock(clocks: pl.Series, halves: pl.Series) -> Doubles:
     minutes = times.to_physical().cast(pl.Float64).to_numpy() / 60e9
     minutes[full.str.contains(r"^24:00:00(\.0+)?$").to_numpy()] = DAY
     noon = DAY / 2
-    halved = np.where(
-        minutes < noon + 60, minutes % noon + noon * (halves == "p").to_numpy(), np.nan
-    )
+    is_sound = (minutes < noon + 60) & halves.is_in(["a", "p"]).to_numpy()
+    halved = np.where(is_sound, minutes % noon + noon * (halves == "p").to_numpy(), np.nan)
     return np.where((halves == "").to_numpy(), minutes, halved)

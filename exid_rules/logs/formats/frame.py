@@ -13,6 +13,7 @@ from exid_rules.core.errors import ExidError
 from exid_rules.logs.log import Origin
 from exid_rules.logs.raw_table import Table
 from exid_rules.logs.source import Numbers, Source
+from exid_rules.logs.zones import with_offsets
 from exid_rules.semantics.states import MISSING_WORDS
 
 _WITH_COMMA = re.compile(r"[-−+\d\s.']*,[\d.,]+")
@@ -23,7 +24,7 @@ def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Tab
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if isinstance(frame, pl.DataFrame):
-        return table_of(source.name, frame.columns, frame.get_columns())
+        return table_of(source.name, frame.columns, [*map(with_offsets, frame)])
     if hasattr(frame, "column_names"):
         columns = [_column(column.to_pylist()) for column in frame.columns]
         return table_of(source.name, frame.column_names, columns)

@@ -14,6 +14,7 @@ from exid_rules.logs.source import Source
 
 _MINARI_KEYS = ("observations", "actions", "rewards", "terminations", "truncations")
 _MOST_DEPTH = 10
+_JPEG = b"\xff\xd8\xff\xe0"
 
 
 def read_arrays(source: Source, wanted: Collection[str]) -> dict[str, Any]:
@@ -83,7 +84,11 @@ class _Reader:
             parts = {name: self.read(node, name, depth + 1) for name in node}
             return tuple(parts[name] for name in numbered(parts, "_index_")) or parts
         self._count(math.prod(max(1, length) for length in node.shape), node.dtype.itemsize)
-        return np.asarray(node[()])
+        values = np.asarray(node[()])
+        if values.ndim == 2 and values.dtype == np.uint8 and values[:1, :4].tobytes() == _JPEG:
+            # Minari stores its pictures side by side if they pack to one length.
+            return np.fromiter(values, object)
+        return values
 
     def _count(self, values: int, each: int) -> None:
         self.values, self.size = self.values + values, self.size + values * each

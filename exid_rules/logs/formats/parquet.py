@@ -1,7 +1,6 @@
 """A Parquet file. Rows count from 0."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -12,8 +11,8 @@ from exid_rules.logs.formats.frame import table_of
 from exid_rules.logs.raw_table import Table
 from exid_rules.logs.sizes import MOST_VALUES, check_size
 from exid_rules.logs.source import Numbers, Source
+from exid_rules.logs.zones import with_offsets
 
-_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)")
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
@@ -29,15 +28,6 @@ def _any_zone() -> Iterator[None]:
             del os.environ[_ANY_ZONE]
 
 
-def _with_offset(column: pl.Series) -> pl.Series:
-    """Stamps in such a zone become text, since Polars can do nothing else with them."""
-    kind = column.dtype
-    if not (isinstance(kind, pl.Datetime) and (zone := _OFFSET.fullmatch(kind.time_zone or ""))):
-        return column
-    utc = column.to_physical().cast(pl.Datetime(kind.time_unit))
-    return utc.dt.offset_by(f"{zone[1].strip('+')}{zone[2]}h{zone[3]}m").cast(pl.String) + zone[0]
-
-
 def read_frame(source: Source) -> pl.DataFrame:
     """Arrow's own format too, which Minari can write."""
     scan = pl.scan_ipc if source.path.suffix == ".arrow" else pl.scan_parquet
@@ -46,8 +36,8 @@ def read_frame(source: Source) -> pl.DataFrame:
             frame = scan(source.contents())
             claimed = frame.select(pl.len()).collect().item() * len(frame.collect_schema())
             check_size(source.name, claimed, MOST_VALUES, "values")
-            return pl.DataFrame(list(map(_with_offset, frame.collect())))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            return pl.DataFrame(list(map(with_offsets, frame.collect())))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, KeyError) as error:
         raise ExidError(f"{source.name}: not a whole Parquet file: {first_line(error)}") from error
 
 

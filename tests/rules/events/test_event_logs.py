@@ -138,7 +138,7 @@ def test_readings_and_orders_in_two_files_are_joined_by_group_and_time(cli, writ
         ("Zo\u00eb", "Zoe\u0308", None),
         ("Ann", "ann", "both 'Ann' and 'ann'"),
         ("Ann", "Ann.", "both 'Ann' and 'Ann.'"),
-        ("7", "007", "both '7' and '007'"),
+        ("7", "007", None),
         ("7", "P7", "orders.csv: 1 of its 1 rows are of groups with no decision"),
     ],
 )
