@@ -9,6 +9,9 @@ from exid_rules.semantics.checker import check_source
 from exid_rules.semantics.printing import show_component, show_feature, show_labels
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Label
+from exid_rules.syntax import nodes as s
+
+_ROLES = ("action", "reward", "step")
 
 
 def _lines(program: Program) -> dict[str, str]:
@@ -21,6 +24,16 @@ def _lines(program: Program) -> dict[str, str]:
     lines |= {f"action {part.name}": show_component(part) for part in schema.components}
     effects = program.effects, program.measures
     lines |= {(text := program.source.excerpt(e.span, 500)): text for each in effects for e in each}
+    reading = (
+        n for n in program.syntax.statements if isinstance(n, s.Spelling | s.Blanks | s.Skip)
+    )
+    lines |= {(text := program.source.excerpt(node.span, 500)): text for node in reading}
+    for name, words in program.reading.words.items():
+        pairs = ", ".join(f'"{word}" = {value:.15g}' for word, value in words.items())
+        lines[f"{name} with"] = f"{name} with {pairs}"
+    lines |= {
+        f"{o} from": f'{o} from "{v}"' for o, v in program.reading.options.items() if o in _ROLES
+    }
     per = f" per {schema.discount_per:g} min" if schema.discount_per else ""
     others = {
         "actions": schema.actions and show_labels(schema.actions),
@@ -33,6 +46,8 @@ def _lines(program: Program) -> dict[str, str]:
             for word in ("episode", "group", "propensity")
         },
         "time from": ", ".join(f'"{column}"' for column in schema.time_columns),
+        "dates": program.reading.options.get("dates"),
+        "zone": program.reading.options.get("timezone"),
         "gap": schema.gap and f"{schema.gap:g} min",
         "every": schema.every and f"{schema.every:g} min",
         "with": schema.keeps_repeats and "repeats",

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from exid_rules.authoring.odd_words import with_words
+from exid_rules.authoring.outlining import LongTable, Outline
 from exid_rules.authoring.starter import Draft, identifier, round_range
 from exid_rules.core.arrays import Doubles, Ints
 from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.core.limits import LARGEST_WHOLE
 from exid_rules.logs.doubts import duration
-from exid_rules.logs.log import LongTable, Outline
 from exid_rules.semantics.printing import show_labels, show_range
 from exid_rules.semantics.schema import Component, Feature, Label, Schema, fold
 
@@ -76,7 +77,8 @@ class _Kinds:
         domain = ": integer" if self.are_codes else f" in {{{show_labels(labels)}}}"
         return [
             f"column {self.kind}{domain}{origin(self.kind, self.table.kind)}",
-            f"column {self.value} optional{origin(self.value, self.table.value)}",
+            f"column {self.value} optional{origin(self.value, self.table.value)}"
+            + with_words(self.table.odd),
         ]
 
     def listed(self) -> list[str]:
@@ -183,4 +185,4 @@ def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str
     ]
     schema = Schema((reading,), 1, components=(Component("given", False, extent(1)),))
     draft = Draft(schema, heading, notes, [*outline.lines], [*outline.account], outline.rows)
-    return replace(draft, left_out=outline.left_out, declarations=lines)
+    return replace(draft, left_out=outline.left_out, declarations=lines, reading=[*outline.reading])

@@ -15,7 +15,7 @@ from exid_rules.logs.log import Understood
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.printing import show_component, show_feature, show_labels
 from exid_rules.semantics.schema import Feature, Label, Schema, fold
-from exid_rules.syntax.tokens import RESERVED
+from exid_rules.syntax.tokens import MARKS, RESERVED
 
 # A longer vector is declared by its length, and the author names the entries that matter.
 MOST_NAMED_ENTRIES = 32
@@ -36,6 +36,13 @@ class Draft:
     declarations: list[str] = field(default_factory=list)
     """Where the schema cannot say them, as with formulas."""
     effects: list[Suggestion] = field(default_factory=list)
+    reading: list[str] = field(default_factory=list)
+    """The lines that say how the log is written, and what its flags said."""
+    endings: Mapping[str, str] = field(default_factory=dict)
+    """By a column's name, what ends its line."""
+    results: int = 0
+    """So many of the last states are outcomes."""
+    goal: list[str] = field(default_factory=list)
     is_of_log: bool = False
     predictors: list[str] | None = None
     """The states that predict the logged action, if the log can show which do."""
@@ -55,8 +62,10 @@ def round_range(low: float, high: float) -> tuple[float, float]:
 def identifier(text: str, taken: set[str], stem: str) -> str:
     """A new name like `text`. `stem` goes before one that could not stand alone."""
     text = re.sub(r"^-(?=\d)", "minus_", unicodedata.normalize("NFKC", text).strip())
-    name = "_".join(re.findall(r"[^\W_]+", text.lower()))
-    if not name or name[0].isdigit() or name in _RESERVED_WORDS:
+    # A vowel sign is part of its word, though it is no letter.
+    kept = (c if c.isalnum() or unicodedata.category(c)[0] == "M" else " " for c in text.lower())
+    name = "_".join(re.sub(rf"[^\w {MARKS}]", "", "".join(kept)).split())
+    if not name[:1].isalpha() or name in _RESERVED_WORDS:
         name = f"{stem}_{name}".rstrip("_")
     choices = chain([name], (f"{name}_{number}" for number in count(2)))
     name = next(choice for choice in choices if fold(choice) not in taken)
@@ -101,13 +110,19 @@ def starter_text(draft: Draft) -> str:
     schema = _named(draft.schema)
     placed = any(feature.index != at for at, feature in enumerate(schema.features))
     top = [f'environment "{schema.environment}"'] * bool(schema.environment) + draft.roles
+    top += draft.reading
     if schema.is_partly_named:
         top.append(
             f"observation {schema.size}" + f": {schema.unnamed_kind}" * bool(schema.unnamed_kind)
         )
-    declarations = [show_feature(feature, placed) for feature in schema.features]
+    lines = [
+        show_feature(own, placed) + draft.endings.get(given.name, "")
+        for own, given in zip(schema.features, draft.schema.features, strict=True)
+    ]
+    declarations, results = lines[: len(lines) - draft.results], lines[len(lines) - draft.results :]
     declarations += [f"actions {show_labels(schema.actions)}"] * bool(schema.actions)
     declarations += map(show_component, schema.components)
+    declarations += [f"outcome{line.removeprefix('state')}" for line in results] + draft.goal
     test = _first_test(schema.features[0]) if schema.features else "true"
     if schema.actions:
         advice, forbidden = schema.actions[0].name, schema.actions[-1].name

@@ -6,7 +6,7 @@ import numpy as np
 
 from exid_rules.backends.batch import Frame
 from exid_rules.backends.evaluator import Decision, Evaluator
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Mask, Reals
 from exid_rules.core.errors import listing
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
@@ -23,7 +23,7 @@ def ends_of(node: t.Number) -> tuple[t.Number, t.Number]:
     return (node.low, node.high) if isinstance(node, t.Band) else (node, node)
 
 
-def gives(decision: Decision, states: Floats, answer: p.Answer, exactly: bool) -> Mask:
+def gives(decision: Decision, states: Reals, answer: p.Answer, exactly: bool) -> Mask:
     """Where the rules give this answer. Unless `exactly`, part of its actions will do."""
     if isinstance(answer, bool):
         return decision.covered if answer else ~decision.covered
@@ -40,7 +40,7 @@ def gives(decision: Decision, states: Floats, answer: p.Answer, exactly: bool) -
     return agrees
 
 
-def meets(evaluator: Evaluator, example: p.Expectation, states: Floats) -> Mask:
+def meets(evaluator: Evaluator, example: p.Expectation, states: Reals) -> Mask:
     trace = evaluator.trace(states)
     return gives(trace.decision, states, example.answer, exactly=True) & trace.sound
 
@@ -60,7 +60,7 @@ def show_advice(program: p.Program, decision: Decision, row: int) -> str:
     )
 
 
-def show_outcome(evaluator: Evaluator, state: Floats) -> tuple[str, Related | None]:
+def show_outcome(evaluator: Evaluator, state: Reals) -> tuple[str, Related | None]:
     """What happens in one state, and the rule that is behind it."""
     program, trace = evaluator.program, evaluator.trace(state[None])
     if trace.fault_line[0]:
@@ -75,7 +75,7 @@ def show_outcome(evaluator: Evaluator, state: Floats) -> tuple[str, Related | No
     return outcome, Related(program.rules[number - 1].span, label)
 
 
-def limits_broken(program: p.Program, state: Floats, action: Any) -> list[p.Ban | p.Bound]:
+def limits_broken(program: p.Program, state: Reals, action: Any) -> list[p.Ban | p.Bound]:
     """The limits that forbid an action: its position, or its components' values."""
 
     def forbids(limit: p.Ban | p.Bound) -> bool:
@@ -88,7 +88,7 @@ def limits_broken(program: p.Program, state: Floats, action: Any) -> list[p.Ban 
     return list(filter(forbids, binding_limits(program, state)))
 
 
-def binding_limits(program: p.Program, state: Floats) -> list[p.Ban | p.Bound]:
+def binding_limits(program: p.Program, state: Reals) -> list[p.Ban | p.Bound]:
     """The limits whose condition holds in one state."""
     frame = Frame(state[None])
     limits: list[p.Ban | p.Bound] = [*program.bans, *program.bounds]

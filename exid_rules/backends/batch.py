@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.backends.rounding import Rounding, linear_bound
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.backends.rounding import FINE_ROUNDING, Rounding, linear_bound
+from exid_rules.core.arrays import Mask, Reals
+from exid_rules.core.decimals import tidied
 from exid_rules.semantics import terms as t
-from exid_rules.semantics.functions import OPERATIONS
+from exid_rules.semantics.functions import OPERATIONS, ROUNDING
 
 # Where a condition holds, and where it is faulty. The second is None if it is nowhere.
 Truth: TypeAlias = tuple[Mask, Mask | None]
@@ -32,8 +33,9 @@ class Batch:
 
     _never_nan: tuple[type, ...] = ()
 
-    def __init__(self, count: int, params: Params | None = None) -> None:
-        self.count = count
+    def __init__(self, count: int, params: Params | None = None, real: Any = np.float32) -> None:
+        """`real` is the type that the file's own numbers take, and so the precision of all."""
+        self.count, self.real, self.is_fine = count, real, real is np.float64
         self.params = params or {}
         self._known: dict[object, Any] = {}
         self._sizes: dict[t.Variable, float] = {}
@@ -42,20 +44,28 @@ class Batch:
         raise NotImplementedError
 
     def rounding(self) -> Rounding:
-        return Rounding(self.number, lambda node: self.truth(node)[0], np.where)
+        unit = FINE_ROUNDING if self.is_fine else ROUNDING
+        return Rounding(self.number, lambda node: self.truth(node)[0], np.where, unit)
+
+    def tidy(self, node: t.Number) -> Any:
+        """In doubles, without what rounding has added: `20.3 - 20.1` is 0.2."""
+        values = self.number(node)
+        if not (self.is_fine and node.is_rounded):
+            return values
+        return tidied(values, self.rounding().error(node))
 
     def number(self, node: t.Number) -> Any:
         """An array, or a scalar where all rows agree."""
         match node:
             case t.Constant():
-                return node.value
+                return node.exact if self.is_fine else node.value
             case t.Variable() | t.Recalled():
                 return self.column(node)
             case t.Fold():
                 return self._fold(node)
             case t.Param():
                 value = self.params.get(node.name, node.value)
-                return value if np.ndim(value) or node.name in self.params else np.float32(value)
+                return value if np.ndim(value) or node.name in self.params else self.real(value)
         if node not in self._known:
             self._known[node] = self._worked_out(node)
         return self._known[node]
@@ -66,7 +76,8 @@ class Batch:
         if isinstance(node, t.Choose):
             return self._choose(node)
         assert node.function.numpy
-        arguments = [self.number(argument) for argument in node.arguments]
+        read = self.tidy if node.function.whole == "always" else self.number
+        arguments = list(map(read, node.arguments))
         values = node.function.numpy(*arguments)
         if node.function.undefined:
             is_lost = np.isinf(values) | np.isnan(arguments[0]) | np.isnan(arguments[-1])
@@ -86,8 +97,8 @@ class Batch:
         values = self.number(node.otherwise)
         for condition, value in reversed(node.cases):
             holds, faulty = self.truth(condition)
-            if value is t.ONE and values is t.ZERO.value:
-                values = holds.astype(np.float32)
+            if value is t.ONE and values is self.number(t.ZERO):
+                values = holds.astype(self.real)
             else:
                 values = np.where(holds, self.number(value), values)
             if faulty is not None:
@@ -165,8 +176,8 @@ class Frame(Batch):
 
     _never_nan = (t.Input,)
 
-    def __init__(self, states: Floats) -> None:
-        super().__init__(len(states))
+    def __init__(self, states: Reals) -> None:
+        super().__init__(len(states), real=states.dtype.type)
         self.states = states
 
     def column(self, node: t.Variable | t.Recalled) -> Any:

@@ -23,15 +23,20 @@ class Columns(Batch):
     where its column `NAME is missing` is 1.
     """
 
-    def __init__(self, columns: Mapping[str, NDArray[Any]], params: Params | None = None) -> None:
-        super().__init__(len(next(iter(columns.values()))), params)
+    def __init__(
+        self,
+        columns: Mapping[str, NDArray[Any]],
+        params: Params | None = None,
+        real: Any = np.float32,
+    ) -> None:
+        super().__init__(len(next(iter(columns.values()))), params, real)
         self.columns = columns
 
     def evaluate(self, node: t.Node) -> NDArray[Any]:
         """One float for each row: 0 or 1 for a condition, and NaN where there is no value."""
         number = t.counted(cast(t.Condition, node)) if node.is_condition else cast(t.Number, node)
         with np.errstate(all="ignore"):
-            values = self.number(number)
+            values = self.tidy(number)
         if not np.ndim(values):
             values = np.full(self.count, values)
         return np.where(np.isinf(values), NAN, values)
@@ -43,7 +48,7 @@ class Columns(Batch):
                 flag = f"{node.feature.name} is missing"
                 flag = f"next({flag})" if isinstance(node, t.Next) else flag
                 values = np.where(self.columns.get(flag, 0) == 1, NAN, values)
-            self._known[name] = values if values.dtype.kind == "f" else values.astype(np.float32)
+            self._known[name] = values if values.dtype.kind == "f" else values.astype(self.real)
         return self._known[name]
 
     def _junction(self, parts: tuple[t.Condition, ...], needs_all: bool) -> Truth:

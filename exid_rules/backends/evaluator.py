@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from exid_rules.backends.batch import Frame
-from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.core.arrays import Floats, Ints, Mask, Reals
+from exid_rules.core.decimals import widened
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.actions import Decision, NumericActions
@@ -40,6 +41,13 @@ def _padded(actions: int) -> int:
     return 1 << (actions - 1).bit_length() if 0 < actions <= 32 else actions
 
 
+def _narrowed(edge: Any, is_upper: bool) -> Any:
+    """An action is a float32, and the nearest to a bound may be a number past it."""
+    near, way = np.array(edge, np.float32, ndmin=1), -1 if is_upper else 1
+    is_past = widened(near) > edge if is_upper else widened(near) < edge
+    return np.where(is_past, np.nextafter(near, np.float32(way * np.inf)), near)
+
+
 class Evaluator:
     def __init__(self, program: p.Program) -> None:
         self.program = program
@@ -51,7 +59,7 @@ class Evaluator:
             self.advice[rule.number, list(rule.advice.actions)] = True
         self._usual = [rule.number for rule in program.usual_rules]
 
-    def trace(self, states: Floats, limits_only: bool = False) -> Trace:
+    def trace(self, states: Reals, limits_only: bool = False) -> Trace:
         """`states` must have been through `as_states`."""
         rows = _Rows.blank(self.program, len(states))
         with np.errstate(all="ignore"):
@@ -109,7 +117,7 @@ class Evaluator:
                 np.fmin(rows.least.clip(rows.low, rows.high), rows.values, out=rows.least)
                 np.fmax(rows.most.clip(rows.low, rows.high), rows.values, out=rows.most)
 
-    def endings(self, states: Floats) -> tuple[Mask, Ints]:
+    def endings(self, states: Reals) -> tuple[Mask, Ints]:
         """Where an `ends if` line on states alone holds, and the line that had no value, or 0."""
         rows = _Rows.blank(self.program, len(states))
         reading = _Reading(self.program, Frame(states), rows)
@@ -211,6 +219,8 @@ class _Reading:
                 # A bound that only rounding puts short of a step must not cost the whole step.
                 error = np.fmax(self.frame.rounding().error(bound.value), 0)
                 amount = amount + error if bound.is_upper else amount - error
+            elif self.frame.is_fine:
+                amount = _narrowed(self.frame.tidy(bound.value), bound.is_upper)
             tighten(edge, amount, out=edge, where=binds)
 
     def descend(self, tree: p.Tree, inside: Mask) -> None:

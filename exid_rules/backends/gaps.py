@@ -61,11 +61,13 @@ def known_states(series: Series) -> tuple[Doubles, Mask]:
     has_gaps = series.missing.any() or (series.events and series.events.is_bad.any())
     if not (has_gaps and (features := limited_memories(program))):
         return states, lacking
-    shown = Columns({each.name: states[:, each.index] for each in program.schema.features})
+    shown = Columns(
+        {each.name: states[:, each.index] for each in program.schema.features}, real=np.float64
+    )
     with np.errstate(all="ignore"):
         history = _History(series)
         limits, unknown = _Intervals(shown, history.state), []
-        for limit in *program.bans, *program.bounds:
+        for limit in list[p.Ban | p.Bound]([*program.bans, *program.bounds]):
             nodes = [limit.condition, *([limit.value] if isinstance(limit, p.Bound) else [])]
             is_lifted = limits.lift(limit)
             read = (each for each in program.features_in(*nodes) if each in features)
@@ -98,7 +100,7 @@ class _Intervals:
         if isinstance(node, t.Input) and not node.feature.absence_of:
             return self._state(node.feature)
         shown = self.shown.evaluate(node)
-        is_open = reduce(np.logical_or, (part.is_open for part in parts), np.False_)
+        is_open = np.logical_or.reduce([part.is_open for part in parts], initial=False)
         if isinstance(node, t.Missing) or not is_open.any():
             return _Bounds(shown, shown)
         return _hull(shown, *_combined(node, parts)).where(is_open, _Bounds(shown, shown))
@@ -187,14 +189,16 @@ class _History(_Intervals):
         sure = np.where((shown == 0) & ~holds.is_open, self.rows, was_sure)
         unsure = self._latest(self.follows_gap | holds.is_open)
         low = ticks - np.where(holds.is_open, ticks, gap_ends)[unsure]
+        if not node.function.needs_time:
+            ticks = self.rows + np.ceil(self.series.missing).cumsum()
         high = ticks - ticks[np.maximum(sure, self.series.spans.firsts)]
         return _hull(shown, low, high).where(unsure > sure, _Bounds(shown, shown))
 
     def _window(self, node: t.Window, shown: Doubles) -> _Bounds:
         rows, _, starts, ends = self.series.extent(node)
-        missing = self.series.missing
+        missing = np.ceil(self.series.missing)
         if isinstance(rows, Events):
-            added = within(rows.is_bad & (rows.evaluate(node.where) != 0), starts, ends)
+            added: Any = within(rows.is_bad & (rows.evaluate(node.where) != 0), starts, ends)
             changed = np.zeros(len(added))
         else:
             before = np.cumsum(missing)
@@ -220,7 +224,7 @@ class _History(_Intervals):
 def _extent(value: t.Number) -> _Bounds:
     """Of what one row could add to a window."""
     if isinstance(value, t.Constant):
-        return _Bounds(float(value.value), float(value.value))
+        return _Bounds(value.exact, value.exact)
     if isinstance(value, t.Variable) and not value.feature.lacks_range:
         return _Bounds(*value.feature.extent)
     if isinstance(value, t.Choose):

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.batch import NAN
 from exid_rules.backends.columns import Columns
-from exid_rules.backends.windows import LOST, Events, Spans, aggregate, narrowed
+from exid_rules.backends.windows import LOST, Events, Spans, aggregate
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.core.decimals import widened
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.durations import carried_rows
 from exid_rules.semantics.program import Program
@@ -37,11 +38,12 @@ def is_outage(schema: Schema, gaps: Column) -> Mask:
 
 
 def rows_missing(schema: Schema, gaps: Column) -> Doubles:
-    """From steps of these lengths. None is missing from a silence that `gap` allows for."""
+    """From steps of these lengths: a half where one only might be, since the step has room for
+    two. None is missing from a silence that `gap` allows for."""
     if not schema.every:
         return np.zeros(len(gaps))
-    is_short = (gaps > SLACK * schema.every) & (gaps <= (schema.gap or np.inf))
-    return np.where(is_short, np.rint(gaps / schema.every) - 1, 0)
+    steps = np.where(gaps <= (schema.gap or np.inf), gaps / schema.every, 0)
+    return np.where(steps > SLACK, np.rint(steps) - 1, (steps >= 2 / SLACK) / 2)
 
 
 class Clock(NamedTuple):
@@ -113,9 +115,14 @@ class _Rows(Columns):
     """`columns` are as recorded. A state that is `settled` is not computed or carried again."""
 
     def __init__(
-        self, program: Program, columns: Mapping[str, Column], clock: Clock, settled: bool = False
+        self,
+        program: Program,
+        columns: Mapping[str, Column],
+        clock: Clock,
+        settled: bool,
+        real: Any,
     ) -> None:
-        super().__init__({" steps": clock.steps, **columns})
+        super().__init__({" steps": clock.steps, **columns}, real=real)
         self.program, self.clock, self.settled = program, clock, settled
         self._formulas = {state.feature.name: state for state in program.computed}
 
@@ -170,7 +177,7 @@ class _Rows(Columns):
     def column(self, node: t.Variable | t.Recalled) -> Any:
         if node.name not in self._known:
             if isinstance(node, t.Recalled):
-                self._known[node.name] = self.recalled(node).astype(np.float32)
+                self._known[node.name] = self.recalled(node).astype(self.real)
             elif isinstance(node, t.Input) and not self.settled:
                 self._known[node.name] = self._state(node.feature)
         return super().column(node)
@@ -184,25 +191,26 @@ class _Rows(Columns):
         if node.function.takes != "condition":
             return held
         holds_now = _Undecided(self).evaluate(node.operand) == 1
-        return np.where(holds_now, 0, self.ticks(node) - held)
+        # To the millisecond, which is as fine as a stamp is read.
+        return np.where(holds_now, 0, np.rint((self.ticks(node) - held) * 60_000) / 60_000)
 
     def own(self, feature: Feature) -> Column:
         """Before any value is carried."""
         if (state := self._formulas.get(feature.name)) is None:
-            return self.columns[feature.name].astype(np.float32)
+            return self.columns[feature.name].astype(self.real)
         values = self.evaluate(state.value)
         if state.otherwise is None:
             return values
         is_open = np.isnan(values)
         if feature.forgets or feature.gathered or feature.name in self.program.windows:
             is_open &= ~self._is_hidden(state.value)
-        return np.where(is_open, state.otherwise.value, values)
+        return np.where(is_open, self.number(state.otherwise), values)
 
     def _state(self, feature: Feature) -> Column:
         if feature.carry is None:
             return self.own(feature)
         age = self.clock.minutes - self.contents(Carry(feature, of_time=True))
-        last = self.contents(Carry(feature, of_time=False)).astype(np.float32)
+        last = self.contents(Carry(feature, of_time=False)).astype(self.real)
         return np.where(age <= feature.carry + _INSTANT, last, NAN)
 
     def states(self) -> Doubles:
@@ -226,7 +234,7 @@ class _Undecided(Columns):
     """The same rows before their actions are known."""
 
     def __init__(self, rows: _Rows) -> None:
-        super().__init__(rows.columns)
+        super().__init__(rows.columns, real=rows.real)
         self.rows = rows
 
     def column(self, node: t.Variable | t.Recalled) -> Any:
@@ -252,7 +260,7 @@ class Series(_Rows):
         events: Events | None = None,
     ) -> None:
         self.spans = Spans(series, minutes, events)
-        self.given, self.events, self.missing = columns, events, missing
+        self.events, self.missing = events, missing
         self._rows_at, self._is_last = (
             np.arange(len(begins)),
             np.r_[begins[1:], True][: len(begins)],
@@ -265,10 +273,9 @@ class Series(_Rows):
             if (every := program.schema.every)
             else np.nan_to_num(gaps, nan=usual)
         )
-        narrow = {name: narrowed(values) for name, values in columns.items()}
-        super().__init__(
-            program, narrow, Clock(self._rows_at + missing.cumsum(), minutes, wall, pace)
-        )
+        clock = Clock(self._rows_at + np.floor(missing).cumsum(), minutes, wall, pace)
+        wide = {name: widened(values) for name, values in columns.items()}
+        super().__init__(program, wide, clock, False, np.float64)
         self._formulas = program.formula_of
 
     def _following(self, values: Column) -> Column:
@@ -309,10 +316,6 @@ class Series(_Rows):
         rows: Events | Series = self.events if self.events and window.reads_events else self
         values = rows.evaluate(window.operand) if rows is self.events else self.entry(window)[0]
         values = values.astype(float)
-        if isinstance(window.value, t.Variable) and window.value.name in rows.given:
-            # A column is added up as it was written, and only the result is rounded.
-            written = rows.given[window.value.name]
-            values = np.where(narrowed(values) == narrowed(written), written, values)
         starts, ends = self.spans.of(window)
         if isinstance(rows, Events):
             values[rows.is_bad] = np.nan
@@ -366,16 +369,17 @@ class Step(_Rows):
         columns: Mapping[str, Column],
         carried: Doubles,
         settled: bool = False,
+        real: Any = np.float32,
     ) -> None:
         ticks = len(Clock._fields)
         carried = carried if carried.shape[1] else np.zeros((len(carried), ticks))
-        super().__init__(program, columns, Clock(*carried.T[:ticks]), settled)
+        super().__init__(program, columns, Clock(*carried.T[:ticks]), settled, real)
         self._held = {key: carried[:, at] for key, at in _places(program).items()}
 
     @classmethod
     def first(cls, program: Program, columns: Mapping[str, Column], clock: Clock) -> "Step":
         nothing = np.full((len(clock.steps), max(0, carried_width(program) - len(clock))), np.nan)
-        return cls(program, columns, np.column_stack([*clock, nothing]))
+        return cls(program, columns, np.column_stack([*clock, nothing]), real=np.float64)
 
     def _entered(self, slot: Slot) -> Doubles:
         values, counts = self.entry(slot)
@@ -405,7 +409,7 @@ class Step(_Rows):
         if begins:
             pairs = zip(slots, held, strict=True)
             held = [np.where(_outlasts_gaps(*pair), pair[1], np.nan) for pair in pairs]
-        return Step(self.program, columns, np.column_stack([*clock, *held]))
+        return Step(self.program, columns, np.column_stack([*clock, *held]), real=self.real)
 
 
 def _next_step(now: Step) -> Step:

@@ -14,6 +14,8 @@ from exid_rules.semantics.functions import ROUNDING, Function
 
 # The most that a value's size can be, and its error.
 _Bound = tuple[float, float]
+# Twice the most that rounding to a double changes a number by, which leaves 15 digits.
+FINE_ROUNDING = 2.0**-52
 
 
 class Rounding:
@@ -22,7 +24,9 @@ class Rounding:
         number: Callable[[t.Number], Any],
         holds: Callable[[t.Condition], Any],
         where: Callable[[Any, Any, Any], Any],
+        unit: Any = ROUNDING,
     ) -> None:
+        self._unit = unit
         self._number, self._holds, self._where = number, holds, where
         self._known: dict[t.Number, Any] = {}
 
@@ -50,10 +54,10 @@ class Rounding:
                 result, zero = self._number(node), self._number(t.ZERO)
                 pairs = [(self._number(each), self.error(each)) for each in node.arguments]
                 if node.function.error:
-                    return node.function.error(result, *pairs)
+                    return node.function.error(result, self._unit, *pairs)
                 gaps = ((abs(abs(value) - abs(result)), error) for value, error in pairs)
                 return reduce(add, (self._where(gap <= zero, error, zero) for gap, error in gaps))
-        return abs(self._number(node)) * ROUNDING
+        return abs(self._number(node)) * self._unit
 
     def _of_fold(self, node: t.Fold) -> Any:
         total, error = self._number(node.first), self.error(node.first)
@@ -66,7 +70,7 @@ class Rounding:
                 error = (error + own * abs(total)) / abs(operand)
             else:
                 error = error + own
-            error = error + abs(total) * ROUNDING
+            error = error + abs(total) * self._unit
         return error
 
 
@@ -74,7 +78,8 @@ class Rounding:
 def linear_bound(node: t.Compare) -> tuple[float, list[t.Variable]] | None:
     """For linear sides: the most that both errors come to, if no variable is larger than 1.
 
-    It grows no faster than the largest variable, so one number can clear a whole batch.
+    It grows no faster than the largest variable, so one number can clear a whole batch. It is for
+    float32, and so holds for doubles too.
     """
     left, right = (t.fold_up(side, _bounded, {}) for side in node.children)
     if left is None or right is None:

@@ -9,14 +9,19 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.columns import Columns
 from exid_rules.core.arrays import Doubles, Ints, Mask
+from exid_rules.core.decimals import tidied, widened
 from exid_rules.semantics import terms as t
-from exid_rules.semantics.functions import Function
+from exid_rules.semantics.functions import FUNCTIONS, Function
 
 # What stands for a value that a blank cell has hidden. NaN is for no value at all.
 LOST = np.inf
 Keys = NDArray[np.complex128]
 # A stray stamp follows a silence of over a week, and this many times any earlier one.
 _STRAY, _FEW_STRAYS, _WEEK = 10, 3, 7 * 1440
+SAY_IF_REPEATS_COUNT = (
+    "Add `with repeats` to the `time` line if each is an event of its own, or `without repeats` if "
+    "it was saved twice"
+)
 
 
 def _ticks(minutes: Any) -> Any:
@@ -40,9 +45,12 @@ class Events(Columns):
         minutes: Doubles,
         wall: Doubles,
         is_bad: Mask | None = None,
+        leaves: bool = False,
     ) -> None:
-        super().__init__({" rows": series, **{n: narrowed(v) for n, v in columns.items()}})
-        self.given, self.series, self.minutes, self.wall = columns, series, minutes, wall
+        """`leaves` is whether a series' record ends at its last row, rather than with the log."""
+        self.given = {name: widened(values) for name, values in columns.items()}
+        super().__init__({" rows": series, **self.given}, real=np.float64)
+        self.series, self.minutes, self.wall, self.leaves = series, minutes, wall, leaves
         self.is_bad = np.zeros(len(series), bool) if is_bad is None else is_bad
 
     @cached_property
@@ -51,7 +59,7 @@ class Events(Columns):
 
     @cached_property
     def end(self) -> float:
-        """The log's latest time. A few stamps long after all the rest are slips, and do not count."""
+        """The log's latest time. A few stamps long after all the rest are taken for slips."""
         times = np.unique(self.minutes[~self.is_bad])
         gaps, few = np.diff(times), min(max(_FEW_STRAYS, len(times) // 100), len(times) // 4)
         for at in range(len(gaps) - few, len(gaps)):
@@ -59,15 +67,48 @@ class Events(Columns):
                 return float(times[at])
         return float(times.max(initial=0))
 
+    def last_of(self, series: Doubles) -> Doubles:
+        """The time of each one's last row, which is no stray."""
+        sound = np.flatnonzero(~self.is_bad & (self.minutes <= self.end))
+        return self.minutes[sound[self.series[sound].searchsorted(series, "right") - 1]]
+
+    def counts(self, window: t.Window) -> Mask:
+        """The rows that it would count, were they within its reach."""
+        return np.isfinite(self.evaluate(window.operand))
+
+    def adds(self, window: t.Window) -> Mask:
+        """Those of them that would change it by coming twice."""
+        return self.counts(window) & (window.function.numpy is np.add)
+
     def column(self, node: t.Variable | t.Recalled) -> Any:
         if isinstance(node, t.Recalled):
             assert node.function.numpy
-            return np.asarray(node.function.numpy(self.wall), np.float32)
+            return np.asarray(node.function.numpy(np.nan_to_num(self.wall)), float)
         return super().column(node)
 
 
-def narrowed(values: NDArray[Any]) -> NDArray[np.float32]:
-    return values.astype(np.float32, copy=False)
+def undecided(rows: Columns, window: t.Window) -> tuple[Mask, str]:
+    """The rows that have something to count, and a blank in its condition. With the question."""
+    raw = {n.feature.name: n for n in t.nodes_in(window.operand) if isinstance(n, t.Raw)}
+    tested = [node for node in t.nodes_in(window.where) if isinstance(node, t.Raw)]
+    if not (tested := [node for node in tested if node.feature.optional]):
+        return np.zeros(rows.count, bool), ""
+    is_blank = {name: np.isnan(rows.evaluate(node)) for name, node in raw.items()}
+    has_value = ~np.isnan(rows.evaluate(window.value))
+    if not t.reads(window.value):
+        # A row is counted for what it is. Only a blank name, beside other cells, leaves that open.
+        tested = [node for node in tested if node.feature.categories]
+        has_value = ~np.all([*is_blank.values()], axis=0)
+    is_open = has_value & np.isnan(rows.evaluate(window.where))
+    for name in (node.feature.name for node in tested):
+        if (marked := is_open & is_blank[name]).any():
+            return marked, (
+                f"`{name}` is blank, so `{window.function.name}(...)` cannot tell whether the row "
+                f'counts. If it goes on from a row above, add `carry per "Order"` to the line of '
+                f"`{name}`, naming the column that they share. If not, start the condition with "
+                f"`{name} is missing or` or with `{name} is not missing and`"
+            )
+    return np.zeros(rows.count, bool), ""
 
 
 class Spans:
@@ -139,10 +180,11 @@ class Spans:
         return self._edges(reach).imag > self.keys[self.lasts].imag
 
     def passes_log(self, window: t.Window) -> Mask:
-        """Among events, silence is a finding, until the whole log ends."""
+        """Among events, silence is a finding, until the log ends or the series leaves it."""
         if self.events is None or window.reach.in_steps:
             return np.zeros(len(self.rows), bool)
-        passes: Mask = self._edges(window.reach).imag > _ticks(self.events.end).imag
+        end = self.events.last_of(self.series) if self.events.leaves else self.events.end
+        passes: Mask = self._edges(window.reach).imag > _ticks(end).imag
         return passes & (self.rows == self.lasts) if window.is_exclusive else passes
 
 
@@ -172,7 +214,14 @@ def aggregate(function: Function, values: Doubles, starts: Ints, ends: Ints) -> 
         results[runs] = np.where(np.isnan(so_far), piece, function.numpy(so_far, piece))
         at[runs] += size
         pieces, size = function.numpy(pieces[:-size], pieces[size:]), 2 * size
+    if function.numpy is np.add:
+        # Nine doses of 0.1 come to 0.9. Terms of both signs may cancel, and their errors do not.
+        is_mixed = (values < 0).any()
+        sizes = aggregate(FUNCTIONS["sum"], np.abs(values), starts, ends) if is_mixed else results
+        results = tidied(results, sizes * 2.0**-53 * (2 + np.log2(np.maximum(lengths, 1))))
     results = function.finish(results, lengths)
+    if function.name == "mean":
+        results = tidied(results, np.abs(results) * 2.0**-52)
     if (lost := values == LOST).any():
         results[within(lost, starts, ends) > 0] = LOST
     return results

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from exid_rules.cli import options, output
-from exid_rules.core.files import read_text, replace_file
+from exid_rules.core.files import decoded, read_bytes, replace_file
 from exid_rules.core.limits import MOST_BYTES
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source
@@ -20,13 +20,14 @@ def command(paths: tuple[Path, ...], check: bool, as_json: bool) -> None:
     """Lay rule files out, in place. Comments, line breaks and meaning are kept."""
     changed = {}
     for path in paths:
-        old = read_text(path, MOST_BYTES)
+        old, encoding = decoded(path, read_bytes(path, MOST_BYTES))
         new = formatted(Source(old, str(path))).replace("\n", "\r\n" if "\r\n" in old else "\n")
         if new != old:
-            changed[path] = new
-    for path, text in changed.items():
+            # In its own encoding, which may be a guess: other letters then keep their bytes.
+            changed[path] = new.encode(encoding)
+    for path, data in changed.items():
         if not check:
-            replace_file(path, text.encode())
+            replace_file(path, data)
         if not as_json:
             click.echo(f"{path}: {'would be ' * check}reformatted")
     if as_json:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from exid_rules.logs.log import DATES
+from exid_rules.semantics.reading_lines import DATES
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
@@ -97,6 +97,7 @@ spellings = _together(
         type=click.Choice(DATES),
         help="For stamps such as 03/04/2025, if the table cannot show how they read.",
     ),
+    click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1250."),
     click.option("--timezone", metavar="ZONE", help="Of the timestamps, such as Europe/London."),
     click.option(
         "--bad-rows",

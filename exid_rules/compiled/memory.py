@@ -4,26 +4,35 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, cast
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from exid_rules.backends.gaps import limited_memories
 from exid_rules.backends.history import Clock, Column, Step, is_outage, rows_missing
+from exid_rules.backends.windows import Events
 from exid_rules.compiled.recollection import BEGINS, MINUTES, MISSING, WALL, Recollection
 from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.core.arrays import Doubles, Floats
+from exid_rules.core.arrays import Doubles, Reals
 from exid_rules.core.errors import ExidError, StateError, closest
 from exid_rules.semantics.checker import unpictured
 from exid_rules.semantics.schema import Feature, fold
 from exid_rules.semantics.seeing import Bytes
-from exid_rules.semantics.states import as_states, check_values, read_word, readings, with_picture
-from exid_rules.semantics.terms import raw_name
+from exid_rules.semantics.states import (
+    as_float,
+    check_values,
+    exact_states,
+    read_word,
+    readings,
+    with_picture,
+)
+from exid_rules.semantics.terms import raw_name, reads
 
 _EPOCH = datetime(1970, 1, 1)
 
 
 def _as_columns(row: Mapping[str, float]) -> dict[str, Column]:
-    return {name: np.array([value], np.float32) for name, value in row.items()}
+    return {name: np.array([value], float) for name, value in row.items()}
 
 
 class Memory:
@@ -59,7 +68,7 @@ class Memory:
         time: datetime | None = None,
         last_action: Any = None,
         last_outcomes: Mapping[str, Any] | None = None,
-    ) -> Floats:
+    ) -> Reals:
         """A (1, states) array, with NaN for what is missing. An event that is no decision gives
         one with no rows.
 
@@ -69,7 +78,7 @@ class Memory:
         """
         picture = self._whole.picture
         if picture and not self._whole.reads_frames and not hasattr(observation, "keys"):
-            return as_states(self._whole, np.asarray(observation)[None])
+            return exact_states(self._whole, np.asarray(observation)[None])
         if not (picture and self._whole.reads_frames):
             return self._observe(observation, time, last_action, last_outcomes)
         try:
@@ -93,7 +102,7 @@ class Memory:
         time: datetime | None,
         last_action: Any,
         last_outcomes: Mapping[str, Any] | None,
-    ) -> Floats:
+    ) -> Reals:
         schema, clock = self._program.schema, self._clock(time)
         now = float(clock.minutes[0])
         if schema.time is not None and (now < self._now if schema.has_events else now <= self._now):
@@ -106,8 +115,12 @@ class Memory:
             (fold(k), str(v)) for k, v in observation.items() if fold(k) not in self._raw
         )
         seen, cells = self._seen_now if now == self._now else set(), repr((row, others))
-        state = np.zeros((0, schema.given_size), np.float32)
-        if schema.keeps_repeats or not schema.has_events or cells not in seen:
+        state: Reals = np.zeros((0, schema.given_size))
+        is_repeat = schema.has_events and not schema.keeps_repeats and cells in seen
+        is_skipped = self._is_skipped(observation, row)
+        if self._rows and not is_skipped:
+            self._rows.check(row, is_repeat)
+        if not (is_repeat or is_skipped):
             if self._rows and not self._rows.is_decision(row):
                 self._rows.add(row, is_decision=False)
             else:
@@ -117,7 +130,20 @@ class Memory:
         self._now, self._seen_now, self._results = now, seen, results
         return state
 
-    def _state(self, row: dict[str, float], clock: Clock, results: dict[str, float]) -> Floats:
+    def _is_skipped(self, observation: Mapping[str, Any], row: Mapping[str, float]) -> bool:
+        """What is not known yet, such as the action, skips nothing."""
+        if (condition := self._program.skip) is None:
+            return False
+        read = reads(condition)
+        cells = {
+            **row,
+            **self._read(observation, [f for f in self._whole.recorded if f.name in read]),
+        }
+        rows = {name: np.array([cells.get(name, np.nan), cells.get(name, 0)]) for name in read}
+        clock = np.full(2, row[WALL])
+        return bool((Events(rows, clock, clock, clock).evaluate(condition) == 1).all())
+
+    def _state(self, row: dict[str, float], clock: Clock, results: dict[str, float]) -> Reals:
         program, schema, before = self._program, self._program.schema, self._decided_at
         gap = clock.minutes - (before or clock).minutes
         begins, missing = before is None or is_outage(schema, gap)[0], rows_missing(schema, gap)[0]
@@ -132,8 +158,8 @@ class Memory:
             if before is not None and self._last:
                 blanks = (f.name for f in (*program.space.variables, *schema.outcomes))
                 columns = self._last[0] | _as_columns(dict.fromkeys(blanks, np.nan) | results)
-                clock = clock._replace(steps=before.steps + 1 + missing)
-                earlier = Step(program, columns, self._last[1], settled=True)
+                clock = clock._replace(steps=before.steps + 1 + missing // 1)
+                earlier = Step(program, columns, self._last[1], settled=True, real=np.float64)
                 step = earlier.then(_as_columns(row), clock, begins)
             state = self._checked(step.states())
             self._last = {f.name: state[:, f.index].copy() for f in schema.entries}, step.carried()
@@ -143,9 +169,9 @@ class Memory:
                 state[0, feature.index] = np.nan
         return state[:, : schema.given_size]
 
-    def _checked(self, states: Doubles, undo: Callable[[], None] = lambda: None) -> Floats:
+    def _checked(self, states: Doubles, undo: Callable[[], None] = lambda: None) -> Reals:
         try:
-            return as_states(self._program.schema, states)
+            return exact_states(self._program.schema, states)
         except StateError as error:
             undo()
             raise ExidError(error.cause) from None
@@ -187,9 +213,12 @@ class Memory:
                             f"there is no `{feature.name}`. Is it `{stranger}`? If not, give None"
                         )
             cell = given.get(fold(feature.column), given.get(fold(feature.name)))
-            if (value := read_word(feature, "" if cell is None else str(cell))) is None:
+            text, words = "" if cell is None else str(cell), self._program.reading.words_of(feature)
+            value = words.get(fold(text), read_word(feature, text))
+            numbers = {as_float(word): meaning for word, meaning in words.items()}
+            if value is None:
                 raise ExidError(f"`{feature.column}` cannot be {cell!r}")
-            row[feature.name] = value
+            row[feature.name] = numbers.get(value, value)
         if row:
             numbered = (replace(each, index=at) for at, each in enumerate(features))
             check_values(numbered, np.array([[*row.values()]], float), allow_missing=True)
@@ -200,6 +229,18 @@ class Memory:
             return Clock(*np.zeros((4, 1)))
         if not isinstance(time, datetime):
             raise ExidError("the rules have a `time` line, so `observe` needs `time`, a datetime")
+        if zone := self._program.reading.options.get("timezone"):
+            local = ZoneInfo(zone)
+            time = time.astimezone(local) if time.tzinfo else time.replace(tzinfo=local)
+        elif (
+            time.tzname() == "UTC"
+            and self._program.calendar
+            and not self._program.reading.is_lenient
+        ):
+            raise ExidError(
+                "the time is in UTC, and the rules read the local clock. Give a local time, or "
+                'name the zone on the `time` line, as in `zone "Europe/London"`'
+            )
         wall, offset = time.replace(tzinfo=None) - _EPOCH, time.utcoffset()
         minutes = (wall - offset if offset else wall).total_seconds() / 60
         return Clock(*np.array([[0], [minutes], [wall.total_seconds() / 60], [0]]))

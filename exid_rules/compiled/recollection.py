@@ -6,8 +6,9 @@ import numpy as np
 
 from exid_rules.backends.gaps import known_states
 from exid_rules.backends.history import Series
-from exid_rules.backends.windows import Events
+from exid_rules.backends.windows import SAY_IF_REPEATS_COUNT, Events, undecided
 from exid_rules.core.arrays import Doubles
+from exid_rules.core.errors import ExidError
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.program import Program
 
@@ -53,8 +54,20 @@ class Recollection:
     def is_decision(self, row: Mapping[str, float]) -> bool:
         if self._program.decision is None:
             return True
-        alone = _events({name: np.array([row.get(name, np.nan)]) for name in self._events.names})
-        return bool(alone.evaluate(self._program.decision)[0] == 1)
+        return bool(self._alone(row).evaluate(self._program.decision)[0] == 1)
+
+    def _alone(self, row: Mapping[str, float]) -> Events:
+        return _events({name: np.array([row.get(name, np.nan)]) for name in self._events.names})
+
+    def check(self, row: Mapping[str, float], is_repeat: bool) -> None:
+        """Refuses an event that a state's window could count or not, until a line says which."""
+        program, alone = self._program, self._alone(row)
+        for name in () if program.reading.is_lenient else (f.name for f in program.schema.features):
+            for window in (each for each in program.windows.get(name, ()) if each.reads_events):
+                if question := undecided(alone, window)[1]:
+                    raise ExidError(question)
+                if is_repeat and not program.reading.drops_repeats and alone.adds(window)[0]:
+                    raise ExidError(f"this event repeats the last. {SAY_IF_REPEATS_COUNT}")
 
     def add(self, row: Mapping[str, float], is_decision: bool) -> None:
         if self._events.is_full or self._decisions.is_full:
@@ -96,7 +109,7 @@ class Recollection:
                 or (isinstance(each, t.Variable) and each.name in self._program.formula_of)
                 for each in t.nodes_in(node.operand)
             )
-            held = np.flatnonzero(series.evaluate(node.operand) == 1) if is_plain else ()
+            held = np.flatnonzero(series.evaluate(node.operand) == 1) if is_plain else [0]
             first = min(first, int(held[-1]) if len(held) else 0)
         return first
 

@@ -11,14 +11,14 @@ from exid_rules.backends.answers import binding_limits, show_lines
 from exid_rules.backends.evaluator import Decision, Evaluator
 from exid_rules.compiled.sampler import Sampler
 from exid_rules.compiled.verification import verify
-from exid_rules.core.arrays import Floats
+from exid_rules.core.arrays import Floats, Reals
 from exid_rules.core.errors import ExidError, StateError
 from exid_rules.core.files import PathLike, read_text
 from exid_rules.core.limits import MOST_BYTES
 from exid_rules.semantics.checker import check_source, with_tuned_advice
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
-from exid_rules.semantics.states import as_states
+from exid_rules.semantics.states import as_states, exact_states
 from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.silencing import unsilenced
 from exid_rules.syntax.text import Source
@@ -51,10 +51,10 @@ class RuleSet:
 
     def decide(self, states: Any) -> Decision:
         """Apply the rules to an (n, features) array, or to a mapping of columns."""
-        return self.decide_checked(as_states(self.schema, states))
+        return self.decide_checked(exact_states(self.schema, states))
 
-    def decide_checked(self, states: Floats, limits_only: bool = False) -> Decision:
-        """`decide`, for states that have been through `as_states`."""
+    def decide_checked(self, states: Reals, limits_only: bool = False) -> Decision:
+        """`decide`, for states that have been through `exact_states`."""
         trace = self.evaluator.trace(states, limits_only)
         if np.count_nonzero(trace.fault_line) or np.count_nonzero(trace.stuck):
             row = int(trace.sound.argmin())
@@ -96,7 +96,7 @@ class RuleSet:
         """These rules, with other values for `param`s in the advice alone."""
         return RuleSet(with_tuned_advice(self.program, values), verified=True) if values else self
 
-    def with_ranges_from(self, states: Floats) -> "RuleSet":
+    def with_ranges_from(self, states: Reals) -> "RuleSet":
         """These rules, with each range that the file leaves open set to that of `states`."""
         if not any(feature.lacks_range for feature in self.schema.features):
             return self

@@ -9,7 +9,7 @@ import numpy as np
 
 from exid_rules.backends.answers import meets, show_outcome
 from exid_rules.backends.evaluator import Evaluator
-from exid_rules.core.arrays import Floats
+from exid_rules.core.arrays import Reals
 from exid_rules.core.errors import listing
 from exid_rules.semantics.program import Expectation
 from exid_rules.semantics.states import as_example, show_state
@@ -37,7 +37,7 @@ def add_verification(evaluator: Evaluator, report: Report) -> None:
     needed = set(program.deciding_features)
     complete = [example for example in program.expectations if needed <= example.state.keys()]
     for example in complete:
-        state = np.zeros(program.schema.size, np.float32)
+        state = np.zeros(program.schema.size)
         state[[feature.index for feature in example.state]] = list(example.state.values())
         if not meets(evaluator, example, state[None])[0]:
             _report_failure(evaluator, example, state, report)
@@ -70,7 +70,7 @@ def _check_partial(evaluator: Evaluator, examples: Sequence[Expectation], report
 
 
 def _report_failure(
-    evaluator: Evaluator, example: Expectation, state: Floats, report: Report
+    evaluator: Evaluator, example: Expectation, state: Reals, report: Report
 ) -> None:
     features = evaluator.program.deciding_features or list(example.state)
     outcome, related = show_outcome(evaluator, state)

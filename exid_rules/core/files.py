@@ -63,15 +63,13 @@ def read_bytes(path: PathLike, most: int) -> bytes:
 def decoded(
     path: PathLike, data: bytes, encoding: str | None = None, pages: Sequence[str] = ("cp1252",)
 ) -> Decoded:
-    """With no `encoding`, it is Unicode or the likeliest of the code `pages`."""
+    """Unicode where the bytes show that, and else `encoding`, or the likeliest of the `pages`."""
     import chardet
 
-    encoding = (
-        encoding
-        or chardet.detect(
-            data, max_bytes=len(data) + 1, include_encodings=[*_UNICODE, *pages], compat_names=False
-        )["encoding"]
-    )
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=[*_UNICODE, *pages], compat_names=False
+    )["encoding"]
+    encoding = found if encoding is None or found in _UNICODE else encoding
     if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
         raise ExidError(f"{path}: this is not a text file. Save it as plain text, in UTF-8")
     return Decoded(text, encoding)

@@ -1,6 +1,6 @@
 """Reads each column once, as a whole, by its declaration. A cell that cannot be read is a fault."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,18 +9,26 @@ import polars as pl
 from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles, Mask
+from exid_rules.core.decimals import tidied
 from exid_rules.core.errors import quoted
 from exid_rules.logs.faults import WRONG_DECLARATION, Faults
 from exid_rules.logs.numerals import Numerals, decimal_mark, is_currency, is_missing
 from exid_rules.logs.raw_table import Table, as_text
 from exid_rules.logs.rows import Typed
+from exid_rules.semantics.reading_lines import WHOLE
 from exid_rules.semantics.schema import Feature, fold
-from exid_rules.semantics.states import TRUTH_WORDS, complaint, has_numbers_as_labels, read_word
+from exid_rules.semantics.states import (
+    TRUTH_WORDS,
+    as_float,
+    complaint,
+    has_numbers_as_labels,
+    read_word,
+)
 
-_SAMPLE, _FEW_WORDS = 1000, 16
+_SAMPLE, _FEW_WORDS, _LONGEST_WORD = 1000, 16, 40
 _NO_IDENTIFIER = ["", "n/a", "#n/a", "nan", "null", "<na>"]
 # A range that ends below this may be of fractions that can pass 1, such as a load of 120%.
-_LARGEST_FRACTION = 10
+LARGEST_FRACTION = 10
 
 
 def is_number(feature: Feature) -> bool:
@@ -31,31 +39,74 @@ class Cells:
     """A table's columns. The numbers among them share one decimal mark."""
 
     def __init__(
-        self, table: Table, numeric: Sequence[int], decimal: str | None, faults: Faults
+        self,
+        table: Table,
+        numeric: Sequence[int],
+        decimal: str | None,
+        faults: Faults,
+        words: Mapping[int, Mapping[str, float]] | None = None,
+        is_default: bool = False,
     ) -> None:
-        self.table, self.faults = table, faults
+        """`words` are, by column, those that the rules give a value. A `decimal` mark that
+        `is_default` gives way to the one that the file shows."""
+        self.faults, self.questions, self._words_of = faults, list[str](), words or {}
+        self._said: dict[int, Doubles] = {}
+        for place, own in self._words_of.items():
+            table = self._without_words(table, place, own)
+        self.table = table
         # What the file holds as numbers stays so, and has no decimal mark to doubt.
         self._numerals = {
             at: Numerals(cells) for at in numeric if not (cells := table.raw(at)).dtype.is_numeric()
         }
+        numerals = [*self._numerals.values()]
         self.decimal, self._example = (
-            (decimal, f"the decimal mark is said to be `{decimal}`")
-            if decimal
-            else decimal_mark(table.origin, table.separator, [*self._numerals.values()])
+            (decimal, f"`--decimal {decimal}` was given")
+            if decimal and not is_default
+            else decimal_mark(table.origin, table.separator, numerals, decimal)
         )
+
+    def _without_words(self, table: Table, place: int, words: Mapping[str, float]) -> Table:
+        """Those that are numbers themselves are found among the values, in any format."""
+        words = {w: value for w, value in words.items() if w != WHOLE and as_float(w) is None}
+        if not words or (cells := table.raw(place)).dtype.is_numeric():
+            return table
+        texts = as_text(cells)
+        kinds = texts.filter(texts.cast(pl.Float64, strict=False).is_null()).unique()
+        meanings = {kind: words[fold(kind)] for kind in kinds if fold(kind) in words}
+        said = texts.replace_strict(meanings, default=None, return_dtype=pl.Float64)
+        self._said[place] = said.to_numpy()
+        rest = pl.when(said.is_null()).then(texts).alias(table.cells.columns[place])
+        return replace(table, cells=table.cells.with_columns(rest))
 
     def typed(self, place: int, feature: Feature) -> Typed:
         feature = replace(feature, column=self.table.header[place])
         if not is_number(feature):
-            return self._words(self.table.raw(place), feature)
-        if place in self._numerals:
+            column = self._words(self.table.raw(place), feature)
+        elif place in self._numerals:
             column = self._numbers(self._numerals[place], feature)
         else:
-            values = self.table.raw(place).cast(pl.Float64).to_numpy()
-            column = Typed(feature, values, "%" * (place in self.table.percentages))
-        if column.unit == "%" and _holds_fractions(feature, column.values):
-            return column._replace(values=column.values / 100, assumed="100% is 1")
+            cells = self.table.raw(place)
+            values = (cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)).to_numpy()
+            column = Typed(feature, values, "%" if place in self.table.percentages else "")
+        if column.unit == "%" and (whole := self._whole(place, feature, column.values)) != 100:
+            values = tidied(scaled := column.values * whole / 100, np.abs(scaled) * 2**-51)
+            column = column._replace(values=values, assumed=f"100% is {whole:g}")
+        if (said := self._said.get(place)) is not None:
+            column = column._replace(values=np.where(np.isnan(said), column.values, said))
         return column._replace(unit=column.unit or self.table.units.get(place, ""))
+
+    def _whole(self, place: int, feature: Feature, shown: Doubles) -> float:
+        """What 100% comes to, by the column's own line."""
+        if whole := self._words_of.get(place, {}).get(WHOLE):
+            return whole
+        reach = max(map(abs, feature.range)) if feature.range and feature.kind == "real" else np.inf
+        if not 1 < reach < LARGEST_FRACTION:
+            return 1 if reach <= 1 else 100
+        self.questions.append(
+            f"`{feature.column}` holds percentages, and its range does not show whether 5% is 5 or "
+            f'0.05. Add `with "{WHOLE}" = 100` or `with "{WHOLE}" = 1` to its line'
+        )
+        return 1 if (np.abs(shown) > reach).sum() > (np.abs(shown) <= reach).sum() else 100
 
     def _complaint(self, feature: Feature, text: str) -> str:
         cause = complaint(feature, text)
@@ -86,7 +137,9 @@ class Cells:
             )
             values[clashes], unread = np.nan, unread & ~clashes
         self.faults.add(
-            unread, lambda row: self._complaint(feature, texts[row]), remedy=WRONG_DECLARATION
+            unread,
+            lambda row: self._complaint(feature, texts[row]) + _word_lines(texts[row]),
+            remedy=WRONG_DECLARATION,
         )
         unit, strays = _shared_unit(numerals.units, values, feature)
         self.faults.add(
@@ -174,6 +227,15 @@ class Cells:
         )
 
 
+def _word_lines(text: str) -> str:
+    if len(text) > _LONGEST_WORD or not text.isprintable() or '"' in text or text.startswith("="):
+        return ""
+    return (
+        f'. If it means no value, add the line `missing "{text}"`. If it stands for a number, add '
+        f'`with "{text}" = NUMBER` to the column\'s line'
+    )
+
+
 def _twins(texts: pl.Series, name: str) -> str:
     """A warning of identifiers that differ only as one that is typed twice may: in letter case or
     width, or a full stop. Drawn ones may well do so."""
@@ -213,13 +275,3 @@ def _shared_unit(units: pl.Series, values: Doubles, feature: Feature) -> tuple[s
         return unit, differs
     bare = is_read & is_bare & (values != 0)
     return ("", marked) if bare.sum() >= marked.sum() else (unit, differs | bare)
-
-
-def _holds_fractions(feature: Feature, shown: Doubles) -> bool:
-    """Whether a column of percentages is declared with 1 for the whole."""
-    if feature.range is None or feature.kind != "real":
-        return False
-    reach = max(map(abs, feature.range))
-    return reach <= 1 or (
-        reach < _LARGEST_FRACTION and (np.abs(shown) > reach).sum() > (np.abs(shown) <= reach).sum()
-    )

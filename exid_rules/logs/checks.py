@@ -8,14 +8,19 @@ from exid_rules.core.arrays import Doubles
 from exid_rules.logs.faults import WRONG_DECLARATION
 from exid_rules.logs.roles import IDENTIFIERS, Role
 from exid_rules.logs.rows import Rows, Typed
-from exid_rules.semantics.schema import Schema
-from exid_rules.semantics.states import complaint, impossible
+from exid_rules.semantics.program import Program
+from exid_rules.semantics.reading_lines import Reading
+from exid_rules.semantics.states import as_float, complaint, impossible
 
 
-def strike_impossible(rows: Rows, schema: Schema) -> None:
-    """Each becomes a fault, and NaN."""
+def strike_impossible(rows: Rows, program: Program) -> None:
+    """Each becomes a fault, and NaN. First, a number that the rules give a meaning gets that."""
+    schema = program.schema
     for role, columns in rows.columns.items():
         for at, column in enumerate(columns if role not in IDENTIFIERS else ()):
+            if role != "step" and (meant := _as_meant(column, program.reading)) is not None:
+                columns[at] = column = column._replace(values=meant)
+                rows.blocks.pop(role, None)
             values, bad = column.values, impossible(column.feature, column.values)
             cause = partial(_cause, role, column)
             if role == "step":
@@ -27,6 +32,14 @@ def strike_impossible(rows: Rows, schema: Schema) -> None:
                 struck: Doubles = np.where(bad, np.nan, values)
                 columns[at] = column._replace(values=struck)
                 rows.blocks.pop(role, None)
+
+
+def _as_meant(column: Typed, reading: Reading) -> Doubles | None:
+    words, values = reading.words_of(column.feature), None
+    for word, meaning in words.items():
+        if (number := as_float(word)) is not None and (found := column.values == number).any():
+            values = np.where(found, meaning, column.values if values is None else values)
+    return values
 
 
 def _cause(role: Role, column: Typed, row: int) -> str:

@@ -13,26 +13,7 @@ from exid_rules.backends.windows import Events
 from exid_rules.core.arrays import Doubles, Mask
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
-from exid_rules.semantics.terms import Recalled, Variable, nodes_in
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a reader must know of the rules before it reads."""
-
-    has_reward: bool
-    """Whether a `reward` line stands in for the column."""
-    remembers_actions: bool
-    """Whether the states need the action's column."""
-    calendar: frozenset[str]
-    """The functions of the time that are called, such as `hour`."""
-
-
-def needs_of(program: Program) -> Needs:
-    roots = [*(each.value for each in program.formulas), *filter(None, [program.decision])]
-    nodes = [*program.recalled, *nodes_in(*roots, through_memory=True)]
-    calendar = {n.function.name for n in nodes if isinstance(n, Recalled) and not n.operand}
-    return Needs(bool(program.reward), program.remembers_actions, frozenset(calendar))
+from exid_rules.semantics.terms import Variable
 
 
 @dataclass(frozen=True)

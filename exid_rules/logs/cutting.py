@@ -3,7 +3,7 @@
 import numpy as np
 
 from exid_rules.backends.evaluator import Evaluator
-from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.core.arrays import Ints, Mask, Reals
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.log import Log
 from exid_rules.semantics.checker import check_source
@@ -35,17 +35,17 @@ class Cut:
             raise ExidError(f"`{self.keep}` reads more than states, so it cannot choose rows")
         self._evaluator = Evaluator(program)
 
-    def meets(self, states: Floats) -> Mask:
+    def meets(self, states: Reals) -> Mask:
         holds, faulty = self._evaluator.endings(states)
         if faulty.any():
             raise ExidError(f"`{self.keep}` divides by zero in transition {faulty.argmax()}")
         return holds
 
-    def rows(self, states: Floats) -> Ints:
+    def rows(self, states: Reals) -> Ints:
         rows = np.flatnonzero(self.meets(states))
         if not (count := int(len(rows) * self.fraction + 1e-9)):
             raise ExidError(f"no row is left: {len(rows):,} of {len(states):,} meet `{self.keep}`")
         return rows[:count]
 
     def applied_to(self, log: Log) -> Log:
-        return log.take(self.rows(log.states), "outside the cut")
+        return log.take(self.rows(log.exact_states), "outside the cut")

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.backends.history import Series
-from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
-from exid_rules.logs.computing import Computed, Timeline, Unfinished, needs_of
+from exid_rules.core.arrays import Doubles, Ints, Mask, Reals
+from exid_rules.core.decimals import widened
+from exid_rules.logs.computing import Computed, Timeline, Unfinished
 from exid_rules.logs.roles import NAMED, Purpose, Role
 from exid_rules.logs.rows import Rows, Typed
 from exid_rules.logs.sequencing import Sequence
+from exid_rules.semantics.numbers import LARGEST_REAL
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
 from exid_rules.semantics.states import complaint, impossible
@@ -20,6 +22,8 @@ from exid_rules.semantics.terms import raw_name
 
 # A `next_` value and the same value on the next row may have passed through float32.
 _SAME = 1e-5
+# A large counter that has moved on by this much has moved on, however small a share that is.
+_COUNTED = 0.009
 _WRONG_FORMULA = "Correct the formula, or the kind that its line declares"
 
 
@@ -27,8 +31,8 @@ _WRONG_FORMULA = "Correct the formula, or the kind that its line declares"
 class Derived:
     """One entry for each row in order. NaN is unknown."""
 
-    states: Floats
-    next_states: Floats | None
+    states: Reals
+    next_states: Reals | None
     """Where the file gives them. Otherwise each is the next row's state."""
     rewards: Doubles | None
     ends: Mask
@@ -57,10 +61,10 @@ def derive(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose) -
     if program.schema.reads_records and len(order):
         derived = _computed(program, rows, sequence, purpose)
         return derived if rewards is None else replace(derived, rewards=rewards)
-    states = picked(rows.block("state", np.float32), order)
+    states = picked(rows.block("state"), order)
     following = None
     if "next state" in rows.columns:
-        following = picked(rows.block("next state", np.float32), order)
+        following = picked(rows.block("next state"), order)
     if not len(order):
         _add_results(program, rows, order, None, purpose)
         states, following = np.zeros((0, program.schema.size), np.float32), None
@@ -72,8 +76,8 @@ def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose
     schema, order, count = program.schema, sequence.order, len(sequence.order)
     with_results = purpose in {"table", "transitions"}
     columns = {
-        raw_name(each.feature) if role == "column" else each.feature.name: picked(
-            each.values, order
+        raw_name(each.feature) if role == "column" else each.feature.name: widened(
+            picked(each.values, order)
         )
         for role in NAMED
         for each in rows.columns.get(role, ())
@@ -88,13 +92,11 @@ def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose
     gives_next = "next state" in rows.columns and not is_timeless
     at: Ints = np.arange(count)
     if gives_next:
-        following = picked(rows.block("next state"), order)
+        following = widened(picked(rows.block("next state"), order))
         timeline, at = _with_next_rows(timeline, program, following)
     computed = Computed(program, timeline)
     states, is_hidden = computed.states()
-    with np.errstate(over="ignore"):
-        states = states.astype(np.float32)
-    states[np.isinf(states)] = np.nan
+    states[np.abs(states) > LARGEST_REAL] = np.nan
     # A bad cell is not a missing one, which an optional state would pass for.
     if (wrong := rows.faults.rows(blank=False)[order]).any():
         states[at[wrong & np.isnan(rows.block("state")[order]).any(axis=1)]] = np.nan
@@ -106,7 +108,7 @@ def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose
     return Derived(
         picked(states, at),
         next_states,
-        picked(computed.rewards(), at) if with_results and needs_of(program).has_reward else None,
+        picked(computed.rewards(), at) if with_results and program.reward else None,
         picked(computed.ends(), at) if with_results else np.zeros(count, bool),
         picked(computed.carried(), at) if with_results else np.zeros((count, 0)),
         picked(is_hidden, at),
@@ -148,7 +150,8 @@ def _with_next_rows(line: Timeline, program: Program, following: Doubles) -> tup
     schema = program.schema
     names = [feature.name for feature in schema.recorded]
     after = np.roll(np.stack([line.columns[name] for name in names], axis=1), -1, axis=0)
-    is_same = np.isclose(following, after, rtol=_SAME, atol=0, equal_nan=True).all(axis=1)
+    is_near = np.isclose(following, after, rtol=_SAME, atol=0, equal_nan=True)
+    is_same = (is_near & ~(np.abs(following - after) >= _COUNTED)).all(axis=1)
     is_last, is_blank = np.append(line.begins[1:], True), np.isnan(following).all(axis=1)
     added = np.flatnonzero((is_last | ~is_same) & ~is_blank)
     begins = line.begins.copy()

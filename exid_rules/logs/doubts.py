@@ -1,11 +1,13 @@
-"""Warnings about a log that was read whole, but may not mean what it was taken to."""
+"""Where a log may not mean what it was taken to: warnings, and questions for a line to settle."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from exid_rules.backends.windows import SAY_IF_REPEATS_COUNT
 from exid_rules.core.arrays import Doubles, Ints
-from exid_rules.core.errors import counted, listing
+from exid_rules.core.errors import ExidError, counted, listing, quoted
+from exid_rules.logs.log import NAME_THE_ZONE
 from exid_rules.logs.roles import NAMED
 from exid_rules.logs.rows import Rows, Typed
 from exid_rules.logs.sequencing import Sequence
@@ -13,25 +15,14 @@ from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Schema
 from exid_rules.syntax import nodes as syntax
 
-_SAMPLE = 10_000
 # What loggers write for no reading.
-_SENTINELS = (
-    -99999,
-    -9999,
-    -999.9,
-    -999,
-    -99.9,
-    -99,
-    999,
-    999.9,
-    9999,
-    99999,
-    -32768,
-    32767,
-    65535,
+SENTINELS = np.array(
+    [sign * size for size in (999, 999.9, 9999, 99999, 999999) for sign in (-1, 1)]
+    + [-99, -99.9, -32768, 32767, 65535]
 )
 # A silence this many times the usual step is unlikely to be one step.
 _LONG_SILENCE = 10
+_FEW_REPEATS = 0.01
 # In standard errors. True propensities pass all but about one time in 30,000.
 _MOST_ERRORS = 4.5
 # A smaller miss than this, though real, does little to an estimate.
@@ -40,25 +31,41 @@ _LEAST_MISS = 0.03
 _EDGES = np.array([0.2, 0.4, 0.6, 0.8]) + np.pi / 100
 
 
+def settle(rows: Rows, program: Program) -> None:
+    """Refuses the first of the questions that the file leaves open."""
+    if rows.questions and not program.reading.is_lenient:
+        raise ExidError(f"{rows.origin.name}: {rows.questions[0]}")
+    rows.warnings += rows.questions
+    rows.questions.clear()
+
+
 def of_ranges(rows: Rows) -> Iterator[str]:
     for column in (c for role in NAMED for c in rows.columns.get(role, ())):
         if column.feature.range is None or column.feature.kind == "flag":
             continue
         # A little room, for values that differ from an end only as float32 does.
         (low, high), name = column.feature.range, f"`{column.feature.column}`"
-        room = 1e-6 * max(abs(low), abs(high))
-        values = column.values[:: 1 + len(rows) // _SAMPLE].copy()
-        outside = values[(values < low - room) | (values > high + room)]
-        if 2 * len(outside) > np.count_nonzero(values == values):
+        room, values = 1e-6 * max(abs(low), abs(high)), column.values
+        if not len(places := np.flatnonzero((values < low - room) | (values > high + room))):
+            continue
+        marks = places[np.isin(values[places], SENTINELS.astype(values.dtype))]
+        others = np.delete(values, marks)
+        ends = np.fmin.reduce(others, initial=low), np.fmax.reduce(others, initial=high)
+        # A count that runs past its range passes through 999 too, but does not leap there.
+        leaps = np.maximum(ends[0] - values[marks], values[marks] - ends[1])
+        is_mark = leaps > np.minimum(ends[1] - ends[0], np.abs(values[marks])) / 2
+        if len(marks := marks[is_mark]):
+            mark = f"{values[marks[0]]:g}"
+            rows.questions.append(
+                f"{name} is {mark} in {counted(len(marks), 'row')}, such as "
+                f"{rows.origin.place(int(marks[0]))}, far outside its range. If that means no "
+                f'reading, add the line `missing "{mark}"`. If it is one, widen the range'
+            )
+        elif 2 * len(places) > np.count_nonzero(values == values):
+            runs = quoted(f"{np.nanmin(values):g} to {np.nanmax(values):g}")
             yield (
                 f"{name} is outside its range, [{low:g}, {high:g}], in most rows: it runs from "
-                f"{np.nanmin(column.values):g} to {np.nanmax(column.values):g}. Check the units"
-            )
-        elif 2 * len(marks := outside[np.isin(outside, _SENTINELS)]) > len(outside):
-            count = counted(int((column.values == marks[0]).sum()), "row")
-            yield (
-                f"{name} is {marks[0]:g} in {count}, which is outside its range and is read as a "
-                "number. If it means no reading, empty those cells"
+                f"{runs}. Check the units"
             )
 
 
@@ -77,10 +84,16 @@ def of_numbering(program: Program, rows: Rows) -> Iterator[str]:
         if (past := column.values == len(labels)).any() and any(column is each for each in coded):
             cause = f"`{name}` is {len(labels)}, which is not declared, and it is never 0. {remedy}"
             raise rows.origin.error(int(past.argmax()), cause)
-        yield (
-            f"`{name}` holds numbers and never 0, so 1 is read as `{labels[1].name}`, "
-            f"the second name. {remedy}"
+        as_it_is = ", ".join(f"{label.name} = {label.code}" for label in labels)
+        said = (
+            f"`{name}` holds numbers and never 0, so 1 could be `{labels[0].name}` or "
+            f"`{labels[1].name}`. {remedy}, and if from 0, as `{as_it_is}`"
         )
+        # A run's own log has shown how it counts, and a glanced column gives no value.
+        if program.reading.is_stored or not any(column is each for each in coded):
+            yield f"{said}. It is read as counting from 0"
+        else:
+            rows.questions.append(said)
 
 
 def _never_zero(column: Typed) -> bool:
@@ -104,7 +117,20 @@ def of_time(rows: Rows, sequence: Sequence, reads_clock: bool) -> Iterator[str]:
     if count := len(sequence.outages):
         yield f"the record has gaps in time ({count:,}), and no transition crosses one"
     if reads_clock and times.is_in_utc:
-        yield f"`{times.column}` is in UTC, and so is the rules' clock. `--timezone` makes it local"
+        rows.questions.append(
+            f"`{times.column}` is in UTC, and the rules read the local clock. {NAME_THE_ZONE}. "
+            'For UTC\'s own clock, write `zone "UTC"`'
+        )
+
+
+def of_repeats(rows: Rows, program: Program, repeated: Ints, is_vital: bool = False) -> None:
+    """For equal rows that could each count. A few in a long log are slips, and change little."""
+    matter = is_vital or len(repeated) > _FEW_REPEATS * len(rows)
+    if len(repeated) and matter and not program.reading.drops_repeats:
+        rows.questions.append(
+            f"{counted(len(repeated), 'row')} repeating an earlier one in every cell, such as "
+            f"{rows.origin.place(int(repeated[0]))}. {SAY_IF_REPEATS_COUNT}"
+        )
 
 
 def of_silences(schema: Schema, rows: Rows, order: Ints, steps: Ints) -> Iterator[str]:

@@ -9,12 +9,14 @@ import polars as pl
 
 from exid_rules.backends.windows import Events
 from exid_rules.core.arrays import Doubles, Ints, Mask
+from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.logs import doubts
 from exid_rules.logs.cells import Cells
 from exid_rules.logs.checks import strike_impossible
 from exid_rules.logs.faults import Faults
-from exid_rules.logs.from_table import fill, kept_text, table_for
+from exid_rules.logs.filling import fill
+from exid_rules.logs.from_table import kept_text, table_for
 from exid_rules.logs.log import NAME_THE_ZONE, Origin
 from exid_rules.logs.raw_table import Table, as_text
 from exid_rules.logs.roles import IDENTIFIERS, Request, Role, Wanted
@@ -50,17 +52,11 @@ def read_events(
     wrong, blank = whole.faults.rows(blank=False), whole.faults.rows(blank=True)
     is_bad, repeated = wrong | blank, np.zeros(len(whole), bool)
     if not program.schema.keeps_repeats:
-        repeated = _repeats(files, whole, request) & ~is_bad
+        repeated, in_one_file = (each & ~is_bad for each in _repeats(files, whole, request))
         whole.warnings += _of_repeats(whole.origin, repeated)
     order = np.flatnonzero(is_placed & ~repeated)
     order = order[np.lexsort([whole.times.minutes[order], series[order]])]
-    events = Events(
-        {raw_name(each.feature): each.values[order] for each in whole.columns.get("column", ())},
-        series[order],
-        whole.times.minutes[order],
-        whole.times.wall[order],
-        is_bad[order],
-    )
+    events = _events(whole, series, order, is_bad, bool(program.reading.leaves))
     if len(strays := order[(events.minutes > events.end) & ~events.is_bad]):
         whole.warnings.append(
             f"{counted(len(strays), 'row')} long after all the rest, such as "
@@ -71,6 +67,8 @@ def read_events(
     if not len(chosen) and request.purpose != "states":
         whole.faults.settle(request.options)
         raise ExidError(f"{whole.origin.name}: no row meets `decision when`, of {len(whole):,}")
+    if repeated.any():
+        _ask_of_repeats(whole, series, np.flatnonzero(in_one_file), chosen, request)
     whole.skipped += Counter(
         {
             "with a bad value": int(wrong.sum()),
@@ -87,6 +85,34 @@ def read_events(
     return rows, kept
 
 
+def _events(whole: Rows, series: Doubles, rows: Ints, is_bad: Mask, leaves: bool = False) -> Events:
+    assert whole.times
+    columns = {raw_name(c.feature): c.values[rows] for c in whole.columns.get("column", ())}
+    clocks = whole.times.minutes[rows], whole.times.wall[rows]
+    return Events(columns, series[rows], *clocks, is_bad[rows], leaves)
+
+
+def _ask_of_repeats(
+    whole: Rows, series: Doubles, repeated: Ints, chosen: Ints, request: Request
+) -> None:
+    """Files may overlap, but equal rows in one file could be two sales in one minute."""
+    assert whole.times
+    program, minutes = request.program, whole.times.minutes
+    assert program.decision
+    again = _events(whole, series, repeated, np.zeros(len(whole), bool))
+    newest = np.full(int(np.nanmax(series)) + 1, -np.inf)
+    np.maximum.at(newest, series[chosen].astype(int), minutes[chosen])
+    age = newest[again.series.astype(int)] - again.minutes
+    matter, is_vital = (again.evaluate(program.decision) == 1) & program.has_cases, False
+    for window in (w for own in program.windows.values() for w in own if w.reads_events):
+        matter |= (adds := again.adds(window))
+        if request.purpose == "states" and not window.reach.is_forward:
+            # The decision that is to be made now rests on it.
+            reach = np.inf if window.reach.in_steps else window.reach.length
+            is_vital |= bool((adds & (age > 0) & (age <= reach)).any())
+    doubts.of_repeats(whole, program, repeated[matter], is_vital)
+
+
 def _read_files(
     sources: Sequence[Source], program: Program, request: Request, keep: Sequence[str]
 ) -> tuple[list[_File], Rows]:
@@ -96,15 +122,18 @@ def _read_files(
     for source in sources:
         if source.holds_arrays:
             raise ExidError(f"{source.name}: a log of events is a table, and this holds arrays")
-        table, rows = table_for(source, request, keep)
+        sifting = tuple(replace(each, is_required=False) for each in request.sifting)
+        asked = replace(request, sifting=sifting) if sources[1:] else request
+        table, rows = table_for(source, asked, keep)
         own = [
             replace(each, is_required=False) if sources[1:] and each.role == "column" else each
             for each in wanted
         ]
         fill(rows, table, replace(request, columns=tuple(own), purpose="states", is_placed=False))
         rows.warnings += doubts.of_numbering(program, rows)
-        strike_impossible(rows, program.schema)
+        strike_impossible(rows, program)
         rows.warnings += doubts.of_ranges(rows)
+        doubts.settle(rows, program)
         for feature, values, *_ in rows.columns.get("column", ()):
             blanks = np.isnan(values) & ~rows.faults.rows(blank=False) & (not feature.optional)
             cause = f"`{feature.column}` is missing"
@@ -158,7 +187,7 @@ def _column(files: Sequence[_File], wanted: Wanted) -> Typed | None:
         part.values if part else np.full(len(file.rows), np.nan)
         for part, file in zip(parts, files, strict=True)
     ]
-    return found[0]._replace(values=np.concatenate(values))
+    return found[0]._replace(values=np.concatenate(list(map(widened, values))))
 
 
 def _identifiers(files: Sequence[_File], wanted: Wanted) -> Typed | None:
@@ -171,11 +200,14 @@ def _identifiers(files: Sequence[_File], wanted: Wanted) -> Typed | None:
     return Cells(table, [], ".", Faults(origin)).identifiers(0, wanted.feature)
 
 
-def _repeats(files: Sequence[_File], whole: Rows, request: Request) -> Mask:
-    """The rows that equal an earlier one in every cell, whether or not the rules read it."""
+def _repeats(files: Sequence[_File], whole: Rows, request: Request) -> tuple[Mask, Mask]:
+    """The rows that equal an earlier one in every cell: of any file, and of their own."""
     assert whole.times
     typed = [each for columns in whole.columns.values() for each in columns]
-    read = {*(fold(each.feature.column) for each in typed), *map(fold, request.time)}
+    read = {
+        *(fold(each.feature.column) for each in typed),
+        *(fold(name) for names, _ in request.time for name in names),
+    }
     numbers = [whole.times.minutes, *(each.values for each in typed)]
     frame = pl.DataFrame({str(at): values for at, values in enumerate(numbers)})
     texts = [
@@ -185,12 +217,17 @@ def _repeats(files: Sequence[_File], whole: Rows, request: Request) -> Mask:
                 for at, (name, cells) in enumerate(zip(f.table.header, f.table.cells, strict=True))
                 if fold(name) not in read and f.table.is_plain(at)
             }
-            | {"file": np.zeros(len(f.rows), bool)}
+            | {"file": np.full(len(f.rows), number)}
         )
-        for f in files
+        for number, f in enumerate(files)
     ]
     frame = frame.hstack(pl.concat(texts, how="diagonal"))
-    return ~frame.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+
+    def repeating(cells: pl.Expr) -> Mask:
+        return ~frame.select(pl.struct(cells).is_first_distinct()).to_series().to_numpy()
+
+    repeated = repeating(pl.exclude("file"))
+    return repeated, repeating(pl.all()) if files[1:] and repeated.any() else repeated
 
 
 def _of_repeats(origin: Origin, repeated: Mask) -> list[str]:
@@ -241,7 +278,7 @@ def _decisions(
 ) -> tuple[Rows, dict[str, list[str]]]:
     """Whatever else is read from columns is read on these rows alone."""
     faults = Faults(whole.origin.take(chosen)).report_to(whole.faults, chosen)
-    rows = Rows(faults, skipped=whole.skipped, warnings=whole.warnings)
+    rows = Rows(faults, skipped=whole.skipped, warnings=whole.warnings, questions=whole.questions)
     is_chosen = np.zeros(len(whole), bool)
     is_chosen[chosen] = True
     wanted = tuple(each for each in request.columns if each.role not in _ON_EVERY_ROW)
@@ -252,6 +289,7 @@ def _decisions(
         places = chosen.searchsorted(file.places[is_chosen[file.places]])
         parts.append(_File(table, Rows(Faults(table.origin).report_to(faults, places)), places))
         fill(parts[-1].rows, table, own)
+        rows.questions += parts[-1].rows.questions
         kept.append(kept_text(table, keep))
     for role, columns in whole.columns.items():
         rows.columns[role] = [each._replace(values=each.values[chosen]) for each in columns]
@@ -262,9 +300,13 @@ def _decisions(
     if all(part.rows.notes is not None for part in parts):
         rows.notes = np.concatenate([part.rows.notes for part in parts])
     if request.is_placed:
-        named = [(str(role), [rows.name(role)]) for role in IDENTIFIERS if role in rows.columns]
-        for kind, names in *named, ("time", [*request.time]):
-            rows.places[kind] = _chained([kept_text(part.table, names) for part in parts])
+        named: dict[str, Sequence[tuple[Sequence[str], str]]] = {
+            str(r): [([rows.name(r)], "")] for r in IDENTIFIERS if r in rows.columns
+        }
+        for kind, asked in {**named, "time": request.time}.items():
+            tables = (part.table for part in parts)
+            texts = [kept_text(t, [t.header[at] for at in t.require(asked)]) for t in tables]
+            rows.places[kind] = _chained(texts)
     return rows, _chained(kept)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.core.arrays import Floats, Ints
+from exid_rules.core.arrays import Floats, Ints, Reals
 from exid_rules.core.errors import ExidError, StateError, listing
 from exid_rules.logs.log import Origin
 from exid_rules.logs.observations import picture_in
@@ -75,7 +75,7 @@ class Film:
         stacks[sequence.repeats] = stacks[sequence.originals]
         return stacks[origin.rows]
 
-    def states(self, stacks: Ints, unpictured: Floats) -> Floats:
+    def states(self, stacks: Ints, unpictured: Reals) -> Floats:
         check_size(self.name, len(stacks) * self.schema.size, MOST_VALUES, "values in its states")
         return with_picture(self.schema, self.frames[stacks], unpictured)
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import ExidError, StateError, listing
 from exid_rules.logs.faults import Faults
-from exid_rules.logs.log import Column, LogOptions, Origin, Outline
-from exid_rules.logs.observations import arranged, grid_size
+from exid_rules.logs.log import Origin
+from exid_rules.logs.observations import arranged
 from exid_rules.logs.roles import IDENTIFIERS, Request, Role, Wanted
 from exid_rules.logs.rows import Rows, Typed
 from exid_rules.logs.source import Source
@@ -30,7 +30,7 @@ _KEYS = {
 }
 
 
-class _Archive:
+class Archive:
     def __init__(self, source: Source, wanted: Sequence[str]) -> None:
         self.path, self.arrays = source.name, source.arrays(wanted)
         first = self.array("observations")
@@ -61,7 +61,7 @@ class _Archive:
         if array.dtype.kind not in "biuf":
             raise ExidError(f"{self.path}: `{key}` must hold numbers, not {array.dtype}")
         with np.errstate(invalid="ignore"):
-            return array.astype(np.float64)
+            return array if array.dtype == np.float32 else array.astype(np.float64)
 
     def states(self, key: str, schema: Schema) -> Doubles:
         """The recorded entries: an observation leaves out what the rules compute."""
@@ -97,14 +97,17 @@ def read_rows(
     source: Source, request: Request, keep: Sequence[str] = ()
 ) -> tuple[Rows, dict[str, list[str]]]:
     """With the text of the arrays to `keep`."""
+    if request.program.skip:
+        raise ExidError(f"{source.name}: `skip rows` is for a table, and this holds arrays")
     by_role: dict[Role, list[Wanted]] = {}
     for wanted in request.columns:
         by_role.setdefault(wanted.role, []).append(wanted)
     actions = request.options.action or "actions"
     singles = [w for w in request.columns if w.role not in {*_STATE_KEYS, "action"}]
     keys = ["observations", *(_STATE_KEYS.get(r) or _KEYS.get(r, r) for r in by_role), *keep]
-    keys += [*request.time, *(name for each in singles for name in each.spellings)]
-    archive = _Archive(source, keys + [actions] * ("action" in by_role))
+    times = [name for names, _ in request.time for name in names]
+    keys += [*times, *(name for each in singles for name in each.spellings)]
+    archive = Archive(source, keys + [actions] * ("action" in by_role))
     rows = Rows(Faults(archive.origin))
     for role, key in _STATE_KEYS.items():
         if role in by_role and key in archive.arrays:
@@ -117,7 +120,7 @@ def read_rows(
             Typed(replace(each.feature, column=prefix + each.feature.column), values)
             for each, values in zip(by_role[role], block.T, strict=True)
         ]
-    needs_terminals = request.purpose == "transitions" and not request.has_endings
+    needs_terminals = request.purpose == "transitions" and not request.program.endings
     for each in singles:
         key = _key(each, archive.arrays)
         if key in archive.arrays or each.is_required or (key == "terminals" and needs_terminals):
@@ -134,30 +137,12 @@ def read_rows(
     return rows, kept
 
 
-def _read_times(archive: _Archive, request: Request, rows: Rows) -> None:
+def _read_times(archive: Archive, request: Request, rows: Rows) -> None:
     """As a table's are read. Other arrays need no Polars, which is slow to import."""
+    from exid_rules.logs.filling import fill
     from exid_rules.logs.formats.frame import column_of, table_of
-    from exid_rules.logs.from_table import fill
 
-    columns = [column_of(archive.shaped(key, 1)[:, 0].astype(str).tolist()) for key in request.time]
-    table = table_of(archive.path, request.time, columns)
+    keys = [next((n for n in names if n in archive.arrays), names[0]) for names, _ in request.time]
+    columns = [column_of(archive.shaped(key, 1)[:, 0].astype(str).tolist()) for key in keys]
+    table = table_of(archive.path, keys, columns)
     fill(rows, table, replace(request, columns=()))
-
-
-def read_outline(source: Source, options: LogOptions) -> Outline:
-    archive = _Archive(source, ["observations", actions := options.action or "actions"])
-    size = grid_size(archive.array("observations"))
-
-    def columns(named: Mapping[str, Doubles]) -> list[Column]:
-        return [
-            Column(n, v[~np.isnan(v)], missing=int(np.isnan(v).sum())) for n, v in named.items()
-        ]
-
-    def numbered(key: str, stem: str) -> dict[str, Doubles]:
-        return {f"{stem}_{at}": v for at, v in enumerate(archive.numbers(key, None, size).T)}
-
-    entries, taken = arranged(archive.array("observations"), size), numbered(actions, "action")
-    if is_vector := not isinstance(entries, Mapping):
-        entries = numbered("observations", "obs")
-    numbers = {n: v.astype(float) for n, v in entries.items() if v.dtype.kind in "biuf"}
-    return Outline(columns(numbers), columns(taken), archive.count, is_vector)

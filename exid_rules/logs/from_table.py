@@ -1,42 +1,27 @@
-"""From a table to typed rows: the data is told from the other rows, and each column is read."""
+"""From a table to typed rows: the data is told from the other rows, and then read."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from exid_rules.core.errors import ExidError, listing
-from exid_rules.logs.cells import Cells, is_number
-from exid_rules.logs.classing import Labels, data_rows
+from exid_rules.backends.windows import Events
+from exid_rules.core.arrays import Mask
+from exid_rules.core.errors import counted
+from exid_rules.logs.classing import data_rows
 from exid_rules.logs.faults import Faults
-from exid_rules.logs.log import PILOT_COLUMNS, LogOptions
+from exid_rules.logs.filling import fill
 from exid_rules.logs.numerals import is_missing
-from exid_rules.logs.raw_table import Table
-from exid_rules.logs.roles import (
-    IDENTIFIERS,
-    LOOKALIKES,
-    PLACING,
-    Request,
-    Role,
-    Wanted,
-    action_features,
-)
-from exid_rules.logs.rows import Rows, Times
-from exid_rules.logs.sequencing import series_of
+from exid_rules.logs.raw_table import Table, as_text
+from exid_rules.logs.roles import IDENTIFIERS, PLACING, Request, Wanted
+from exid_rules.logs.rows import Rows
 from exid_rules.logs.source import Source
-from exid_rules.logs.stamps import falling_counters, time_columns, time_line, undeclared_stamps
-from exid_rules.logs.times import CLOCK, joined_stamps, read_times
 from exid_rules.semantics.schema import fold
+from exid_rules.semantics.terms import Recalled, nodes_in, raw_name
 
-_LONGEST_NOTE = 24
-_DECIDING: dict[Role, str] = {
-    "state": "a state",
-    "action": "the action",
-    "outcome": "an outcome",
-    "reward": "the reward",
-}
+_MOST_SETTINGS = 50
 
 
 def read_rows(
@@ -54,10 +39,11 @@ def kept_text(table: Table, keep: Sequence[str]) -> dict[str, list[str]]:
 
 
 def table_for(source: Source, request: Request, keep: Sequence[str]) -> tuple[Table, Rows]:
-    """As `opened`, with the header found by the columns that are asked for."""
+    """A table's data, and its rows with no column read yet. The wanted columns find its header."""
     columns = request.columns
     names = [name for each in columns if each.is_required for name in each.spellings]
-    texts = {*map(fold, [*keep, *request.time])}
+    times = [name for spellings, _ in request.time for name in spellings]
+    texts = {*map(fold, [*keep, *times])}
     if request.is_placed:
         texts |= {fold(each.feature.column) for each in columns if each.role in PLACING}
     # An identifier must not be rounded, and `1.234` is no fraction where commas are decimal.
@@ -66,7 +52,7 @@ def table_for(source: Source, request: Request, keep: Sequence[str]) -> tuple[Ta
         for each in columns
         for name in {*map(fold, each.spellings)} - texts
     }
-    table = source.table([*names, *request.time], numbers)
+    table = source.table([*names, *times], numbers)
     labels = {
         fold(spelling): {
             fold(n) for label in each.feature.categories for n in (label.name, label.text)
@@ -74,12 +60,92 @@ def table_for(source: Source, request: Request, keep: Sequence[str]) -> tuple[Ta
         for each in columns
         for spelling in each.spellings
     }
-    return opened(table, labels)
-
-
-def opened(table: Table, labels: Labels) -> tuple[Table, Rows]:
-    """A table's data, and its rows with no column read yet."""
     table, skipped, notes = data_rows(table, labels)
+    table = _carried(table, request)
+    if (is_skipped := _skipped(table, request)).any():
+        table, skipped["skipped by the rules"] = table.without(is_skipped), int(is_skipped.sum())
+    if count := _settings(table, request):
+        table, skipped["of settings"] = table.without(np.arange(len(table.cells)) < count), count
+        notes.append(
+            f"{counted(count, 'row')} of settings left out: under the header, with no time"
+        )
+    return _with_rows(table, skipped, notes)
+
+
+def _carried(table: Table, request: Request) -> Table:
+    """An order's later lines may leave blank what its first one says."""
+    keys, cells = request.program.reading.carried, table.cells
+    for each in (w for w in request.columns if w.role == "column" and w.feature.name in keys):
+        if (place := table.find(*each.spellings)) is not None:
+            key = table.column(*table.require([([keys[each.feature.name]], "")]))
+            own, name = table.raw(place), cells.columns[place]
+            pairs = pl.DataFrame({"own": own, "key": key, "is_blank": as_text(own) == ""})
+            filled = pl.when(~pl.col("is_blank")).then("own").forward_fill().over("key")
+            kept = pl.when(pl.col("key") != "").then(filled).otherwise("own").alias(name)
+            cells = cells.with_columns(pairs.select(kept).to_series())
+    return replace(table, cells=cells)
+
+
+def _glanced(table: Table, request: Request, columns: Sequence[Wanted], is_timed: bool) -> Rows:
+    """These columns alone, with faults that refuse nothing."""
+    rows = Rows(Faults(table.origin))
+    asked = replace(request, columns=tuple(columns), purpose="states", is_placed=False)
+    fill(rows, table, replace(asked, is_ordered=is_timed))
+    return rows
+
+
+def _as_events(rows: Rows, columns: Sequence[Wanted], unread: float = np.nan) -> Events:
+    """`unread` stands in for a bad cell, and for a column that is not there."""
+    found = {(role, c.feature.name): c.values for role, own in rows.columns.items() for c in own}
+    is_bad, named = rows.faults.rows(blank=False), {}
+    for each in columns:
+        values = found.get((each.role, each.feature.name), np.full(len(rows), unread))
+        name = raw_name(each.feature) if each.role == "column" else each.feature.name
+        named[name] = np.where(is_bad & np.isnan(values), unread, values)
+    zeros = np.zeros(len(rows))
+    return Events(named, zeros, zeros, rows.times.wall if rows.times else zeros)
+
+
+def _skipped(table: Table, request: Request) -> Mask:
+    """A cell that cannot be read does not pass for a missing one."""
+    if (condition := request.program.skip) is None or not len(table.cells):
+        return np.zeros(len(table.cells), bool)
+    is_timed = any(isinstance(node, Recalled) for node in nodes_in(condition))
+    rows = _glanced(table, request, request.sifting, is_timed)
+    first, second = (_as_events(rows, request.sifting, v).evaluate(condition) for v in (np.nan, 0))
+    has_time = ~np.isnan(rows.times.wall) if rows.times else True
+    return (first == 1) & (second == 1) & has_time
+
+
+def _settings(table: Table, request: Request) -> int:
+    """How many rows under the header have no time, nor anything else that the rules read."""
+    if not request.time or None in (places := [table.find(*names) for names, _ in request.time]):
+        return 0
+    tops = (as_text(table.raw(at).head(_MOST_SETTINGS)) for at in places if at is not None)
+    has_time = ~np.all([is_missing(top).to_numpy() for top in tops], axis=0)
+    if not (count := int(has_time.argmax()) if has_time.any() else 0):
+        return 0
+    program = request.program
+    roles = {"column"} if program.decision else {"state", "action", "column"}
+    columns = [replace(each, is_required=False) for each in request.columns if each.role in roles]
+    top = table.without(np.arange(len(table.cells)) >= count)
+    events = _as_events(_glanced(top, request, columns, is_timed=False), columns)
+    if program.decision:
+        windows = (w for own in program.windows.values() for w in own if w.reads_events)
+        is_read = [events.evaluate(program.decision) == 1, *map(events.counts, windows)]
+    else:
+        is_read = [
+            2 * np.sum([~np.isnan(v) for v in events.given.values()], axis=0) >= len(columns)
+        ]
+    return 0 if np.any(is_read) else count
+
+
+def opened(table: Table) -> tuple[Table, Rows]:
+    """A table's data, and its rows with no column read yet, where no rules say how to read it."""
+    return _with_rows(*data_rows(table, {}))
+
+
+def _with_rows(table: Table, skipped: Counter[str], notes: list[str]) -> tuple[Table, Rows]:
     rows = Rows(Faults(table.origin), skipped=skipped, warnings=notes)
     if table.encoding:
         rows.warnings.append(
@@ -98,123 +164,3 @@ def opened(table: Table, labels: Labels) -> tuple[Table, Rows]:
             table, cells=table.cells.select(pl.when(pl.Series(~is_long)).then(pl.all()))
         )
     return table, rows
-
-
-def fill(rows: Rows, table: Table, request: Request) -> None:
-    """Reads into `rows` the columns that are asked for."""
-    options, placed = request.options, _placed(table, request, rows.warnings)
-    numeric = [at for at, w in placed if w.role not in IDENTIFIERS and is_number(w.feature)]
-    cells = Cells(table, numeric, options.decimal, rows.faults)
-    rows.decimal = cells.decimal
-    for place, wanted in placed:
-        read = cells.identifiers if wanted.role in IDENTIFIERS else cells.typed
-        rows.columns.setdefault(wanted.role, []).append(read(place, wanted.feature))
-    rows.warnings += [c.doubt for typed in rows.columns.values() for c in typed if c.doubt]
-    taken = {place for place, _ in placed}
-    if request.time:
-        rows.times = _times(table, request, rows)
-    elif request.is_ordered and not request.schema.has_events:
-        rows.stamps = undeclared_stamps(table, taken, options)
-    if request.is_placed:
-        named = [(wanted.role, place) for place, wanted in placed if wanted.role in PLACING]
-        clocks = table.require([([name], "") for name in request.time])
-        for role, place in (*named, *(("time", clock) for clock in clocks)):
-            column = table.column(place)
-            rows.places.setdefault(role, {})[column.name] = column.to_list()
-    if request.purpose in {"table", "transitions"}:
-        rows.notes = _notes(table, taken)
-        rows.warnings += unread_lookalikes(table, taken, [*rows.columns])
-        if not (
-            request.schema.time_columns or "step" in rows.columns or "next state" in rows.columns
-        ):
-            rows.warnings += falling_counters(table, taken)
-    if "action" not in rows.columns and request.schema.actions:
-        _glance_at_actions(rows, table, request)
-
-
-def _notes(table: Table, taken: Collection[int]) -> NDArray[np.str_] | None:
-    free = {fold(n): at for at, n in enumerate(table.header) if at not in taken}
-    free = {
-        name: at for name, at in free.items() if table.is_plain(at) and at not in table.refusals
-    }
-    if PILOT_COLUMNS[0] not in free:
-        return None
-    blank = [""] * len(table.cells)
-    columns = [
-        table.column(free[name]).str.head(_LONGEST_NOTE).to_list() if name in free else blank
-        for name in PILOT_COLUMNS
-    ]
-    return np.array(columns, str).T
-
-
-def _glance_at_actions(rows: Rows, table: Table, request: Request) -> None:
-    """No state needs them, but how they are numbered is worth a warning."""
-    (feature,) = action_features(request.schema, request.options.action)
-    for place, name in enumerate(table.header):
-        if (
-            fold(name) == fold(feature.column)
-            and table.is_plain(place)
-            and place not in table.refusals
-        ):
-            rows.glanced.append(Cells(table, [], ".", Faults(table.origin)).typed(place, feature))
-
-
-def _placed(table: Table, request: Request, warnings: list[str]) -> list[tuple[int, Wanted]]:
-    required = [each for each in request.columns if each.is_required]
-    times = [([name], "") for name in request.time]
-    places = table.require([*((each.spellings, each.remedy) for each in required), *times])
-    placed, roles = list(zip(places, required, strict=False)), dict[int, Role]()
-    for place, wanted in placed:
-        if wanted.role in _DECIDING and roles.setdefault(place, wanted.role) != wanted.role:
-            raise ExidError(
-                f"{table.origin.name}: the column `{table.header[place]}` cannot be both "
-                f"{_DECIDING[roles[place]]} and {_DECIDING[wanted.role]}"
-            )
-    optional = [(table.find(*w.spellings), w) for w in request.columns if not w.is_required]
-    following = [(at, each) for at, each in optional if each.role == "next state"]
-    absent = [f"`{each.spellings[0]}`" for at, each in following if at is None or at in roles]
-    if absent and 2 * len(absent) <= len(following):
-        warnings.append(
-            f"the `next_` columns are not used, for want of {listing(absent)}: "
-            "each next state is taken from the episode's next row"
-        )
-    unused = {"next state"} if absent else set()
-    # A state called `step` may also count the steps, but one called `propensity` is only a state.
-    unused |= {"propensity" for at, each in optional if each.role == "propensity" and at in roles}
-    return placed + [(at, w) for at, w in optional if at is not None and w.role not in unused]
-
-
-def _times(table: Table, request: Request, rows: Rows) -> Times:
-    places = table.require([([name], "") for name in request.time])
-    texts = joined_stamps([table.column(place) for place in places])
-    if len(texts) and 2 * texts.head(100).str.contains(CLOCK).sum() > min(len(texts), 100):
-        row = int(texts.str.contains(CLOCK).arg_true()[0])
-        cause = f"`{texts.name}` is {texts[row]!r}, a time of day with no date. "
-        raise rows.origin.error(row, cause + _split_stamp_remedy(table, places, request.options))
-    times = read_times(texts, request.options, series_of(rows), rows.faults)
-    rows.faults.add(
-        is_missing(texts).to_numpy(), lambda _: f"`{texts.name}` is missing", blank=True
-    )
-    if not times.has_clock:
-        return times._replace(remedy=_split_stamp_remedy(table, places, request.options))
-    return times
-
-
-def _split_stamp_remedy(table: Table, places: list[int], options: LogOptions) -> str:
-    pairs = (pair for pair in time_columns(table, (), options) if {*places} < {*pair})
-    names = [table.header[place] for place in next(pairs, [])]
-    if names:
-        return f"Write `{time_line(names)}`"
-    return 'If the date and the time are in two columns, write `time from "Date", "Time"`'
-
-
-def unread_lookalikes(
-    table: Table, taken: Collection[int], found: Collection[Role]
-) -> Iterator[str]:
-    for role, lookalikes in LOOKALIKES.items():
-        for place, name in enumerate(table.header if role not in found else ()):
-            if fold(name) in lookalikes and place not in taken:
-                remedy = (
-                    f'add `{role} from "{name}"`' if role == "propensity" else "rename it to that"
-                )
-                yield f"the column `{name}` is not read. If it means `{role}`, {remedy}"

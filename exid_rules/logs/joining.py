@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Ints
+from exid_rules.core.decimals import widened
 from exid_rules.core.errors import listing
 from exid_rules.logs.log import Log, Origin
 
@@ -20,7 +22,7 @@ def joined(logs: Sequence[Log]) -> Log:
     for name, value in vars(logs[0]).items():
         parts = [getattr(log, name) for log in logs]
         if isinstance(value, np.ndarray):
-            arrays[name] = None if any(part is None for part in parts) else np.concatenate(parts)
+            arrays[name] = None if any(part is None for part in parts) else _end_to_end(parts)
     counts = [0, *(int(log.episodes.max()) + 1 for log in logs[:-1])]
     for name in (name for name in ("episodes", "series") if arrays.get(name) is not None):
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
@@ -47,3 +49,8 @@ def _renumbered(log: Log, numbers: dict[str, int]) -> Ints:
     own, places = np.unique(log.groups, return_inverse=True)
     names = (log.group_names.get(group, str(group)) for group in own.tolist())
     return np.array([numbers.setdefault(name, len(numbers)) for name in names])[places]
+
+
+def _end_to_end(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    is_mixed = {part.dtype.type for part in parts} == {np.float32, np.float64}
+    return np.concatenate(list(map(widened, parts)) if is_mixed else parts)

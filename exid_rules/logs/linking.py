@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.backends.evaluator import Evaluator
-from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.core.arrays import Floats, Ints, Mask, Reals
 from exid_rules.logs.deriving import Derived, picked
+from exid_rules.logs.doubts import settle
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.roles import Role
 from exid_rules.logs.rows import Rows
@@ -36,7 +37,7 @@ class Links:
 
     places: Ints
     """Among the rows in order."""
-    states: Floats
+    states: Reals
     next_states: Floats
     terminated: Mask
     has_next: Mask
@@ -132,6 +133,7 @@ def link(
         unknown = unknown if derived.next_states is not None else terminated
     if derived.next_states is None and not sequence.is_sorted:
         rows.warnings += check_direction(rows, order, ~unknown)
+        settle(rows, program)
 
     unfinished = _unfinished(derived, terminated | ended)
     undecided &= ~unfinished
@@ -161,9 +163,8 @@ def link(
     # An episode starts with the first transition after each split.
     starts = np.unique(np.r_[0, places.searchsorted(np.flatnonzero(splits), "right"), len(places)])
     episodes = np.arange(len(starts) - 1).repeat(np.diff(starts))
-    next_states = (
-        following[ahead:].take(places, axis=0, mode="clip") if count > ahead else states[places]
-    )
+    leading = following[ahead:] if count > ahead else states
+    next_states = leading.astype(np.float32, copy=False).take(places, axis=0, mode="clip")
     states = states.take(places, axis=0)
     unknown = unknown[places]
     copied = np.flatnonzero(unknown)
@@ -183,7 +184,7 @@ def _unfinished(derived: Derived, ends: Mask) -> Mask:
     return passes_log | (passes_series & ~has_ended)
 
 
-def _endings(program: Program, following: Floats, ahead: int, unknown: Mask) -> tuple[Mask, bool]:
+def _endings(program: Program, following: Reals, ahead: int, unknown: Mask) -> tuple[Mask, bool]:
     """Where an `ends if` line holds of the next state, and whether one holds of any at all."""
     conditions = [each.of_states for each in program.endings if each.of_states is not None]
     if not conditions or not len(unknown):

@@ -3,23 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
-from zoneinfo import available_timezones
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask, Reals
 from exid_rules.core.errors import ExidError, StateError, listing
 from exid_rules.logs.digest import FileDigest
-from exid_rules.semantics.schema import Schema
+from exid_rules.semantics.functions import NEGATE
+from exid_rules.semantics.program import Program
+from exid_rules.semantics.reading_lines import objection
+from exid_rules.semantics.schema import Schema, fold
+from exid_rules.semantics.terms import Call, Variable
 
-DATES = ("day-first", "month-first", "year-first", "unix")
 # What `act --record` notes of each decision, and `monitor` reads back.
 PILOT_COLUMNS = ("arm", "chance", "block", "explored", "run")
 NAME_THE_ZONE = (
     'Name the local zone on the `time` line, as in `zone "Europe/London"`, or with `--timezone`'
 )
-_NO_ZONES = {"localtime", "posixrules", "Factory"}
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,22 @@ class LogOptions:
             raise ExidError("give a reward column or a cost column, not both")
         if self.last_row not in {"cut-off", "terminal"}:
             raise ExidError(f"the last row is `cut-off` or `terminal`, not {self.last_row!r}")
-        if self.dates not in {None, *DATES}:
-            raise ExidError(f"dates are {listing(DATES, 'or')}, not {self.dates!r}")
-        # Some systems list their own clock's files among the zones.
-        if self.timezone and self.timezone not in available_timezones() - _NO_ZONES:
-            raise ExidError(f"there is no time zone {self.timezone!r}. One is `Europe/London`")
-        if self.decimal not in {None, ".", ","}:
-            raise ExidError(f"the decimal mark is `.` or `,`, not {self.decimal!r}")
+        for option, value in vars(self).items():
+            if value and (cause := objection(option, value)):
+                raise ExidError(cause)
+
+    def under(self, program: Program) -> "LogOptions":
+        """With what the rule file's lines say, wherever these say nothing."""
+        given = {name for name, value in vars(self).items() if value is not None}
+        given |= {"reward"} if self.cost else set()
+        said: dict[str, Any] = {n: v for n, v in program.reading.options.items() if n not in given}
+        # `init` writes a cost as a `reward` line, and the same flag may be given again.
+        value = program.reward and program.reward.value
+        if self.cost and isinstance(value, Call) and value.function is NEGATE:
+            (cost,) = value.arguments
+            if isinstance(cost, Variable) and fold(cost.feature.column) == fold(self.cost):
+                said["cost"] = None
+        return replace(self, **said)
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,7 @@ class Decisions:
     """Every row's state and action, in the file's order. Actions are as in a `Log`."""
 
     origin: Origin
-    states: Floats
+    states: Reals
     actions: NDArray[np.int64] | Floats
     left_out: Mapping[str, int]
     warnings: tuple[str, ...] = ()
@@ -120,7 +130,7 @@ class Situations:
     """States to act on, in the file's order, with all that makes each a row of a later log."""
 
     origin: Origin
-    states: Floats
+    states: Reals
     kept: dict[str, list[str]]
     places: dict[str, dict[str, list[str]]]
     """The text of the group, episode, step and time that the file has: by role, then by column."""
@@ -134,53 +144,6 @@ class Situations:
     """The file's decimal mark."""
 
 
-@dataclass(frozen=True)
-class Column:
-    """What a column holds, before anything is declared."""
-
-    name: str
-    numbers: Doubles | None
-    """Its values without the missing ones, or None if it holds text."""
-    words: list[str] = field(default_factory=list)
-    missing: int = 0
-    complaint: str | None = None
-    """Why a column that is mostly numbers is not all numbers."""
-    unit: str = ""
-    assumed: str = ""
-
-
-@dataclass(frozen=True)
-class LongTable:
-    """A table with one column that says what each row is, and one that holds its value."""
-
-    kind: str
-    value: str
-    kinds: list[str]
-    places: Ints
-    """Each row's kind, among `kinds`. The rows are in order of series and time."""
-    values: Doubles
-    gaps: Doubles
-    """The minutes since the row before, or infinity at the start of a series."""
-
-
-@dataclass(frozen=True)
-class Outline:
-    candidates: list[Column]
-    """The columns with no other role, which could be states."""
-    actions: list[Column]
-    rows: int
-    is_vector: bool
-    """Whether the candidates are the entries of one array, so that none can be left out."""
-    notes: tuple[str, ...] = ()
-    has_reward: bool = True
-    lines: tuple[str, ...] = ()
-    """Those that give other columns their roles, such as `time from`."""
-    account: tuple[Understood, ...] = ()
-    """Of the columns that have a role other than the action."""
-    left_out: Mapping[str, int] = field(default_factory=dict)
-    long: LongTable | None = None
-
-
 @dataclass(frozen=True, repr=False)
 class Log:
     """Transitions, in order of episode and step."""
@@ -188,6 +151,8 @@ class Log:
     schema: Schema
     origin: Origin
     states: Floats
+    exact_states: Reals
+    """The same with all of the file's digits, for the rules to decide on."""
     actions: NDArray[np.int64] | Floats
     """Positions among the declared actions; for numeric actions, (n, components) values."""
     rewards: Floats

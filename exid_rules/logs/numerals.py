@@ -117,12 +117,15 @@ def is_currency(unit: str) -> bool:
     return bool(pl.Series([unit]).str.contains(rf"^({_CURRENCY})+$")[0])
 
 
-def decimal_mark(origin: Origin, separator: str, columns: Sequence[Numerals]) -> tuple[str, str]:
+def decimal_mark(
+    origin: Origin, separator: str, columns: Sequence[Numerals], default: str | None
+) -> tuple[str, str]:
     """The mark that most of the file's numbers show, and a cell that shows it.
 
-    `1,234` alone shows nothing.
+    `1,234` alone shows nothing, and is read by the `default`.
     """
-    if separator != ";" and not any(c.texts.str.contains(",", literal=True).any() for c in columns):
+    has_commas = any(c.texts.str.contains(",", literal=True).any() for c in columns)
+    if separator != ";" and not has_commas and default != ",":
         return ".", ""
     counts, examples, doubtful = dict.fromkeys(_OTHER_MARK, 0), dict.fromkeys(_OTHER_MARK, ""), None
     for column in columns:
@@ -134,6 +137,8 @@ def decimal_mark(origin: Origin, separator: str, columns: Sequence[Numerals]) ->
             counts[mark] += int(certain.sum())
             if either.any() and (mark == "," or separator == ";"):
                 doubtful = doubtful or (int(either.argmax()), column.texts)
+    if default and not any(counts.values()):
+        return default, f"the decimal mark is said to be `{default}`"
     if doubtful and not any(counts.values()):
         row, texts = doubtful
         raise origin.error(

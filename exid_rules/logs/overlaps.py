@@ -7,11 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from exid_rules.backends.history import Extent, Series
-from exid_rules.backends.windows import Events, within
+from exid_rules.backends.windows import Events, undecided, within
 from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import counted
 from exid_rules.logs.log import Origin
+from exid_rules.semantics.reading_lines import Reading
 from exid_rules.semantics.terms import Window
+
+# A series with this many decisions has a rhythm, and a silence so many times its longest breaks it.
+_FEWEST_DECISIONS, _LONG_SILENCE = 3, 3
+# Its longest is taken to be no shorter than this share of the whole log's silences.
+_USUAL_SILENCES = 0.99
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,39 @@ class Tally:
     def spoilt(self) -> Mask:
         """The decisions whose window lacks a bad row that might have counted."""
         return within(self._meets[0], *self.extent[2:]) > 0
+
+    def questions(self, reading: Reading, decisions: Origin) -> Iterator[str]:
+        rows, window = self.extent.rows, self.window
+        is_open, question = undecided(rows, window)
+        if question and (is_open := is_open & (self.holders(*self.extent[2:]) > 0)).any():
+            yield f"in {_some(is_open, self.origin, 'row')}, {question}"
+        is_outcome = window.reach.is_forward and not (window.is_exclusive or window.reach.in_steps)
+        is_unsaid = is_outcome and reading.leaves is None
+        if is_unsaid and isinstance(rows, Events) and (is_gone := self._have_left(rows)).any():
+            yield (
+                f"the window of `{self.owner}` runs on after its group's last row in "
+                f"{_some(is_gone, decisions, 'decision')}. End the `group` or `episode` line "
+                "with `leaves` if such a group has left the log, so that what followed is "
+                "unknown, or with `stays` if silence means that nothing happened"
+            )
+
+    def _have_left(self, events: Events) -> Mask:
+        """The decisions whose window runs into a silence unlike any that their series ended."""
+        spans = self.series.spans
+        gaps = np.where(np.diff(events.series) == 0, np.diff(events.minutes), 0)
+        gaps[events.minutes[1:] > events.end] = 0
+        if not gaps.any():
+            return np.zeros(len(spans.rows), bool)
+        names, starts = np.unique(events.series, return_index=True)
+        longest = np.maximum.reduceat(np.append(gaps, 0), starts)[names.searchsorted(spans.series)]
+        longest = np.maximum(longest, np.quantile(gaps[gaps > 0], _USUAL_SILENCES))
+        last = events.last_of(spans.series)
+        return (
+            (spans.lasts - spans.firsts + 1 >= _FEWEST_DECISIONS)
+            & (events.end - last > _LONG_SILENCE * longest)
+            & (spans.minutes + self.window.reach.length > last + longest)
+            & ~spans.passes_log(self.window)
+        )
 
     def warnings(self, decisions: Origin) -> Iterator[str]:
         return (f"`{self.owner}`: {text}" for text in self._findings(decisions))

@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask, Reals
+from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, StateError, UnfilledError, counted, listing
 from exid_rules.core.files import PathLike
 from exid_rules.logs import doubts
 from exid_rules.logs.account import account
 from exid_rules.logs.checks import strike_impossible
-from exid_rules.logs.computing import needs_of
 from exid_rules.logs.deriving import Derived, derive, is_whole, picked
 from exid_rules.logs.digest import FileDigest
 from exid_rules.logs.film import Film, moved_on
@@ -35,7 +35,7 @@ from exid_rules.logs.linking import (
     require_states,
     undecided_rows,
 )
-from exid_rules.logs.log import Decisions, Log, LogOptions, Origin, Outline, Situations
+from exid_rules.logs.log import Decisions, Log, LogOptions, Origin, Situations
 from exid_rules.logs.overlaps import Tally, tallies
 from exid_rules.logs.roles import Purpose, Request, Role, request_for
 from exid_rules.logs.rows import Rows
@@ -46,7 +46,7 @@ from exid_rules.semantics.actions import ActionSpace
 from exid_rules.semantics.checker import unpictured
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Schema
-from exid_rules.semantics.states import as_states
+from exid_rules.semantics.states import exact_states
 
 _RESULTS: tuple[Role, ...] = ("action", "outcome")
 ReadT = TypeVar("ReadT", Log, Decisions, Situations)
@@ -106,14 +106,19 @@ def read_all(
     keep: Sequence[str] = (),
     is_placed: bool = False,
 ) -> Read:
+    options = options.under(program)
     request, schema = request_for(program, options, purpose, is_placed), program.schema
     rows, kept = _typed_rows(given, program, request, keep)
     if not len(rows) and purpose != "states":
         raise ExidError(f"{rows.origin.name}: the log has no rows")
     rows.warnings += doubts.of_numbering(program, rows)
-    strike_impossible(rows, schema)
+    strike_impossible(rows, program)
     rows.warnings += doubts.of_ranges(rows)
-    calendar = needs_of(program).calendar
+    if "step" in rows.columns:
+        (steps,), said = rows.columns["step"], program.reading
+        way = -1.0 if said.step_falls and options.step == said.options["step"] else 1.0
+        rows.columns["step"] = [steps._replace(values=steps.values.astype(float) * way)]
+    calendar = program.calendar
     if rows.times and len(rows) and not rows.times.has_clock and "hour" in calendar:
         rows.faults.settle(options)
         raise ExidError(
@@ -124,12 +129,16 @@ def read_all(
     rows.warnings += doubts.of_time(rows, ordered, bool(calendar))
     if len(ordered.repeats) and purpose != "states":
         rows.skipped[REPEATED] = len(ordered.repeats)
+        if program.has_cases and not rows.columns.keys() & {"episode", "step"}:
+            doubts.of_repeats(rows, program, ordered.repeats)
+    doubts.settle(rows, program)
     read = Read(rows, ordered, derive(program, rows, ordered, purpose), kept)
     if program.windows:
         decisions = rows.origin.take(ordered.order)
-        rows.warnings += [
-            text for each in read.tallies(program) for text in each.warnings(decisions)
-        ]
+        for tally in read.tallies(program):
+            rows.warnings += tally.warnings(decisions)
+            rows.questions += tally.questions(program.reading, decisions)
+        doubts.settle(rows, program)
     rows.warnings = list(dict.fromkeys(rows.warnings))
     return read
 
@@ -149,6 +158,7 @@ def _sound_rows(read: Read, program: Program, options: LogOptions, purpose: Purp
     rows, ordered = read.rows, read.sequence
     if not ordered.is_sorted and program.schema.has_formula_states:
         rows.warnings += check_direction(rows, ordered.order, ~ordered.is_last)
+    doubts.settle(rows, program)
     require_states(program, rows, ordered.order, read.derived, purpose == "states")
     rows.warnings += rows.faults.settle(options, can_drop_missing=purpose != "states")
     return ~(rows.faults.rows(blank=True) | rows.faults.rows(blank=False))[ordered.order]
@@ -160,7 +170,7 @@ def read_states(
     options: LogOptions,
     keep: Sequence[str] = (),
     warn: Callable[[Sequence[str]], None] | None = None,
-) -> tuple[Origin, Floats, dict[str, list[str]]]:
+) -> tuple[Origin, Reals, dict[str, list[str]]]:
     """A file's states in its own order, with the text of the columns to `keep`."""
     found = read_situations(path, program, options, keep, warn, is_placed=False)
     return found.origin, found.states, found.kept
@@ -192,7 +202,7 @@ def read_situations(
     answered = np.flatnonzero(places >= 0)
     origin = rows.origin.take(answered)
     try:
-        states = as_states(program.schema, picked(read.derived.states, places[answered]))
+        states = exact_states(program.schema, picked(read.derived.states, places[answered]))
     except StateError as error:
         raise origin.located(error) from None
     if warn:
@@ -207,21 +217,12 @@ def read_situations(
         states,
         chosen(read.kept),
         {role: chosen(columns) for role, columns in rows.places.items()},
-        {each.feature.name: each.values[answered] for each in recorded},
+        {each.feature.name: widened(each.values[answered]) for each in recorded},
         rows.times.minutes[answered] if rows.times else None,
         None if steps is None else steps[answered],
-        ~np.isnan(rows.block("action")[answered]).all(axis=1),
+        np.asarray(~np.isnan(rows.block("action")[answered]).all(axis=1)),
         rows.decimal,
     )
-
-
-def read_outline(path: PathLike, options: LogOptions) -> Outline:
-    source = sources_of(path, options)[0]
-    reader = import_module(
-        f"exid_rules.logs.{'from_arrays' if source.holds_arrays else 'outlining'}"
-    )
-    outline: Outline = reader.read_outline(source, options)
-    return outline
 
 
 def read_decisions(path: Any, program: Program, options: LogOptions) -> Decisions:
@@ -269,10 +270,10 @@ def added_up(*counts: Mapping[str, int]) -> dict[str, int]:
     return dict(sum(map(Counter, counts), Counter[str]()))
 
 
-def _checked(schema: Schema, rows: Rows, chosen: Ints, states: Floats) -> Floats:
+def _checked(schema: Schema, rows: Rows, chosen: Ints, states: Reals) -> Reals:
     """A computed state may come out as what its declaration rules out."""
     try:
-        return as_states(schema, states) if schema.has_formula_states else states
+        return exact_states(schema, states) if schema.has_formula_states else states
     except StateError as error:
         raise rows.origin.error(chosen[error.row], error.cause) from None
 
@@ -298,6 +299,7 @@ def read_log(
     timezone: str | None = None,
     sheet: str | None = None,
     bad_rows: PathLike | None = None,
+    encoding: str | None = None,
 ) -> Log:
     """Read a file, a Minari dataset or a frame by the declarations of `rules`. See docs/logs.md.
 
@@ -306,6 +308,7 @@ def read_log(
     options = LogOptions(
         *(action, reward, cost, episode, last_row, drop_missing, decimal, step, dates, timezone),
         sheet=sheet,
+        encoding=encoding,
         bad_rows=None if bad_rows is None else os.fspath(bad_rows),
     )
     if not isinstance(rules, RuleSet):
@@ -344,9 +347,11 @@ def _read_log(
         return replace(
             log,
             schema=program.schema,
-            states=film.states(stacks, log.states),
+            states=(states := film.states(stacks, log.states)),
+            exact_states=states,
             next_states=film.states(following, log.next_states),
         )
+    options = options.under(program)
     file = FileDigest(*(source.path for source in sources_of(given, options)))
     read = read_all(given, program, options, purpose)
     links = link(program, read.rows, read.sequence, read.derived, options)
@@ -375,10 +380,12 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
     if rows.times and derived.next_states is None:
         steps = links.places[links.has_next]
         rows.warnings += doubts.of_silences(schema, rows, read.sequence.order, steps)
+    states = _checked(schema, rows, chosen, links.states)
     return Log(
         schema=schema,
         origin=rows.origin.take(chosen),
-        states=_checked(schema, rows, chosen, links.states),
+        states=states.astype(np.float32, copy=False),
+        exact_states=states,
         actions=actions,
         rewards=rewards.astype(np.float32)[links.places] * (-1 if options.cost else 1),
         next_states=links.next_states,
@@ -392,7 +399,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         warnings=(*rows.warnings, *_warnings(schema, rows, links, actions)),
         options=options,
         file=file,
-        outcomes=rows.block("outcome").take(chosen, axis=0),
+        outcomes=widened(rows.block("outcome").take(chosen, axis=0)),
         has_next=links.has_next,
         carried=derived.carried.take(links.places, axis=0),
         groups=None if groups is None else groups[chosen].astype(int),

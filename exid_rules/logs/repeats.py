@@ -31,7 +31,9 @@ def repeats(rows: Rows, series: Doubles, clock: NDArray[Any]) -> tuple[Ints, Int
     if not len(shared := in_order[1:][in_order[1:] == in_order[:-1]]):
         return none, none
     tied = np.flatnonzero(np.isin(stamps, shared) & (clock == clock))
-    values = [each.values[tied] for columns in rows.columns.values() for each in columns]
+    values = [
+        each.values[tied].astype(float) for columns in rows.columns.values() for each in columns
+    ]
     # Every NaN must have the same bits.
     whole = _mixed([stamps[tied], *(np.where(np.isnan(v), np.nan, v) for v in values)])
     _, firsts, kinds = np.unique(whole, return_index=True, return_inverse=True)

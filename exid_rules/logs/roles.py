@@ -1,16 +1,16 @@
 """Which columns a reading asks for. Each is described as a feature, so that one check serves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from exid_rules.core.errors import ExidError
-from exid_rules.logs.computing import needs_of
 from exid_rules.logs.log import LogOptions
 from exid_rules.semantics.actions import ActionSpace
 from exid_rules.semantics.program import Program
-from exid_rules.semantics.schema import Feature, Kind, Schema
+from exid_rules.semantics.schema import Feature, Kind, Schema, fold
 from exid_rules.semantics.states import spellings_of
-from exid_rules.semantics.terms import Variable, raw_name
+from exid_rules.semantics.terms import Input, Raw, Variable, nodes_in, raw_name
 
 Role = Literal[
     "column",
@@ -32,7 +32,7 @@ IDENTIFIERS: tuple[Role, ...] = ("episode", "group")
 # The roles whose columns expressions read by name.
 NAMED: tuple[Role, ...] = ("column", "state", "action", "outcome")
 PLACING: tuple[Role, ...] = (*IDENTIFIERS, "step")
-# Names that others use for the optional columns. To read them would be a guess, so we only warn.
+# Names that others use for the optional columns. To read them would be a guess, so we ask.
 LOOKALIKES: dict[Role, tuple[str, ...]] = {
     "terminated": ("done", "dones", "terminal", "terminals", "is_terminal"),
     "truncated": ("timeout", "timeouts", "truncation", "truncations"),
@@ -43,9 +43,11 @@ LOOKALIKES: dict[Role, tuple[str, ...]] = {
         *("action_prob", "action_probability", "logging_prob", "logging_probability"),
     ),
 }
-ACTION_REMEDY = "Name the action's column with `--action`."
+ACTION_REMEDY = 'Name the action\'s column with `action from "that name"`, or with `--action`.'
 _STATE_REMEDY = 'If it has another name, add `from "that name"` to its line.'
-_REWARD_REMEDY = "Name it with `--reward`, or with `--cost` if less is better."
+_REWARD_REMEDY = (
+    'Name it with `reward from "that name"` or `--reward`, or with `--cost` if less is better.'
+)
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,33 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Request:
-    schema: Schema
+    program: Program
     options: LogOptions
     purpose: Purpose
     columns: tuple[Wanted, ...]
     is_ordered: bool
     """Whether it matters which row follows which."""
-    has_endings: bool
     is_placed: bool = False
     """Whether the text of the columns that place a row is wanted too."""
+    sifting: tuple[Wanted, ...] = ()
+    """The columns that tell which rows to skip."""
 
     @property
-    def time(self) -> tuple[str, ...]:
-        return self.schema.time_columns if self.is_ordered else ()
+    def schema(self) -> Schema:
+        return self.program.schema
+
+    @property
+    def time(self) -> list[tuple[tuple[str, ...], str]]:
+        """As `Table.require` takes them."""
+        remedy = 'If it has another name here, add `or "that name"` after this one.'
+        return [(names, remedy) for names in self.program.reading.times if self.is_ordered]
+
+
+def lookalike_lines(role: Role, name: str) -> list[str]:
+    """Those that give a column this role, if any can."""
+    if role == "terminated":
+        return [f"outcome {fold(name)}: flag", f"ends if {fold(name)}"]
+    return [] if role == "truncated" else [f'{role} from "{name}"']
 
 
 def action_features(schema: Schema, column: str | None) -> tuple[Feature, ...]:
@@ -92,9 +108,9 @@ def _single(role: Role, given: str | None, kind: Kind = "real") -> Wanted:
 def request_for(
     program: Program, options: LogOptions, purpose: Purpose, is_placed: bool = False
 ) -> Request:
-    schema, needs = program.schema, needs_of(program)
+    schema = program.schema
     is_whole, formulas = purpose in {"table", "transitions"}, program.formula_of
-    if needs.has_reward and (options.reward or options.cost):
+    if program.reward and (options.reward or options.cost):
         raise ExidError(f"{program.source.name} has a `reward` line, so no column is needed")
     if options.action and all(f.name in formulas for f in program.space.variables):
         raise ExidError(f"{program.source.name} works the action out, so no column is needed")
@@ -115,7 +131,7 @@ def request_for(
         Wanted("column", f, (f.column, f.name), raw_name(f) in needed, _STATE_REMEDY)
         for f in schema.columns
     ]
-    if purpose != "states" or needs.remembers_actions:
+    if purpose != "states" or program.remembers_actions:
         columns += [
             Wanted("action", f, (f.column, *[f.name] * (not options.action)), True, ACTION_REMEDY)
             for f in action_features(schema, options.action)
@@ -126,7 +142,7 @@ def request_for(
         for f in schema.outcomes
         if f.name in needed and not f.gathered
     ]
-    if is_whole and not needs.has_reward:
+    if is_whole and not program.reward:
         named = options.cost or options.reward or ("reward" if purpose == "transitions" else None)
         columns.append(replace(_single("reward", named), remedy=_REWARD_REMEDY))
     if is_whole:
@@ -140,6 +156,20 @@ def request_for(
             _single("truncated", None, "flag"),
         ]
         columns += [_single("group", schema.group)] * (schema.group is not None)
-    return Request(
-        schema, options, purpose, tuple(columns), is_ordered, bool(program.endings), is_placed
-    )
+    sifting = tuple(_sifting(program, options, columns))
+    return Request(program, options, purpose, tuple(columns), is_ordered, is_placed, sifting)
+
+
+def _sifting(program: Program, options: LogOptions, read: list[Wanted]) -> Iterator[Wanted]:
+    """States to act on need not have the results that a `skip` line reads."""
+    nodes = nodes_in(program.skip) if program.skip else ()
+    known = {(each.role, each.feature.name): each for each in read}
+    actions = {each.name: each for each in action_features(program.schema, options.action)}
+    for node in {each.name: each for each in nodes if isinstance(each, Variable)}.values():
+        feature = actions.get(node.name, node.feature)
+        if isinstance(node, Raw):
+            yield replace(known["column", feature.name], is_required=True)
+        elif isinstance(node, Input):
+            yield known["state", feature.name]
+        else:
+            yield Wanted("outcome", feature, (feature.column, feature.name), is_required=False)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.backends.windows import Events
-from exid_rules.core.arrays import Doubles, Ints
+from exid_rules.core.arrays import Doubles, Ints, Reals
+from exid_rules.core.decimals import widened
 from exid_rules.logs.faults import Faults
 from exid_rules.logs.log import Origin
 from exid_rules.logs.roles import Role
@@ -46,6 +47,8 @@ class Times(NamedTuple):
     is_in_utc: bool = False
     remedy: str = ""
     """How to give a clock to dates that have none."""
+    order: str | None = None
+    """The word of the `time` line that would give this reading, where there could be another."""
 
 
 class Stamps(NamedTuple):
@@ -53,7 +56,7 @@ class Stamps(NamedTuple):
 
     line: str
     """The line that would declare them."""
-    hashes: NDArray[np.uint64]
+    hashes: Callable[[], NDArray[np.uint64]]
     readings: Callable[[Ints], list[Doubles]]
     """Numbers that put these rows in order, for each way that they can be read, if any."""
 
@@ -76,11 +79,15 @@ class Rows:
     columns: dict[Role, list[Typed]] = field(default_factory=dict)
     times: Times | None = None
     stamps: list[Stamps] = field(default_factory=list)
+    counters: list[Stamps] = field(default_factory=list)
+    """Columns such as `day`, which may count the steps."""
     glanced: list[Typed] = field(default_factory=list)
     """Columns that are read only for what they can warn of."""
     skipped: Counter[str] = field(default_factory=Counter)
     """The file's other rows, by class."""
     warnings: list[str] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)
+    """What the file leaves open, each with the line that would settle it."""
     blocks: dict[Role, NDArray[Any]] = field(default_factory=dict)
     """A role's columns side by side, where the file holds them so. They share its memory."""
     places: dict[str, dict[str, list[str]]] = field(default_factory=dict)
@@ -103,12 +110,14 @@ class Rows:
     def name(self, role: Role) -> str:
         return self.columns[role][0].feature.column
 
-    def block(self, role: Role, kind: Any = np.float64) -> NDArray[Any]:
-        """(rows, columns)"""
+    def block(self, role: Role) -> Reals:
+        """(rows, columns), in doubles unless the file holds them all in float32."""
         if role in self.blocks:
-            return self.blocks[role].astype(kind)
-        columns = self.columns.get(role, [])
-        block = np.empty((len(columns), len(self)), kind)
-        for place, column in zip(block, columns, strict=True):
-            place[:] = column.values
-        return np.ascontiguousarray(block.T)
+            return self.blocks[role]
+        columns = [each.values for each in self.columns.get(role, [])]
+        if not columns:
+            return np.zeros((len(self), 0))
+        is_narrow = all(each.dtype == np.float32 for each in columns)
+        return np.ascontiguousarray(
+            np.array(columns if is_narrow else list(map(widened, columns))).T
+        )

@@ -17,6 +17,8 @@ _MERGED = "Fill it in on every row: cells that were merged are saved with a valu
 _MOST_PAIRS = 2000
 # Of the steps in an undeclared time: clocks go back now and then, and a stamp may be mistyped.
 _NEARLY_ALL, _FEW = 0.9, 0.02
+# Of the steps in a count of days, which may start again each week.
+_MOST = 0.75
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def _is_rising(series: Doubles, clock: Doubles | None) -> bool:
 def _repeats(rows: Rows, series: Doubles, clock: Doubles | None) -> tuple[Ints, Ints]:
     if clock is None:
         for stamps in rows.stamps:
-            found = repeats(rows, series, stamps.hashes)
+            found = repeats(rows, series, stamps.hashes())
             if len(found[0]) and stamps.readings(found[0][:_MOST_PAIRS]):
                 return found
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
@@ -189,7 +191,7 @@ def check_direction(rows: Rows, order: Ints, leads_on: Mask) -> list[str]:
 
     `leads_on` marks the rows of `order` that are taken to come just before the next.
     """
-    if not (rows.stamps and len(pairs := np.flatnonzero(leads_on))):
+    if not ((rows.stamps or rows.counters) and len(pairs := np.flatnonzero(leads_on))):
         return []
     pairs = pairs[:: -(-len(pairs) // _MOST_PAIRS)]
     found = []
@@ -205,8 +207,16 @@ def check_direction(rows: Rows, order: Ints, leads_on: Mask) -> list[str]:
             f"{rows.origin.name}: the rows run from newest to oldest, so each would be taken to "
             f"cause the one before it. Add this line to the rules, and they will be sorted:\n{line}"
         )
+    for counter in rows.counters if len(pairs) > 1 and (share > _FEW or not found) else ():
+        for counts in counter.readings(np.r_[order[pairs], order[pairs + 1]]):
+            falls = np.subtract(*np.split(counts, 2))
+            if (usual := np.median(falls)) > 0 and (falls == usual).mean() >= _MOST:
+                rows.questions.append(
+                    f"a column counts down from row to row. Add `{counter.line}` if the rows run "
+                    f"from newest to oldest, or `{counter.line} falling` if they are in order"
+                )
     warning = (
         f"the rows are read in the file's order, but their time falls, as on row "
         f"{rows.origin.rows[row]}. If that is no new episode, add `{line}` to sort them"
     )
-    return [warning] * bool(share > _FEW)
+    return [warning] if share > _FEW else []

@@ -1,12 +1,13 @@
 """Finds the columns of a table that hold times, when no line says."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles, Ints
 from exid_rules.core.errors import ExidError
@@ -40,7 +41,10 @@ def readings(table: Table, places: Sequence[int], rows: Ints, options: LogOption
             faults = Faults(Origin("", rows))
             times = read_times(texts, replace(options, dates=order), np.zeros(len(rows)), faults)
             if np.count_nonzero(~np.isnan(times.minutes)) >= max(1, 0.9 * present):
-                found.append(times)
+                shown = (
+                    times.assumed.replace(" ", "-") if times.assumed.endswith(" first") else None
+                )
+                found.append(times._replace(order=order or shown))
             if order == options.dates:
                 break
     return found
@@ -93,22 +97,27 @@ def undeclared_stamps(table: Table, taken: Collection[int], options: LogOptions)
                 return [texts.rank("dense").to_numpy().astype(float)]
             return [times.minutes for times in readings(table, places, rows, options)]
 
-        hashes = pl.DataFrame([table.cells.to_series(at) for at in places]).hash_rows()
-        return Stamps(time_line([table.header[at] for at in places]), hashes.to_numpy(), orders)
+        return Stamps(
+            time_line([table.header[at] for at in places]), _hashing(table, places), orders
+        )
 
     dates, clocks = _candidates(table, taken)
     return [stamps(_with_clock(table, at, clocks, options)) for at in dates]
 
 
-def falling_counters(table: Table, taken: Collection[int]) -> Iterator[str]:
-    """Warns of a count of days or the like that mostly falls by 1. It could be a countdown."""
-    for at, name in enumerate(table.header):
-        if at in taken or at in table.refusals or not table.is_plain(at):
-            continue
-        if _COUNTER_NAME.fullmatch(fold(name)):
-            steps = as_text(table.raw(at).head(_SAMPLE)).cast(pl.Float64, strict=False).diff()
-            if len(steps) > 2 and 2 * (steps == -1).sum() >= len(steps):
-                yield (
-                    f"`{name}` falls from row to row, and the rows are read from the top. If they "
-                    f'run from newest to oldest, sort them with `--step "{name}"`'
-                )
+def _hashing(table: Table, places: list[int]) -> Callable[[], NDArray[np.uint64]]:
+    return lambda: pl.DataFrame(list(map(table.cells.to_series, places))).hash_rows().to_numpy()
+
+
+def undeclared_counters(table: Table, taken: Collection[int]) -> list[Stamps]:
+    def counter(at: int) -> Stamps:
+        def orders(rows: Ints) -> list[Doubles]:
+            counts = as_text(table.raw(at).gather(rows)).cast(pl.Float64, strict=False).to_numpy()
+            return [] if np.nan_to_num(counts % 1).any() else [counts]
+
+        return Stamps(f'step from "{table.header[at]}"', _hashing(table, [at]), orders)
+
+    named = (at for at, name in enumerate(table.header) if _COUNTER_NAME.fullmatch(fold(name)))
+    return [
+        counter(at) for at in named if at not in {*taken, *table.refusals} and table.is_plain(at)
+    ]

@@ -33,10 +33,11 @@ _ZONE_NAME = r"^([A-Z]{1,3}T|[A-Z]{3}[SD]T|MSK|MES?Z|WIB|WITA)(/[A-Z]{2,5})?$"
 _TIME, _DATE = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?", r"\d+[-/.]\d\d?[-/.]\d+"
 _UNTIL = r"(?:\s+-\s+|\s*[–—~/]\s*|\s+to\s+)"
 _LATER_DATE = rf"(?:{_UNTIL}|-){_DATE}"
+_LAST_ZONE = r"\s*\(?[A-Z/]{3,}\)?|Z"
 # A span is read as its start. A zone at its very end holds for both of its ends.
 _SPANS = {
     rf"^({_DATE}){_LATER_DATE}$": "${1}",
-    rf"^(.*{_TIME})(?:{_LATER_DATE}[ T]|{_UNTIL}){_TIME}((?:\s*\(?[A-OQ-Z][A-LN-Z][A-Z/]+\)?|Z)?)$": "${1}${2}",
+    rf"^(.*{_TIME})(?:{_LATER_DATE}[ T]|{_UNTIL}){_TIME}({_LAST_ZONE}|)$": "${1}${2}",
     rf"^(.*{_TIME}\s*[A-Za-z(+-][^\s]*?)(?:{_LATER_DATE}[ T]|{_UNTIL}){_TIME}\s*\S+$": "${1}",
     rf"(?i)^(.*{_TIME}\s*[ap]m)-{_TIME}\s*[ap]m$": "${1}",
     rf"^(.*{_TIME})-\d\d?:\d\d:\d\d$": "${1}",
@@ -249,7 +250,7 @@ class _Reader:
         if not self._is_most(is_serial):
             raise self._refusal(
                 self.present & ~is_serial,
-                "which is not a date. If it counts steps, write `step from` in place of `time from`",
+                "which is not a date. If it counts steps, write `step from` for `time from`",
             )
         # A serial with few decimals misses its minute by a second or so.
         wall = np.where(is_serial, numbers - _SERIAL_1970, np.nan) * DAY

@@ -14,10 +14,11 @@ from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import Report, RulesError
 from exid_rules.syntax.parser import parse_syntax
 from exid_rules.syntax.text import Source, Span
+from exid_rules.syntax.tokens import MARKS
 
 Kind = Literal["state", "let", "param", "type", "category", "action", "function", "keyword"]
 
-_WORD = re.compile(r"[\w\u0300-\u036f\u0900-\u0e7f]+")
+_WORD = re.compile(rf"[\w{MARKS}]+")
 _EXPECTS_ACTION = re.compile(r"(->|→|^\s*never|^\s*must)\s+(\w+\s+or\s+)*\w*$|->\w*$")
 _EXPECTS_ADVICE = re.compile(r"(->|→)\s*\w*$")
 _EXPECTS_SEEN = re.compile(r"\s*action\s+depends\s+on\b")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.backends.evaluator import Decision
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats, Mask, Reals
 from exid_rules.semantics.actions import ActionSpace, NumericActions
 from exid_rules.semantics.schema import Schema
 
@@ -49,7 +49,7 @@ def follows_advice(schema: Schema, decision: Decision, actions: NDArray[Any]) ->
     return ActionSpace.of(schema).follows(decision, actions) | decision.usual
 
 
-def explain(policy: "Policy", states: Floats) -> Explanation:
+def explain(policy: "Policy", states: Reals) -> Explanation:
     rules, rows = policy.rules, np.arange(len(states))
     decision = rules.decide_checked(states)
     served, defers = policy.served_given(states, decision)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,7 @@ def remembered_options(policy: object, given: Mapping[str, Any]) -> dict[str, An
     logs = getattr(policy, "record", {}).get("logs")
     stored = logs[-1]["options"] if logs else {}
     # A spelling belongs to a file, and a reward replaces a cost.
-    replaced = {"decimal", "dates", "sheet", "bad_rows"}
+    replaced = {"decimal", "dates", "sheet", "encoding", "bad_rows"}
     replaced |= {"reward", "cost"} if given.keys() & {"reward", "cost"} else set()
     return {name: value for name, value in stored.items() if name not in replaced} | dict(given)
 
@@ -148,7 +148,9 @@ def _read_run(folder: Path) -> Run:
     if schema.given_size > MOST_ENTRIES:
         raise ValueError(f"it claims over the limit of {MOST_ENTRIES:,} entries in a state")
     source = Source(read_checked(RULES).decode(), str(folder / RULES))
-    rules = RuleSet(check_source(source, resolved=schema), verified=True)
+    program = check_source(source, resolved=schema)
+    reading = replace(program.reading, is_lenient=version < 3)
+    rules = RuleSet(replace(program, reading=reading), verified=True)
     arrays = safetensors.numpy.load(read_checked(WEIGHTS)) if WEIGHTS in digests else {}
     metrics = [json.loads(line) for line in read_checked(METRICS).splitlines()]
     return Run(**vars(policy_from(rules, head, arrays)), record=record, metrics=metrics)

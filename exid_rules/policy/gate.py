@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats, Mask, Reals
 from exid_rules.policy.scaling import Scaling
 
 _CHUNK = 8192
@@ -24,7 +24,7 @@ class Gate:
     tried: Floats | None = None
     """(2, balls, names): the least and the most of the encoded actions taken round each centre."""
 
-    def is_familiar(self, states: Floats) -> Mask:
+    def is_familiar(self, states: Reals) -> Mask:
         familiar, centres = np.empty(len(states), bool), self.centres.astype(float)
         room = np.square(self.radii, dtype=float) - np.square(centres).sum(axis=1)
         for at in range(0, len(states), _CHUNK):
@@ -36,7 +36,7 @@ class Gate:
             )
         return familiar
 
-    def has_tried(self, states: Floats, actions: Floats) -> Mask:
+    def has_tried(self, states: Reals, actions: Floats) -> Mask:
         """Whether these encoded actions were taken round the nearest centre, if the gate knows."""
         if self.tried is None:
             return np.ones(len(states), bool)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exid_rules.core.arrays import Floats
+from exid_rules.core.arrays import Floats, Reals
 from exid_rules.policy.encoding import encoded
 from exid_rules.policy.scaling import Scaling
 
@@ -29,7 +29,7 @@ class Network:
     convolutions: tuple[tuple[Floats, Floats], ...] = ()
     """They come first, and put features in the place of the scaling's picture."""
 
-    def __call__(self, states: Floats) -> Floats:
+    def __call__(self, states: Reals) -> Floats:
         if len(states) > (chunk := _CHUNK_OF_PICTURES if self.convolutions else _CHUNK):
             return np.vstack([self(states[at : at + chunk]) for at in range(0, len(states), chunk)])
         values = self.scaling(states)

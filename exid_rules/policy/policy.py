@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.evaluator import Decision
 from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats, Mask, Reals
 from exid_rules.core.errors import ExidError, StateError
 from exid_rules.policy.choosing import advice_table, advised_values, chances_from, values_from
 from exid_rules.policy.explanation import Explanation, explain
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.network import Network
 from exid_rules.semantics.actions import Actions, NumericActions
-from exid_rules.semantics.states import as_states
+from exid_rules.semantics.states import exact_states
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Shortlist:
     clone: Network
     fraction: float
 
-    def excluded(self, states: Floats, forbidden: Mask) -> Mask:
+    def excluded(self, states: Reals, forbidden: Mask) -> Mask:
         scores = np.where(forbidden, -np.inf, self.clone(states))
         return forbidden | (np.exp(scores - scores.max(axis=1, keepdims=True)) < self.fraction)
 
@@ -70,7 +70,7 @@ class Policy:
         self, states: Any, rng: np.random.Generator | None = None
     ) -> tuple[NDArray[Any], Mask]:
         """`served_given`, for states that are not yet checked."""
-        states, rules = as_states(self.rules.schema, states), self.rules
+        states, rules = exact_states(self.rules.schema, states), self.rules
         is_free = not (self.heeds_advice or self.shortlist or self.deferral or rules.program.bans)
         if self.network and is_free and not rules.space.is_numeric:
             # The rules have no say, and reading them would take longer than the network does.
@@ -80,7 +80,7 @@ class Policy:
         return self.served_given(states, decision, rng)
 
     def served_given(
-        self, states: Floats, decision: Decision, rng: np.random.Generator | None = None
+        self, states: Reals, decision: Decision, rng: np.random.Generator | None = None
     ) -> tuple[NDArray[Any], Mask]:
         """The chances, or a numeric action's values, and where it defers.
 
@@ -107,7 +107,7 @@ class Policy:
     def heeds_advice(self) -> bool:
         return not self.network or self.fallback or self.advice_weights is not None
 
-    def scores_given(self, states: Floats, decision: Decision) -> Floats | None:
+    def scores_given(self, states: Reals, decision: Decision) -> Floats | None:
         if self.network is None:
             return None
         scores = self.network(states)
@@ -116,7 +116,7 @@ class Policy:
             scores += weights * advice_table(self.rules.schema, decision)
         return scores
 
-    def chances_given(self, states: Floats, decision: Decision) -> NDArray[np.float64]:
+    def chances_given(self, states: Reals, decision: Decision) -> NDArray[np.float64]:
         barred, scores = decision.forbidden, self.scores_given(states, decision)
         if scores is None:
             return chances_from(advice_table(self.rules.schema, decision), barred, 0)
@@ -127,7 +127,7 @@ class Policy:
             chances[rows] = advice / advice.sum(axis=1, keepdims=True)
         return chances
 
-    def values_given(self, states: Floats, decision: Decision, share: Floats | float) -> Floats:
+    def values_given(self, states: Reals, decision: Decision, share: Floats | float) -> Floats:
         """`share` places what neither a network nor the advice sets."""
         if (scores := self.scores_given(states, decision)) is None:
             return advised_values(self.rules.schema, decision, share)
@@ -137,7 +137,7 @@ class Policy:
             values[advised] = decision.actions[advised]
         return values
 
-    def defers_given(self, states: Floats, decision: Decision) -> Mask:
+    def defers_given(self, states: Reals, decision: Decision) -> Mask:
         """Where it leaves the case to today's practice. It gives an action that is the only one."""
         defers = np.zeros(len(states), bool)
         if not self.may_defer:
@@ -150,15 +150,15 @@ class Policy:
             return defers & (decision.low < decision.high).any(axis=1)
         return defers & ((~decision.forbidden).sum(axis=1) > 1)
 
-    def falls_back(self, states: Floats, decision: Decision) -> Mask:
+    def falls_back(self, states: Reals, decision: Decision) -> Mask:
         return self.fallback & decision.covered & ~self.is_near_log(states)
 
-    def is_near_log(self, states: Floats) -> Mask:
+    def is_near_log(self, states: Reals) -> Mask:
         return self.gate.is_familiar(states) if self.gate else np.zeros(len(states), bool)
 
     def explain(self, states: Any) -> Explanation:
         """The likeliest action in each state, and what it rests on."""
-        return explain(self, as_states(self.rules.schema, states))
+        return explain(self, exact_states(self.rules.schema, states))
 
     def choices(self, states: Any) -> Actions:
         """The likeliest actions as a `Log` holds them. Where it defers, some allowed action."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from exid_rules.backends.answers import binding_limits, show_advice, show_lines
-from exid_rules.core.arrays import Floats
+from exid_rules.core.arrays import Reals
 from exid_rules.policy.policy import Policy
 from exid_rules.semantics.states import outside_range
 
@@ -15,7 +15,7 @@ _UNTRIED = "the log has not tried this in states like it"
 
 
 def actions_with_reasons(
-    policy: Policy, states: Floats, defer: bool = False
+    policy: Policy, states: Reals, defer: bool = False
 ) -> dict[str, list[Any]]:
     """Columns: the action or its components, `probability`, `rule_line`, `support` and `why`."""
     schema, explained = policy.rules.schema, policy.explain(states)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exid_rules.core.arrays import Floats, Ints
+from exid_rules.core.arrays import Floats, Ints, Reals
 
 # Far past anything that a network was trained on, and small enough that none overflows.
 LARGEST_INPUT = np.float32(1e6)
@@ -26,7 +26,8 @@ class Scaling:
     def width(self) -> int:
         return len(self.scaled) + len(self.indicated)
 
-    def __call__(self, states: Floats) -> Floats:
+    def __call__(self, states: Reals) -> Floats:
+        states = states.astype(np.float32, copy=False)
         with np.errstate(over="ignore"):
             numbers = (states.take(self.scaled, axis=1) - self.shift) / self.scale
         numbers = np.minimum(np.maximum(numbers, -LARGEST_INPUT), LARGEST_INPUT, dtype=np.float32)

@@ -18,6 +18,7 @@ from exid_rules.semantics.effects import Effects
 from exid_rules.semantics.expressions import Expressions
 from exid_rules.semantics.formulas import Formulas
 from exid_rules.semantics.numbers import shortest
+from exid_rules.semantics.reading_lines import read_reading
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.scopes import EFFECT, ENDING, FORMULA, RULE, Scope
 from exid_rules.syntax import nodes as s
@@ -101,6 +102,8 @@ class _Checker:
             endings=tuple(map(self.ending, file.of_kind(s.Ends))),
             formulas=formulas,
             decision=reader.decision(),
+            skip=reader.skip(),
+            reading=read_reading(file, self.report, self.was_checked),
             reward=next(
                 (p.Reward(self.result(n.value), n.span) for n in file.of_kind(s.Reward)), None
             ),
@@ -360,7 +363,7 @@ class _Checker:
         else:
             value = self.expressions.number(node) or constant(0)
             if isinstance(value, t.Constant) and (feature.kind == "real" or value.value % 1 == 0):
-                return float(value.value)
+                return float(value.exact)
             wanted = "a plain number" if feature.kind == "real" else "a whole number"
         message = f"this is not a value that `{feature.name}` can have"
         self.report.add("wrong-kind", node.span, message, f"Write {wanted}.")

@@ -10,6 +10,7 @@ from exid_rules.core.limits import MOST_ENTRIES, MOST_STEPS
 from exid_rules.semantics import picture_lines
 from exid_rules.semantics.environments import KNOWN_ENVIRONMENTS
 from exid_rules.semantics.numbers import real_number, whole_number
+from exid_rules.semantics.reading_lines import named_columns
 from exid_rules.semantics.record_lines import as_column, with_record, with_traits
 from exid_rules.semantics.schema import Component, Feature, Kind, Label, Schema, fold
 from exid_rules.semantics.seeing import Picture
@@ -327,7 +328,7 @@ class _Declarations:
 
     def check_columns(self, features: Sequence[Feature]) -> None:
         actions = self.file.of_kind(syntax.Action)
-        later = {"action", "reward"}
+        later = {"action", "reward", *named_columns(self.file).values()}
         later |= {
             fold(node.column.value if node.column else node.name.text)
             for node in actions

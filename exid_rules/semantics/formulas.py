@@ -84,6 +84,23 @@ class Formulas:
                 self.report.add("misplaced", node.span, message, help)
         return condition
 
+    def skip(self) -> t.Condition | None:
+        conditions = []
+        for line in self.file.of_kind(s.Skip):
+            with self.expressions.within(FORMULA):
+                conditions.append(condition := self.expressions.condition(line.condition))
+            for part in t.nodes_in(condition) if condition else ():
+                if isinstance(part, t.Variable | t.Recalled) and not self._is_a_cell(part):
+                    message = f"`{part.name}` cannot help to tell which rows are data"
+                    help = "Test what the row's own cells hold, and its time."
+                    self.report.add("misplaced", line.condition.span, message, help)
+        return t.AnyOf(tuple(filter(None, conditions))) if conditions else None
+
+    def _is_a_cell(self, node: t.Variable | t.Recalled) -> bool:
+        if isinstance(node, t.Recalled | t.Raw | t.Next):
+            return t.is_on_every_row(node)
+        return not getattr(self.expressions.definitions.lines.get(node.name), "formula", None)
+
 
 def _may_be_unknown(value: t.Number) -> bool:
     nodes = list(t.nodes_in(value))

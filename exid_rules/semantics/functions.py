@@ -44,7 +44,8 @@ class Function:
     undefined: Form | None = None
     """For z3: where it has no value. In the other back ends that is where it is not finite."""
     error: Form | None = None
-    """How far rounding may have moved the result, from it and each argument's (value, error).
+    """How far rounding may have moved the result, from it, the unit roundoff and each
+    argument's (value, error).
 
     None if the result is one of the arguments, give or take its sign."""
     whole: Literal["always", "if its arguments are", "never"] = "never"
@@ -141,7 +142,7 @@ POWER = Function(
     numpy=np.power,
     onnx=lambda x, power: x.apply("Pow", power),
     undefined=lambda z3, x, n: z3.Or(z3.And(x == 0, n < 0), z3.And(x < 0, z3.Not(z3.IsInt(n)))),
-    error=lambda result, x, n: abs(result) * (abs(n[0] / x[0]) * x[1] + n[1] + 4 * ROUNDING),
+    error=lambda result, unit, x, n: abs(result) * (abs(n[0] / x[0]) * x[1] + n[1] + 4 * unit),
 )
 _CALLED_BY_NAME = (
     Function(
@@ -187,7 +188,7 @@ _CALLED_BY_NAME = (
         onnx=_onnx_mod,
         z3=lambda z3, x, divisor: x - divisor * z3_floor(z3, x / divisor),
         undefined=lambda z3, x, divisor: divisor == 0,
-        error=lambda result, x, by: x[1] + abs(x[0] / by[0]) * by[1] + abs(result) * ROUNDING,
+        error=lambda result, unit, x, by: x[1] + abs(x[0] / by[0]) * by[1] + abs(result) * unit,
         whole="if its arguments are",
     ),
     Function(
@@ -197,14 +198,14 @@ _CALLED_BY_NAME = (
         onnx=lambda x: x.apply("Sqrt"),
         undefined=lambda z3, x: x < 0,
         # Its slope has no bound at 0, so the error levels off near there.
-        error=lambda result, x: result * (x[1] / (x[0] + x[1] + _TINY) + ROUNDING),
+        error=lambda result, unit, x: result * (x[1] / (x[0] + x[1] + _TINY) + unit),
     ),
     Function(
         "exp(x)",
         "e to this power.",
         numpy=np.exp,
         onnx=lambda x: x.apply("Exp"),
-        error=lambda result, x: result * (x[1] + 4 * ROUNDING),
+        error=lambda result, unit, x: result * (x[1] + 4 * unit),
     ),
     Function(
         "log(x)",
@@ -212,7 +213,7 @@ _CALLED_BY_NAME = (
         numpy=np.log,
         onnx=lambda x: x.apply("Log"),
         undefined=lambda z3, x: x <= 0,
-        error=lambda result, x: x[1] / x[0] + abs(result) * (4 * ROUNDING),
+        error=lambda result, unit, x: x[1] / x[0] + abs(result) * (4 * unit),
     ),
     _of_time(
         "hour", "The local hour, from 0 to 24, with fractions.", lambda m: m % _DAY / 60, False

@@ -11,6 +11,7 @@ from exid_rules.semantics import terms as t
 from exid_rules.semantics.definitions import FORWARD_WINDOW, WINDOW, Definitions
 from exid_rules.semantics.durations import carried_rows, reach_of
 from exid_rules.semantics.functions import FUNCTIONS
+from exid_rules.semantics.reading_lines import named_columns
 from exid_rules.semantics.schema import Schema, fold
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.text import Source
@@ -93,9 +94,10 @@ class Gathering:
 
 def raw_columns(file: s.File, schema: Schema) -> dict[str, t.Raw]:
     """By name. One that is also the action or an outcome is known no earlier than that is."""
-    later = {"reward": t.Known.AFTERWARDS}
+    named = named_columns(file)
+    later = {named["reward"]: t.Known.AFTERWARDS}
     if schema.actions and not file.of_kind(s.Taken):
-        later["action"] = t.Known.WITH_ACTION
+        later[named["action"]] = t.Known.WITH_ACTION
     columns = {column.name: fold(column.column) for column in schema.columns}
     for line in file.statements:
         if isinstance(line, s.Outcome | s.Action | s.Taken):

@@ -1,4 +1,4 @@
-"""Numbers as the language holds them: float32, with whole numbers kept exact."""
+"""Numbers as a rule file writes them, and their neighbours in float32."""
 
 import math
 
@@ -44,8 +44,8 @@ def real_number(node: syntax.Number, report: Report) -> float | None:
 def exact_number(node: syntax.Number, report: Report) -> float | None:
     """A number in a test. One written as a whole number must not quietly become another."""
     value = real_number(node, report)
-    if value is not None and node.text.lstrip("+-").isdigit() and float(np.float32(value)) != value:
-        message = f"whole numbers past {LARGEST_WHOLE:,} cannot be held exactly"
+    if value is not None and node.text.lstrip("+-").isdigit() and abs(value) >= 2**53:
+        message = "whole numbers of more than 15 digits cannot be held exactly"
         help = f"Use a larger unit, or write `{shortest(value)}` if a rounded number will do."
         report.add("bad-number", node.span, message, help)
         return None

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from exid_rules.semantics.actions import ActionSpace
+from exid_rules.semantics.reading_lines import Reading
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.terms import (
     NO_VALUE,
@@ -16,6 +17,7 @@ from exid_rules.semantics.terms import (
     Condition,
     Constant,
     Input,
+    Known,
     Next,
     Node,
     Number,
@@ -196,6 +198,9 @@ class Program:
     formulas: tuple[Formula, ...]
     # Which rows of a log of events are decisions.
     decision: Condition | None
+    # Which rows of a log are no data.
+    skip: Condition | None
+    reading: Reading
     reward: Reward | None
     measures: tuple[Measure, ...]
     params: tuple[Parameter, ...]
@@ -268,6 +273,15 @@ class Program:
         return [named[name] for name in sorted(named)]
 
     @cached_property
+    def calendar(self) -> frozenset[str]:
+        """The functions of the time that are called, such as `hour`."""
+        roots = [*(each.value for each in self.formulas), *filter(None, [self.decision, self.skip])]
+        nodes = [*self.recalled, *nodes_in(*roots, through_memory=True)]
+        return frozenset(
+            n.function.name for n in nodes if isinstance(n, Recalled) and not n.operand
+        )
+
+    @cached_property
     def remembered(self) -> frozenset[str]:
         """The recorded variables that the decisions and their states are worked out from."""
         states = (Input(feature) for feature in self.schema.features if feature.has_formula)
@@ -287,6 +301,11 @@ class Program:
     @cached_property
     def usual_rules(self) -> list[Rule]:
         return [rule for rule in self.rules if rule.advice.is_usual]
+
+    @cached_property
+    def has_cases(self) -> bool:
+        """Whether an ending holds whatever the row, so that no row leads to another."""
+        return any(each.condition.known == Known.ALWAYS for each in self.endings)
 
     @cached_property
     def has_bands(self) -> bool:

@@ -11,6 +11,8 @@ from exid_rules.semantics.schema import Feature, Schema, fold
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import Related, Report
 
+_OF_COLUMNS = ("optional", "with", "carry per")
+
 
 def after_decision(file: s.File) -> set[str]:
     """The names that are known no earlier than the action."""
@@ -24,11 +26,19 @@ def beyond_states(file: s.File) -> set[str]:
     return {*after_decision(file), *(n.name.text for n in file.of_kind(s.Column)), "next()", WINDOW}
 
 
-def _reading_actions(file: s.File) -> set[str]:
-    """The computed states that lead back to an earlier action."""
+def _forgetful(file: s.File) -> set[str]:
+    """The computed states that a history may leave unknown: those that lead back to an earlier
+    action, and those through which a limit reads earlier rows."""
     computed = [(node.name.text, node.formula) for node in file.of_kind(s.State) if node.formula]
     reached, later = Definitions(file).reached, after_decision(file)
-    return {name for name, formula in computed if reached(formula, through_variables=True) & later}
+    limited = reached(*file.of_kind(s.Ban), *file.of_kind(s.Bound))
+    past = {WINDOW, "previous()", "steps_since()", "minutes_since()"}
+    past |= {node.name.text for node in file.of_kind(s.State) if node.trait("carry")}
+    return {
+        name
+        for name, formula in computed
+        if reached(formula, through_variables=True) & (later | past if name in limited else later)
+    }
 
 
 def _formulas(file: s.File, report: Report) -> str:
@@ -61,6 +71,8 @@ def with_traits(feature: Feature, node: s.State, report: Report) -> Feature:
             "may be missing, so it needs a range",
             f"Write `state {feature.name} in [0, 10] optional`.",
         )
+    if "carry per" in words:
+        refuse("is a state, so it is carried for a time", "Put `carry per` on a `column` line.")
     if "cyclic" in words and feature.kind not in {"real", "integer"}:
         refuse("is no number, so it cannot be cyclic", "Leave the word out.")
     return replace(
@@ -73,7 +85,7 @@ def with_traits(feature: Feature, node: s.State, report: Report) -> Feature:
 
 
 def as_column(feature: Feature, node: s.State, report: Report) -> Feature:
-    if extra := node.position or next((t for t in node.traits if t.word != "optional"), None):
+    if extra := node.position or next((t for t in node.traits if t.word not in _OF_COLUMNS), None):
         help = (
             f"Give it a `state` line of its own, as in `state x = {feature.name} in [0, 10] ...`."
         )
@@ -118,7 +130,7 @@ def with_record(schema: Schema, file: s.File, report: Report) -> Schema:
                 Related(first.span, "the first one"),
             )
             report.add("bad-declaration", role.span, message, "Keep one of them.", related)
-    columns = {word: role.columns[0].value for word, role in roles.items()}
+    columns = {word: role.names[0] for word, role in roles.items()}
     read = {fold(f.column): f.name for f in schema.features if not f.computed}
     for node in file.of_kind(s.Outcome):
         if node.formula:
@@ -133,7 +145,7 @@ def with_record(schema: Schema, file: s.File, report: Report) -> Schema:
     if "time" not in roles:
         _check_times(file, report)
     optional = [feature.name for feature in schema.features if feature.optional]
-    forgetful = _reading_actions(file) - {*optional}
+    forgetful = _forgetful(file) - {*optional}
     features = [replace(f, forgets=True) if f.name in forgetful else f for f in schema.features]
     flags = [
         Feature(f"{name} is missing", "flag", at, f"{name} is missing", (0, 1), absence_of=name)
@@ -141,9 +153,9 @@ def with_record(schema: Schema, file: s.File, report: Report) -> Schema:
     ]
     paces: dict[str, float] = {}
     for trait in roles["time"].traits if "time" in roles else ():
-        if trait.word in paces:
+        if trait.word in paces and trait.word in {"every", "gap", "repeats"}:
             report.add("bad-declaration", trait.span, f"`{trait.word}` is given twice", "Keep one.")
-        paces[trait.word] = minutes_of(trait, report) if trait.parts else 0
+        paces[trait.word] = minutes_of(trait, report) if trait.word in {"every", "gap"} else 0
     if paces.get("gap", np.inf) < paces.get("every", 0):
         message = "the `gap` is shorter than `every`, so each row would end its episode"
         report.add("bad-declaration", roles["time"].span, message, "Give a longer `gap`.")
@@ -155,7 +167,7 @@ def with_record(schema: Schema, file: s.File, report: Report) -> Schema:
         episode=columns.get("episode"),
         group=columns.get("group"),
         time=columns.get("time"),
-        more_time=tuple(c.value for c in roles["time"].columns[1:]) if "time" in roles else (),
+        more_time=roles["time"].names[1:] if "time" in roles else (),
         every=paces.get("every"),
         gap=paces.get("gap"),
         propensity=columns.get("propensity"),

@@ -46,7 +46,7 @@ class Feature:
     absence_of: str | None = None
     """For the flag that the compiler adds to an optional state: that state's name."""
     forgets: bool = False
-    """Whether it is NaN after a blank action cell, in spite of its `else`."""
+    """Whether it is NaN after a blank cell or a gap, in spite of its `else`."""
     gathered: bool = False
     """Whether its formula needs the log's own rows. Unlike a `computed` one's, its next value
     follows from nothing that a model holds, so a model learns it as it does a recorded one's."""

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats, Mask, Reals
+from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, StateError, closest, listing
 from exid_rules.core.limits import LARGEST_WHOLE
 from exid_rules.semantics.numbers import LARGEST_REAL, shortest
@@ -42,7 +43,15 @@ MISSING_WORDS = frozenset(
 
 
 def as_states(schema: Schema, states: Any) -> Floats:
-    """An (n, features) float32 array in which every value is one that its feature can have."""
+    """`exact_states` in float32, for a network or a model."""
+    return exact_states(schema, states).astype(np.float32, copy=False)
+
+
+def exact_states(schema: Schema, states: Any) -> Reals:
+    """An (n, features) array in which every value is one that its feature can have.
+
+    It holds doubles, unless it was given in float32 or is a picture.
+    """
     if hasattr(states, "keys") or hasattr(states, "columns"):
         values = from_columns(schema, states)
     else:
@@ -53,7 +62,7 @@ def as_states(schema: Schema, states: Any) -> Floats:
         cells = schema.picture.size
         check_bytes(values[:, :cells], [index for index in schema.named_entries if index < cells])
     check_values(schema.features if schema.picture else schema.entries, values)
-    return values.astype(np.float32, copy=False)
+    return values.astype(np.float32, copy=False) if schema.picture else values
 
 
 def readings(schema: Schema, frames: Bytes) -> dict[str, Floats]:
@@ -67,7 +76,7 @@ def readings(schema: Schema, frames: Bytes) -> dict[str, Floats]:
     }
 
 
-def with_picture(schema: Schema, stacks: NDArray[Any], unpictured: Floats) -> Floats:
+def with_picture(schema: Schema, stacks: NDArray[Any], unpictured: Reals) -> Floats:
     """Whole states, from their frames and from the states of `schema.unpictured`."""
     assert schema.picture
     places = schema.named_entries[: unpictured.shape[1] - 1]
@@ -175,7 +184,7 @@ def complaint(feature: Feature, value: float | str) -> str:
     return f"{name} is {shown}, which is not a finite number within ±3e38"
 
 
-def _as_float(text: str) -> float | None:
+def as_float(text: str) -> float | None:
     try:
         return None if "_" in text else float(text.replace("−", "-"))
     except ValueError:
@@ -194,19 +203,19 @@ def read_word(feature: Feature, text: str) -> float | None:
     if word in MISSING_WORDS:
         return np.nan
     # Where labels are themselves numbers, another number is more likely a slip than a code.
-    return None if has_numbers_as_labels(feature) else _as_float(word)
+    return None if has_numbers_as_labels(feature) else as_float(word)
 
 
 def has_numbers_as_labels(feature: Feature) -> bool:
-    return any(_as_float(label.text) not in {None, label.code} for label in feature.categories)
+    return any(as_float(label.text) not in {None, label.code} for label in feature.categories)
 
 
 def _code_of(labels: Sequence[Label], word: str) -> int | None:
-    number = _as_float(word)
+    number = as_float(word)
     for label in labels:
         if word in {fold(label.text), fold(label.name)}:
             return label.code
-        if number is not None and number == _as_float(label.text):
+        if number is not None and number == as_float(label.text):
             return label.code
     truths = {TRUTH_WORDS.get(fold(label.text)): label.code for label in labels}
     # `off, on` may be logged as false and true.
@@ -263,7 +272,7 @@ def from_columns(schema: Schema, table: Any) -> NDArray[np.float64]:
 
 def _column(feature: Feature, cells: NDArray[Any]) -> NDArray[np.float64]:
     if cells.dtype.kind in "biuf" and (cells.dtype.kind != "b" or not feature.categories):
-        return cells.astype(np.float64)
+        return widened(cells)
     texts = cells.astype(str)
     if cells.dtype == object:
         # None is an absent cell, even where a category is called `none`.
@@ -276,10 +285,10 @@ def _column(feature: Feature, cells: NDArray[Any]) -> NDArray[np.float64]:
     return np.array(values, np.float64)[places]
 
 
-def outside_range(feature: Feature, states: Floats) -> Mask:
+def outside_range(feature: Feature, states: Reals) -> Mask:
     if feature.range is None:
         return np.zeros(len(states), bool)
-    values, (low, high) = states[:, feature.index], feature.extent
+    values, (low, high) = states[:, feature.index].astype(np.float32), feature.extent
     return (values < low) | (values > high)
 
 
@@ -290,7 +299,7 @@ def show_value(feature: Feature, value: float) -> str:
     return names.get(int(value), shortest(value)) if names else shortest(value)
 
 
-def as_example(features: Iterable[Feature], state: Floats) -> Example:
+def as_example(features: Iterable[Feature], state: Reals) -> Example:
     """One state as JSON holds it."""
 
     def plain(feature: Feature, value: float) -> float | bool | str:
@@ -302,6 +311,6 @@ def as_example(features: Iterable[Feature], state: Floats) -> Example:
     return {feature.name: plain(feature, state[feature.index]) for feature in features}
 
 
-def show_state(features: Iterable[Feature], state: Floats) -> str:
+def show_state(features: Iterable[Feature], state: Reals) -> str:
     """One state as an `expect` line would give it."""
     return ", ".join(f"{f.name} = {show_value(f, state[f.index])}" for f in features)

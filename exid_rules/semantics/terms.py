@@ -96,6 +96,10 @@ class Constant(_Term):
     """Before rounding, so that constants fold as decimals do."""
 
     @cached_property
+    def exact(self) -> np.float64:
+        return np.float64(self.value if self.written is None else self.written)
+
+    @cached_property
     def is_whole(self) -> bool:
         return not self.value % 1 > 0 and self.written in {None, float(self.value)}
 

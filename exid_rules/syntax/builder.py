@@ -14,6 +14,7 @@ _Body = s.Choice | s.Settings | s.Block
 _Answer = s.Choice | s.Settings | s.Coverage
 _Variable = s.Name | s.Call
 _Origin = tuple[s.Text | None, s.Number | None, list[s.Trait]]
+_Source = tuple[s.Text | None, tuple[s.Trait, ...]]
 
 
 def _over(*parts: _Part) -> Span:
@@ -55,14 +56,44 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def traits(self, *traits: s.Trait) -> list[s.Trait]:
         return list(traits)
 
-    def trait(self, word: Token, *parts: s.Node) -> s.Trait:
-        return s.Trait(_over(word, *parts), str(word), parts)
+    def trait(self, word: Token, *parts: s.Node | Token) -> s.Trait:
+        nodes = tuple(part for part in parts if isinstance(part, s.Node))
+        words = " ".join(part for part in (word, *parts) if isinstance(part, Token))
+        return s.Trait(_over(word, *parts), words, nodes)
+
+    def order(self, part: s.Name, _: Token, first: Token) -> s.Trait:
+        return s.Trait(_over(part, first), f"{part.text}-first", ())
+
+    def words(self, *pairs: tuple[s.Text, s.Number]) -> s.Trait:
+        parts = tuple(part for pair in pairs for part in pair)
+        return s.Trait(_over(*parts), "with", parts)
+
+    def word(self, text: s.Text, value: s.Number) -> tuple[s.Text, s.Number]:
+        return text, value
+
+    def source(self, *parts: s.Node) -> _Source:
+        column = next((part for part in parts if isinstance(part, s.Text)), None)
+        return column, tuple(part for part in parts if isinstance(part, s.Trait))
+
+    def spellings(self, *items: s.Text) -> s.Spellings:
+        return s.Spellings(_over(*items), items)
+
+    def spelling(self, keyword: Token, *traits: s.Trait) -> s.Spelling:
+        return s.Spelling(_over(keyword, *traits), traits)
+
+    def blanks(self, keyword: Token, *words: s.Text) -> s.Blanks:
+        return s.Blanks(_over(keyword, *words), words)
+
+    def skip(self, keyword: Token, condition: s.Expression) -> s.Skip:
+        return s.Skip(_over(keyword, condition), condition)
 
     def start_value(self, word: Token) -> s.Truth:
         return self.truth(word)
 
     def outcome(self, keyword: Token, *parts: Any) -> s.Outcome:
-        return s.Outcome(_over(keyword, *parts), *parts)
+        name, kind, domain, (column, traits), formula = parts
+        span = _over(keyword, name, kind, domain, column, formula, *traits)
+        return s.Outcome(span, name, kind, domain, column, formula, traits)
 
     def column(
         self,
@@ -92,7 +123,8 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
         return s.Reward(_over(keyword, value), value)
 
     def role(self, word: Token, *parts: s.Node) -> s.Role:
-        columns = tuple(part for part in parts if isinstance(part, s.Text))
+        named = (self.spellings(part) if isinstance(part, s.Text) else part for part in parts)
+        columns = tuple(part for part in named if isinstance(part, s.Spellings))
         traits = tuple(part for part in parts if isinstance(part, s.Trait))
         return s.Role(_over(word, *parts), str(word), columns, traits)
 
@@ -131,7 +163,9 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
         return s.Actions(_over(keyword, *labels), s.Labels(_over(*labels), labels))
 
     def action(self, keyword: Token, *parts: Any) -> s.Action:
-        return s.Action(_over(keyword, *parts), *parts)
+        name, kind, formula, interval, _, step, (column, traits) = parts
+        span = _over(keyword, interval, step, column, *traits)
+        return s.Action(span, name, kind, formula, interval, step, column, traits)
 
     def environment(self, keyword: Token, id: s.Text) -> s.Environment:
         return s.Environment(_over(keyword, id), id)

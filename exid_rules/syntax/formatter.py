@@ -68,6 +68,8 @@ class _Layout:
         self.starts = {node.span.start for node in [*statements, *arms]} | self.block_opens
         signed = (n for n in nodes if isinstance(n, s.Number | s.Prefix))
         self.signs = {node.span.start for node in signed}
+        orders = (n for n in nodes if isinstance(n, s.Trait) and n.word.endswith("-first"))
+        self.orders = {at for node in orders for at in range(node.span.start + 1, node.span.end)}
         self.functions = {node.function.span.start for node in nodes if isinstance(node, s.Call)}
 
     def lines(self, source: Source) -> Iterator[str]:
@@ -107,6 +109,7 @@ class _Layout:
             or (before.type in {"PLUS", "MINUS"} and first in self.signs)
             or after.type in {"_COMMA", "_COLON"}
             or first in self.functions
+            or second in self.orders
         )
         return "" if is_tight else " "
 

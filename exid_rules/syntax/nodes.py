@@ -168,7 +168,7 @@ class Labels(Node):
 
 @dataclass(frozen=True)
 class Trait(Node):
-    """`cyclic`, `optional`, `carry 6 h`, `else 0`, `every 1 h`, `gap 16 h` or `repeats`."""
+    """`cyclic`, `optional`, `carry 6 h`, `else 0`, `every 1 h`, `zone "UTC"` and their like."""
 
     word: str
     parts: tuple[Node, ...]
@@ -181,6 +181,7 @@ class Outcome(Node):
     domain: Labels | None
     column: Text | None
     formula: Expression | None
+    traits: tuple[Trait, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -213,12 +214,42 @@ class Reward(Node):
 
 
 @dataclass(frozen=True)
+class Spellings(Node):
+    """The names that one column may have."""
+
+    items: tuple[Text, ...]
+
+
+@dataclass(frozen=True)
 class Role(Node):
-    """`episode`, `group`, `propensity` or `time`. Only the time has several columns, or traits."""
+    """`time from ...` and its like. Only the time has several columns."""
 
     word: str
-    columns: tuple[Text, ...]
+    columns: tuple[Spellings, ...]
     traits: tuple[Trait, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.items[0].value for each in self.columns)
+
+
+@dataclass(frozen=True)
+class Spelling(Node):
+    """`log sheet "Orders" encoding "cp1250" decimal ","`."""
+
+    traits: tuple[Trait, ...]
+
+
+@dataclass(frozen=True)
+class Blanks(Node):
+    """`missing "unavailable", "n/e"`."""
+
+    words: tuple[Text, ...]
+
+
+@dataclass(frozen=True)
+class Skip(Node):
+    condition: Expression
 
 
 @dataclass(frozen=True)
@@ -288,6 +319,7 @@ class Action(Node):
     interval: Interval
     step: Number | None
     column: Text | None
+    traits: tuple[Trait, ...] = ()
 
 
 @dataclass(frozen=True)

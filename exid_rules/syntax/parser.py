@@ -1,6 +1,6 @@
 """Text to syntax tree. A statement that cannot be read is reported, and reading goes on."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from importlib.resources import files
 
@@ -86,10 +86,17 @@ def _parse(tokens: list[Token]) -> tuple[syntax.Node, ...] | Failure:
         starts_line = not index or fed[index - 1].type in {"_NL", "BLOCK_OPEN"}
         if starts_line and starts_effect(fed[index : index + 3]):
             token = token_at(span_of(token), "SUBJECT", token)
-        elif token.type in CONTEXTUAL and token.type not in parser.choices():
+        elif token.type in CONTEXTUAL and _is_name(fed[index : index + 2], parser.choices()):
             token = token_at(span_of(token), "NAME", token)
         try:
             statements: tuple[syntax.Node, ...] = parser.feed_token(token)
         except UnexpectedToken as error:
             return Failure(fed, index, frozenset(error.expected))
     return statements
+
+
+def _is_name(tokens: list[Token], expected: Container[str]) -> bool:
+    """Whether a contextual keyword is one here. An action may be called `from`."""
+    if tokens[0].type == "_FROM" and "NAME" in expected:
+        return tokens[1].type in {"_IN", "_COLON", "_EQUALS"} or "_FROM" not in expected
+    return tokens[0].type not in expected

@@ -21,12 +21,14 @@ CONTEXTUAL = (
         *("_THEN", "_DEPENDS", "_ON", "RISES", "FALLS", "_WITH"),
         *("COLUMN", "DECISION", "_WHEN", "_WHERE", "PER", "REPEATS"),
         *("_BY", "_STACK", "_OF", "_TO"),
+        *("LEAVES", "STAYS", "FALLING", "WITHOUT", "ZONE", "UNIX", "FIRST"),
+        *("LOG", "SHEET", "ENCODING", "DECIMAL", "SKIP", "_ROWS"),
         "_FROM",
         "_AT",
         "PROPENSITY",
         "EVERY",
         "GAP",
-        "_STEP",
+        "STEP",
         "CYCLIC",
         "OPTIONAL",
         "CARRY",
@@ -43,6 +45,8 @@ OPERATORS = frozenset(
     {"_AND", "_OR", "NOT", "_IN", "COMPARE", "PLUS", "MINUS", "TIMES", "DIVIDE"}
     | {"_ARROW", "_EQUALS", "_COMMA", "POWER", "_TILDE"}
 )
+# The combining marks that a name may hold, as the grammar has them.
+MARKS = r"\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u064b-\u065f\u0670\u0900-\u109f\u1780-\u17d3"
 CLOSER_OF = {"ROUND_OPEN": "ROUND_CLOSE", "SQUARE_OPEN": "SQUARE_CLOSE", "SET_OPEN": "SET_CLOSE"}
 
 _PLAIN_SIGNS = str.maketrans(

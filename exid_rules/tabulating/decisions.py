@@ -41,6 +41,7 @@ def decision_table(log: Any, program: Program, options: LogOptions) -> DecisionT
         film = Film(sources_of(log, options)[0], program.schema)
         table = decision_table(film.source, unpictured(program), options)
         return replace(table, columns={n: v for n, v in table.columns.items() if n != "obs_0"})
+    options = options.under(program)
     read = read_all(log, program, options, "table", is_placed=True)
     rows, order, schema = read.rows, read.sequence.order, program.schema
     links = link(program, rows, read.sequence, read.derived, options)
@@ -80,10 +81,10 @@ def decision_table(log: Any, program: Program, options: LogOptions) -> DecisionT
 
 
 def _cells(feature: Feature, values: NDArray[Any]) -> list[Any]:
-    """Names, or numbers as short as float32 allows. None is missing."""
-    kinds, places = np.unique(values.astype(np.float32), return_inverse=True)
+    """Names, or numbers of up to 15 digits. None is missing."""
+    kinds, places = np.unique(values, return_inverse=True)
     names: dict[float, Any] = {label.code: label.name for label in feature.categories}
-    numbers = [float(str(value)) for value in kinds]
+    numbers = [float(f"{float(str(value)):.15g}") for value in kinds]
     shown = [None if v != v else names.get(v, int(v) if v % 1 == 0 else v) for v in numbers]
     return [shown[at] for at in places.tolist()]
 

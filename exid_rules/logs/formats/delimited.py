@@ -143,8 +143,8 @@ def _check_quotes(name: str, data: bytes, below: int, separator: str, width: int
     for first, last in zip_longest(odd[::2], odd[1::2]):
         if last is None or (width > 1 and is_row(first) and is_row(last)):
             raise ExidError(
-                f'{name}, row {first + 1 - joined}: a `"` is not closed, so the rows below would be '
-                "lost in its cell. A cell that holds one must itself be in quotes, with the inner "
-                'one doubled: "5"" pipe"'
+                f'{name}, row {first + 1 - joined}: a `"` is not closed, so the rows below would '
+                "be lost in its cell. A cell that holds one must itself be in quotes, with the "
+                'inner one doubled: "5"" pipe"'
             )
         joined += last - first

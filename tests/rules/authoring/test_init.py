@@ -61,8 +61,8 @@ def test_numbers_as_actions(cli, write, actions, line):
 
 
 def test_a_stray_word_among_numbers_is_named_rather_than_made_a_category(cli, write):
-    write("log.csv", "x,y,action\n1,1,a\n2,2,a\n3,high,b\n")
-    assert "`y` is left out: log.csv, row 4: `y` is 'high'" in cli("init", "log.csv").stdout
+    write("log.csv", "x,y,action\n1,1,a\n2,2,a\n3,h1gh,b\n")
+    assert "`y` is left out: log.csv, row 4: `y` is 'h1gh'" in cli("init", "log.csv").stdout
 
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters='\0\r\n",;|\t\ufeff'), max_size=6)

@@ -12,7 +12,7 @@ from exid_rules import ExidError
 from tests.support.events import HEAD, as_csv, as_frame, random_events
 from tests.support.paths import ROOT
 
-RULES = f"""{HEAD}discount 0.5 per 2 h
+RULES = f"""{HEAD.replace("gap 10 h", "gap 10 h without repeats")}discount 0.5 per 2 h
 state taken = sum(value where kind == dose, last 5 h) in [0, 999]
 outcome trouble: flag = count(kind == alarm, next 3 h) > 0
 reward = -trouble - next(level) / 100
@@ -65,7 +65,7 @@ def test_repeats_count_if_the_rules_say_so_or_a_cell_tells_them_apart(write):
         return exid_rules.read_log(path, rules).actions[0, 0]
 
     numbered = "".join(f"{line},n{at}\n" for at, line in enumerate(DIARY.splitlines()))
-    keeping = RULES.replace("gap 10 h", "gap 10 h with repeats")
+    keeping = RULES.replace("without repeats", "with repeats")
     assert [given(RULES, DIARY), given(keeping, DIARY), given(RULES, numbered)] == [4, 8, 8]
 
 

@@ -10,7 +10,7 @@ import exid_rules
 from exid_rules.backends.history import advance
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
-from exid_rules.semantics.states import as_states
+from exid_rules.semantics.states import exact_states
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source
 from exid_rules.tabulating.decisions import decision_table
@@ -108,7 +108,8 @@ def test_changing_later_rows_never_changes_an_earlier_state(seed):
 def test_act_a_memory_and_the_call_on_a_history_agree(more, cli, write):
     events = random_events(5, 900)
     events.insert(50, events[50])
-    policy = exid_rules.load_policy(write("a.rules", REMEMBERING + more))
+    text = REMEMBERING.replace("gap 10 h", "gap 10 h without repeats") + more
+    policy = exid_rules.load_policy(write("a.rules", text))
     memories, states = {unit: exid_rules.Memory(policy.rules) for unit in "abc"}, []
     for event in (each for each in events if each.unit == "a"):
         row = {"kind": event.kind, "value": event.value}
@@ -121,7 +122,7 @@ def test_act_a_memory_and_the_call_on_a_history_agree(more, cli, write):
     assert [float(line.split(",")[2]) for line in printed[1:]] == answers["given"].to_list()
     own = (answers["unit"] == "a").to_numpy()
     read = read_states("a.csv", policy.rules.program, LogOptions())[1][own]
-    np.testing.assert_array_equal(as_states(policy.rules.schema, np.vstack(states)), read)
+    np.testing.assert_array_equal(exact_states(policy.rules.schema, np.vstack(states)), read)
     assert policy.act(read)[:, 0].tolist() == np.float32(answers["given"])[own].tolist()
 
 
@@ -165,7 +166,7 @@ def test_windows_on_an_ordinary_log_step_as_they_read():
     for at, time in enumerate(rows["time"]):
         last = {"last_action": u[at - 1], "last_outcomes": {"sold": sold[at - 1]}} if at else {}
         seen.append(memory.observe({"x": x[at]}, time=time, **last)[0])
-    np.testing.assert_array_equal(np.array(seen)[log.origin.rows][1:], log.states[1:, :6])
+    np.testing.assert_array_equal(np.array(seen)[log.origin.rows][1:], log.exact_states[1:, :6])
     with pytest.raises(exid_rules.ExidError, match="`sold`, so `observe` needs it"):
         memory.observe({"x": 1}, time=time + timedelta(hours=1), last_action=1)
 

@@ -44,8 +44,8 @@ def column(write):
         (["'12", '="13"'], "", [12, 13]),
         (["35%", "0.5 %"], "in [0, 100]", [35, 0.5]),
         (["35%", "0.5 %"], "in [0, 1]", [0.35, 0.005]),
-        (["135%", "80%"], "in [0, 1.5]", [1.35, 0.8]),
-        (["1.5%", "4%"], "in [0, 5]", [1.5, 4]),
+        (["135%", "80%"], 'in [0, 1.5] with "100%" = 1', [1.35, 0.8]),
+        (["1.5%", "4%"], 'in [0, 5] with "100%" = 100', [1.5, 4]),
         (["TRUE", "FALSE", "1"], "", [1, 0, 1]),
         (["NA", "EU"], "in {eu, na}", [1, 0]),
     ],
@@ -97,15 +97,12 @@ def test_a_column_outside_its_range_is_warned_of_wherever_it_is_read(cli, write)
         assert said in cli(command, "a.rules", "log.csv").stderr
 
 
-def test_a_loggers_number_for_no_reading_is_warned_of(column):
-    assert "-9999 in 1 row" in column([1, -9999, 2], "in [0, 9]").warnings[0]
-
-
 def test_names_numbered_from_1(cli, column, write):
     said = "declare the names as `low = 1, mid = 2, high = 3`"
-    assert said in column([1, 2], "in {low, mid, high}").warnings[0]
+    with pytest.raises(ExidError, match=said):
+        column([1, 2], "in {low, mid, high}")
     write("a.rules", "state x in {low, mid, high}\nactions a")
-    assert said in cli("act", "a.rules", "log.csv").stderr
+    assert said in cli("act", "a.rules", "log.csv", status=1).stderr
     assert column([1, 2], "in {low = 0, mid = 1, high = 2}").warnings == ()
     assert column([0, 2], "in {low, mid, high}").warnings == ()
     # To leave out the 3 would leave every other row misread.

@@ -9,8 +9,8 @@ import pytest
 
 import exid_rules
 from exid_rules import ExidError, read_log
+from exid_rules.authoring.outlining import read_outline
 from exid_rules.logs.log import LogOptions
-from exid_rules.logs.reading import read_outline
 from tests.support import formats
 
 RULES = exid_rules.parse(formats.RULES)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import exid_rules
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reading import read_states
-from exid_rules.semantics.states import as_states
+from exid_rules.semantics.states import exact_states
 
 TIMED = """time from "when" every 30 min
 state x in [0, 99]
@@ -48,13 +48,14 @@ def test_rows_are_sorted_cut_at_outages_and_rewarded(write):
 def test_each_spelling_of_a_date_reads_the_same(spelling, write):
     times = [datetime(2025, 3, 12, 23, 30) + timedelta(minutes=30 * at) for at in range(3)]
     rules = TIMED + "state day = weekday(time) in [0, 6]\nstate month = month(time) in [1, 12]"
-    log = read(write, rules, timed(*(time.strftime(spelling) for time in times)))
+    zone = "UTC" if spelling.endswith("Z") else None
+    log = read(write, rules, timed(*(time.strftime(spelling) for time in times)), timezone=zone)
     assert log.states.tolist() == [[0, 23.5, 2, 3], [1, 0, 3, 3]]
 
 
 def test_seconds_since_1970_keep_their_last_digit(write):
     rules = (
-        TIMED.replace("30 min", "1 s")
+        TIMED.replace("30 min", '1 s zone "UTC"')
         + "state gap = 60 * minutes_since(action == on) in [0, 9] else 0"
     )
     log = read(write, rules, timed(1_741_000_001, 1_741_000_002, 1_741_000_003))
@@ -180,7 +181,7 @@ def test_one_row_at_a_time_equals_the_whole_log_and_nothing_looks_ahead(rows, la
     for state, (time, x, y, action) in zip(states, with_times(rows), strict=True):
         seen = memory.observe({"x": x, "y": y}, time=time, last_action=last)
         assert np.isnan(seen).sum() == state[seen.size :].sum()
-        assert (as_states(MEMORY.schema, seen) == state).all()
+        assert (exact_states(MEMORY.schema, seen) == state).all()
         last = action
     changed = [*rows[:-1], (*rows[-1][:3], "on" if last == "off" else "off"), *later]
     assert (whole(tmp_path / "log.csv", changed)[: len(rows)] == states).all()
@@ -216,11 +217,11 @@ def test_init_proposes_the_lines_and_turns_away_events_with_no_dates(cli, write)
 @pytest.mark.parametrize(
     "stamps", [("2025-01-11T05:00Z", "2025-01-11T05:30Z"), (1736571600000, 1736573400000)]
 )
-def test_a_clock_in_utc_is_warned_of_until_a_zone_is_given(stamps, write):
-    for zone, hour in (None, 5), ("America/New_York", 0):
-        log = read(write, TIMED, timed(*stamps), timezone=zone)
-        assert log.states[0, 1] == hour
-        assert any("in UTC" in text for text in log.warnings) == (zone is None)
+def test_a_clock_in_utc_is_refused_until_a_zone_is_given(stamps, write):
+    with pytest.raises(exid_rules.ExidError, match='in UTC.*`zone "Europe/London"`'):
+        read(write, TIMED, timed(*stamps))
+    for zone, hour in ("UTC", 5), ("America/New_York", 0):
+        assert read(write, TIMED, timed(*stamps), timezone=zone).states[0, 1] == hour
 
 
 @pytest.mark.parametrize("stamp", ["2025-03-04 08:{:02}", "17365716{:02}000"])

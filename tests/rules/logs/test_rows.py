@@ -223,13 +223,16 @@ def test_a_header_stacked_over_two_lines(write):
 
 def test_doubts_about_order_and_identifiers_are_printed(read, cli, write):
     rows = [f"{4 - at},{unit},{at},a,1" for at, unit in enumerate(["Hall", "hall"] * 2)]
-    twins, falling, *_ = read(*rows, header="day,episode,x,action,reward").warnings
+    twins = read(
+        *rows, header="day,episode,x,action,reward", rules=f"{PLAIN}ends if true"
+    ).warnings[0]
     assert "both 'Hall' and 'hall'" in twins
-    assert '`--step "day"`' in falling
+    with pytest.raises(ExidError, match='`step from "day"`'):
+        read(*rows, header="day,episode,x,action,reward")
     rows = [f"{4 - at},{at},a,1" for at in range(4)]
     assert moves(read(*rows, header="day,x,action,reward", step="day")) == [(3, 2), (2, 1), (1, 0)]
     rules = write("a.rules", f"{PLAIN}otherwise -> a")
-    assert "`day` falls" in cli("evaluate", rules, "--log", "log.csv").stderr
+    assert "counts down" in cli("evaluate", rules, "--log", "log.csv", status=1).stderr
 
 
 def test_a_header_with_none_of_the_wanted_names_is_still_the_header(cli, write):

@@ -12,7 +12,7 @@ import exid_rules
 from tests.support.formats import WORKBOOKS
 
 ROUNDS = 120
-RULES = """time from {time} every 6 h
+RULES = """time from {time} every 6 h zone "UTC"
 episode from "Site"
 state load in [0, 5000] from "Load"
 state charge in [0, 100]

@@ -159,8 +159,12 @@ def test_other_columns_can_be_named(write):
 
 
 def test_a_column_that_looks_like_an_end_flag_is_not_passed_over(write):
-    log = read_log(write("log.csv", table(swapped(terminated="Done"))), RULES)
-    assert "`Done` is not read" in log.warnings[0]
+    with pytest.raises(
+        ExidError, match="`Done` is not read.*`outcome done: flag` and `ends if done`"
+    ):
+        read_log(write("log.csv", table(swapped(terminated="Done"))), RULES)
+    rules = exid_rules.parse(RULES.program.source.text + "outcome done: flag\nends if done")
+    assert read_log("log.csv", rules).terminated.tolist() == [False, False, True]
 
 
 def test_numeric_actions_have_a_column_each(write):
@@ -177,7 +181,8 @@ def test_a_missing_file_is_named(write):
 def test_a_named_step_column_puts_a_newest_first_log_in_order(write):
     rules = exid_rules.parse("state x\nactions a")
     path = write("log.csv", "Day,x,action,reward\n13,30,a,0\n12,20,a,0\n11,10,a,0")
-    assert read_log(path, rules).trusts_row_order
+    with pytest.raises(ExidError, match='`step from "Day"`'):
+        read_log(path, rules)
     log = read_log(path, rules, step="day")
     assert np.c_[log.states, log.next_states].tolist() == [[10, 20], [20, 30]]
     assert not log.trusts_row_order

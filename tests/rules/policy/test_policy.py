@@ -78,7 +78,8 @@ def test_a_saved_run_acts_the_same_in_a_fresh_process_with_no_torch(tmp_path):
     script = (
         "import exid_rules, sys; p = exid_rules.load_policy(sys.argv[1]);"
         "print(p.probabilities([[1], [4], [8]]).tolist(), p.summary, p.metrics,"
-        "[m for m in ('torch', 'gymnasium', 'polars', 'z3', 'chardet', 'scipy') if m in sys.modules])"
+        "[m for m in ('torch', 'gymnasium', 'polars', 'z3', 'chardet', 'scipy') "
+        "if m in sys.modules])"
     )
     printed = subprocess.check_output(
         [sys.executable, "-c", script, tmp_path / "deep" / "run"], text=True

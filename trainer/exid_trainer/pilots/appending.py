@@ -85,7 +85,7 @@ def _log_columns(
     answers: Columns,
 ) -> dict[str, list[Any]]:
     """Those that `read_log` will look for. What is not known yet is left empty."""
-    schema, count = program.schema, len(found.states)
+    schema, count, options = program.schema, len(found.states), options.under(program)
     columns: dict[str, list[Any]] = {}
     for role in "group", "episode", "step", "time":
         columns |= found.places.get(role, {})

@@ -15,13 +15,13 @@ from exid_rules.authoring.drafting import (
     draft_from_log,
     with_findings,
 )
+from exid_rules.authoring.outlining import read_outline
 from exid_rules.authoring.starter import Draft, identifier, round_range, starter_text
 from exid_rules.core.errors import ExidError, listing
 from exid_rules.logs.account import TYPES
 from exid_rules.logs.from_table import opened
 from exid_rules.logs.log import LogOptions, Understood
 from exid_rules.logs.raw_table import Table, as_text
-from exid_rules.logs.reading import read_outline
 from exid_rules.logs.roles import Role
 from exid_rules.logs.source import Source
 from exid_rules.logs.stamps import time_line
@@ -91,12 +91,13 @@ def overview(
     path: Path, options: LogOptions, program: Program | None, chosen: Mapping[str, str]
 ) -> Overview:
     """A column's role is the `chosen` one, or else what the rules make of it, or else a guess."""
+    options = options.under(program) if program else options
     plain = replace(options, action=None, reward=None, cost=None, episode=None, step=None)
-    if (source := Source.of(path, options.sheet)).holds_arrays:
+    if (source := Source.of(path, options.sheet, options.encoding)).holds_arrays:
         return Overview(declarations_from_log(path, plain).rows, [], [])
     likely = [word for words in _LIKELY.values() for word in words]
     declared = [feature.column for feature in program.schema.recorded] if program else []
-    table, rows = opened(source.table([*chosen, *declared, *likely]), {})
+    table, rows = opened(source.table([*chosen, *declared, *likely]))
     if not len(rows):
         raise ExidError(f"{path}: the log has no rows")
     cells, notes = _glance(table), list(rows.warnings)
@@ -130,6 +131,9 @@ def overview(
             return known.get(name, "ignored")
         if known.get(name) == "choice" and is_amount:
             return "amount"
+        if found == "outcome" and not having(known | kept, *_DECISIONS):
+            # What follows the decision cannot be told until that is known.
+            return known.get(name) or "state"
         return known.get(name) or _FROM_ACCOUNT.get(found, found)
 
     columns = [ColumnView(n, cells[n][:3], account.get(fold(n)), role(n)) for n in cells]
@@ -181,16 +185,16 @@ def _likely(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
 
 
 def _declared(program: Program, names: Sequence[str]) -> dict[str, str]:
-    schema = program.schema
+    schema, named = program.schema, program.reading.options
     by_role: dict[str, Sequence[str | None]] = {
         "column": [feature.column for feature in schema.columns],
-        "gain": [] if program.reward else ["reward"],
-        "step": ["step"],
+        "gain": [] if program.reward else [named.get("reward", "reward")],
+        "step": [named.get("step", "step")],
         "episode": [schema.episode or "episode"],
         "group": [schema.group],
         "propensity": [schema.propensity or "propensity"],
-        "time": schema.time_columns,
-        "choice": ["action"] if schema.actions else [],
+        "time": [name for names in program.reading.times for name in names],
+        "choice": [named.get("action", "action")] if schema.actions else [],
         "amount": [part.column or part.name for part in schema.components],
         "outcome": [feature.column for feature in schema.outcomes],
         "state": [feature.column for feature in schema.recorded],
@@ -253,10 +257,14 @@ def drafted(
     is_goal_open = not having(roles, "gain", "cost")
     notes = [note for note in draft.notes if any(f"`{name}`" in note for name in wanted)]
     notes += ["Say what a good result is, in a line such as: reward = -2 * waste"] * is_goal_open
+    # An amount names its column on its own line.
+    draft.reading = [x for x in draft.reading if schema.actions or not x.startswith("action from")]
     lines = _lines(draft, roles) + ([CASES] if rows_are_apart else [])
-    draft = replace(draft, schema=schema, notes=notes, roles=lines)
-    draft = with_findings(draft, path, options, len(results))
-    return _with_outcomes(starter_text(draft), [roles[name] for name in results])
+    draft = replace(draft, schema=schema, notes=notes, roles=lines, results=len(results))
+    draft = with_findings(draft, path, options)
+    return starter_text(
+        replace(draft, goal=draft.goal or _goal(draft, [roles[n] for n in results]))
+    )
 
 
 def _with_decision(
@@ -288,22 +296,17 @@ def _lines(draft: Draft, roles: Mapping[str, str]) -> list[str]:
     if quoted := [f"`{name}`" for name in placing if '"' in name]:
         raise ExidError(f"{listing(quoted)} has a quotation mark in its name. Rename it in the log")
     lines = [f'{roles[n]} from "{" ".join(n.split())}"' for n in placing if roles[n] != "time"]
+    lines += [line for line in draft.roles if line.startswith(("outcome ", "ends if"))]
     if times := having(roles, "time"):
         bare = time_line(times)
         lines.insert(0, next((line for line in draft.roles if line.startswith(bare)), bare))
     return lines
 
 
-def _with_outcomes(text: str, roles: Sequence[str]) -> str:
-    """Turns the last states into outcomes with these roles, and adds up the gains and costs."""
-    program, lines = compiled(text, "the draft").program, text.split("\n")
-    states = [feature for feature in program.schema.features if not feature.absence_of]
-    terms = []
-    for feature, role in zip(states[len(states) - len(roles) :], roles, strict=True):
-        at = program.line(program.declared[feature.name]) - 1
-        lines[at] = "outcome" + lines[at].removeprefix("state")
-        terms += [f"{'-' if role == 'cost' else '+'} {feature.name}"] * (role != "outcome")
-    if terms:
-        last = max(map(program.line, program.declared.values()))
-        lines.insert(last, f"reward = {' '.join(terms).removeprefix('+ ')}")
-    return "\n".join(lines)
+def _goal(draft: Draft, roles: Sequence[str]) -> list[str]:
+    """Adds up the gains and costs among the outcomes, which have these roles."""
+    outcomes = compiled(starter_text(draft), "the draft").program.schema.outcomes
+    signs = {"gain": "+", "cost": "-"}
+    pairs = zip(outcomes[len(outcomes) - len(roles) :], roles, strict=True)
+    terms = [f"{signs[role]} {feature.name}" for feature, role in pairs if role in signs]
+    return [f"reward = {' '.join(terms).removeprefix('+ ')}"] if terms else []

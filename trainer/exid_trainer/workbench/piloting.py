@@ -94,7 +94,7 @@ class Pilot:
 
     @property
     def _options(self) -> LogOptions:
-        return LogOptions(**remembered_options(self.run, {}))
+        return LogOptions(**remembered_options(self.run, {})).under(self.run.rules.program)
 
     def columns_needed(self, plan: Plan) -> list[str]:
         """In a file of new cases."""

@@ -2,7 +2,7 @@
 
 import re
 
-from exid_rules.logs.log import DATES
+from exid_rules.semantics.reading_lines import DATES
 from exid_trainer.workbench.column_roles import ROLES
 from exid_trainer.workbench.workspace import BAD_ROWS
 
@@ -13,7 +13,7 @@ CHOICES = {
     "dates": ("Dates", _AUTOMATIC | {order: order.replace("-", " ") for order in DATES}),
     "last_row": ("At a case's last row", {"cut-off": "the record stops", "terminal": "it is over"}),
 }
-TYPED = {"sheet": "Sheet", "timezone": "Time zone"}
+TYPED = {"sheet": "Sheet", "timezone": "Time zone", "encoding": "Encoding"}
 SWITCHES = {
     "drop_missing": "Leave out rows with a missing value",
     "skip_bad_rows": f"Leave out unreadable rows, and list them in {BAD_ROWS}",

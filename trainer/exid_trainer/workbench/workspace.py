@@ -50,6 +50,7 @@ class Reading(BaseModel):
     dates: str | None = None
     timezone: str | None = None
     sheet: str | None = None
+    encoding: str | None = None
     skip_bad_rows: bool = False
 
     @classmethod

@@ -15,6 +15,8 @@ PHRASES = {
     "demand depends on weekday": "All that causes something. Effects make a small log go further.",
     "next(stock) rises with order": "Which way an effect goes.",
     "action depends on stock, weekday": "All that past decisions went by. No log can show this.",
+    'missing "unavailable", "n/e"': "More words that the log has for no value.",
+    "skip rows where stock < 0": "Rows that are no data. They are counted as left out.",
     "expect stock = 5 -> order = 30": "An example that the rules must keep giving.",
 }
 
