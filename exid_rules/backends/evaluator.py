@@ -17,6 +17,8 @@ __all__ = ["Decision", "Evaluator", "Trace"]
 
 # Rows taken at a time: few enough for their columns and masks to stay in the processor's cache.
 _CHUNK = 32_768
+# The share of a bound that working it out in doubles may have added.
+_NOISE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,10 @@ def _padded(actions: int) -> int:
 def _narrowed(edge: Any, is_upper: bool) -> Any:
     """An action is a float32, and the nearest to a bound may be a number past it."""
     near, way = np.array(edge, np.float32, ndmin=1), -1 if is_upper else 1
-    is_past = widened(near) > edge if is_upper else widened(near) < edge
-    return np.where(is_past, np.nextafter(near, np.float32(way * np.inf)), near)
+    is_past = (edge - widened(near)) * way > np.abs(edge) * _NOISE
+    # The neighbour, by its bits, which is several times faster than `nextafter`.
+    near.view(np.int32)[:] += is_past * np.where(np.signbit(near), np.int32(-way), np.int32(way))
+    return near
 
 
 class Evaluator:
@@ -220,7 +224,7 @@ class _Reading:
                 error = np.fmax(self.frame.rounding().error(bound.value), 0)
                 amount = amount + error if bound.is_upper else amount - error
             elif self.frame.is_fine:
-                amount = _narrowed(self.frame.tidy(bound.value), bound.is_upper)
+                amount = _narrowed(amount, bound.is_upper)
             tighten(edge, amount, out=edge, where=binds)
 
     def descend(self, tree: p.Tree, inside: Mask) -> None:

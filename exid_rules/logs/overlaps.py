@@ -11,13 +11,14 @@ from exid_rules.backends.windows import Events, undecided, within
 from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import counted
 from exid_rules.logs.log import Origin
-from exid_rules.semantics.reading_lines import Reading
 from exid_rules.semantics.terms import Window
 
 # A series with this many decisions has a rhythm, and a silence so many times its longest breaks it.
 _FEWEST_DECISIONS, _LONG_SILENCE = 3, 3
 # Its longest is taken to be no shorter than this share of the whole log's silences.
 _USUAL_SILENCES = 0.99
+# So few decisions change little either way, and are left out with no question.
+_FEW_GONE = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,23 +57,27 @@ class Tally:
         """The decisions whose window lacks a bad row that might have counted."""
         return within(self._meets[0], *self.extent[2:]) > 0
 
-    def questions(self, reading: Reading, decisions: Origin) -> Iterator[str]:
+    def questions(self, decisions: Origin) -> Iterator[str]:
         rows, window = self.extent.rows, self.window
         is_open, question = undecided(rows, window)
         if question and (is_open := is_open & (self.holders(*self.extent[2:]) > 0)).any():
             yield f"in {_some(is_open, self.origin, 'row')}, {question}"
-        is_outcome = window.reach.is_forward and not (window.is_exclusive or window.reach.in_steps)
-        is_unsaid = is_outcome and reading.leaves is None
-        if is_unsaid and isinstance(rows, Events) and (is_gone := self._have_left(rows)).any():
+        if self.is_gone.sum() > _FEW_GONE * len(self.is_gone):
             yield (
                 f"the window of `{self.owner}` runs on after its group's last row in "
-                f"{_some(is_gone, decisions, 'decision')}. End the `group` or `episode` line "
+                f"{_some(self.is_gone, decisions, 'decision')}. End the `group` or `episode` line "
                 "with `leaves` if such a group has left the log, so that what followed is "
                 "unknown, or with `stays` if silence means that nothing happened"
             )
 
-    def _have_left(self, events: Events) -> Mask:
-        """The decisions whose window runs into a silence unlike any that their series ended."""
+    @cached_property
+    def is_gone(self) -> Mask:
+        """With no line to say: where it runs into a silence unlike any that the series ended."""
+        events, reach = self.extent.rows, self.window.reach
+        is_outcome = reach.is_forward and not (self.window.is_exclusive or reach.in_steps)
+        is_unsaid = self.series.program.reading.leaves is None
+        if not (is_outcome and is_unsaid and isinstance(events, Events)):
+            return np.zeros(self.series.count, bool)
         spans = self.series.spans
         gaps = np.where(np.diff(events.series) == 0, np.diff(events.minutes), 0)
         gaps[events.minutes[1:] > events.end] = 0

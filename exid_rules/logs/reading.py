@@ -137,7 +137,9 @@ def read_all(
         decisions = rows.origin.take(ordered.order)
         for tally in read.tallies(program):
             rows.warnings += tally.warnings(decisions)
-            rows.questions += tally.questions(program.reading, decisions)
+            rows.questions += tally.questions(decisions)
+            if (unfinished := read.derived.unfinished) and not program.reading.is_lenient:
+                unfinished.passes_log[tally.is_gone] = True
         doubts.settle(rows, program)
     rows.warnings = list(dict.fromkeys(rows.warnings))
     return read

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from exid_rules.core.arrays import Doubles, Mask
+from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.faults import Faults
 from exid_rules.logs.log import NAME_THE_ZONE, LogOptions
@@ -184,6 +184,12 @@ def _starts(texts: pl.Series) -> pl.Series:
     return texts
 
 
+def _distinct(texts: pl.Series) -> tuple[pl.Series, Ints]:
+    """The different texts, and each one's place among them."""
+    written = texts.unique(maintain_order=True)
+    return written, texts.cast(pl.Enum(written)).to_physical().to_numpy()
+
+
 def _span(minutes: Doubles) -> float:
     return float(np.ptp(minutes)) if len(minutes) else 0
 
@@ -282,8 +288,7 @@ class _Reader:
 
     def _days(self, column: pl.Series) -> tuple[Doubles, str]:
         """Each date's midnight. Few dates differ, so each is parsed once."""
-        written = column.unique(maintain_order=True)
-        at = column.cast(pl.Enum(written)).to_physical().to_numpy()
+        written, at = _distinct(column)
         dates = written.str.to_lowercase().str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
         for pattern, replacement in _TIDYING.items():
             dates = dates.str.replace_all(pattern, replacement)
@@ -394,11 +399,14 @@ class _Reader:
 
 def _clock(clocks: pl.Series, halves: pl.Series) -> Doubles:
     """Minutes since midnight: 0 where there is no clock, and NaN where it is wrong."""
-    full = clocks.replace("", "0:00").str.replace(r"^(\d+:\d+)$", "${1}:00").str.replace(",", ".")
+    written, at = _distinct(clocks)
+    full = written.replace("", "0:00").str.replace(r"^(\d+:\d+)$", "${1}:00").str.replace(",", ".")
     times = full.str.to_time("%H:%M:%S%.f", strict=False)
     minutes = times.to_physical().cast(pl.Float64).to_numpy() / 60e9
     minutes[full.str.contains(r"^24:00:00(\.0+)?$").to_numpy()] = DAY
-    noon = DAY / 2
+    minutes, noon = minutes[at], DAY / 2
+    if (halves == "").all():
+        return minutes
     is_sound = (minutes < noon + 60) & halves.is_in(["a", "p"]).to_numpy()
     halved = np.where(is_sound, minutes % noon + noon * (halves == "p").to_numpy(), np.nan)
     return np.where((halves == "").to_numpy(), minutes, halved)

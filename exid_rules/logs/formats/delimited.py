@@ -51,16 +51,13 @@ def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Tab
     if len(data) * len(header) > MOST_VALUES:
         check_size(source.name, _line_count(data) * len(header), MOST_VALUES, "values")
 
-    if b'"' in data:
-        _check_quotes(source.name, data, below, separator, len(header))
     # Polars would take a file that starts as `x^2` does for a compressed one.
     padding = b"\n" if data.startswith(b"x") else b""
-    data = padding + data
 
     def parsed(types: Sequence[Any]) -> pl.DataFrame:
         schema = {f"column_{place}": kind for place, kind in enumerate(types)}
         return pl.read_csv(
-            data,
+            padding + data,
             has_header=False,
             skip_lines=below + len(padding),
             separator=separator,
@@ -86,8 +83,11 @@ def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Tab
     try:
         cells = parsed([pl.String] * (len(header) + _SPARE_COLUMNS)) if cells is None else cells
     except pl.exceptions.PolarsError as error:
+        _check_quotes(source.name, data, below, separator, len(header))
         cause = first_line(error)
         raise ExidError(f"{source.name}: this cannot be read as a table: {cause}") from error
+    if b'"' in data and below + len(cells) != _line_count(data) + (not data.endswith(b"\n")):
+        _check_quotes(source.name, data, below, separator, len(header))
     rows, is_long = np.arange(above + 2, above + 2 + len(cells)), np.zeros(len(cells), bool)
     for spare in cells[:, len(header) :]:
         if spare.count():
