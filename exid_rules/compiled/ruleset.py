@@ -15,6 +15,7 @@ from exid_rules.core.arrays import Floats, Reals
 from exid_rules.core.errors import ExidError, StateError
 from exid_rules.core.files import PathLike, read_text
 from exid_rules.core.limits import MOST_BYTES
+from exid_rules.core.privacy import blurred_range
 from exid_rules.semantics.checker import check_source, with_tuned_advice
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
@@ -97,13 +98,13 @@ class RuleSet:
         return RuleSet(with_tuned_advice(self.program, values), verified=True) if values else self
 
     def with_ranges_from(self, states: Reals) -> "RuleSet":
-        """These rules, with each range that the file leaves open set to that of `states`."""
+        """These rules, with each range that the file leaves open set round `states`."""
         if not any(feature.lacks_range for feature in self.schema.features):
             return self
 
         def ranged(feature: Feature) -> Feature:
             values = states[:, feature.index]
-            return replace(feature, range=(float(values.min()), float(values.max())))
+            return replace(feature, range=blurred_range(float(values.min()), float(values.max())))
 
         features = tuple(ranged(f) if f.lacks_range else f for f in self.schema.features)
         schema = replace(self.schema, features=features)

@@ -23,8 +23,8 @@ def joined(logs: Sequence[Log]) -> Log:
         parts = [getattr(log, name) for log in logs]
         if isinstance(value, np.ndarray):
             arrays[name] = None if any(part is None for part in parts) else _end_to_end(parts)
-    counts = [0, *(int(log.episodes.max()) + 1 for log in logs[:-1])]
-    for name in (name for name in ("episodes", "series") if arrays.get(name) is not None):
+    for name in (n for n in ("episodes", "series", "identifiers") if arrays.get(n) is not None):
+        counts = [0, *(int(getattr(log, name).max()) + 1 for log in logs[:-1])]
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
     numbers: dict[str, int] = {}
     if arrays.get("groups") is not None:

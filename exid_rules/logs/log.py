@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask, Reals
 from exid_rules.core.errors import ExidError, StateError, listing
+from exid_rules.core.privacy import FEWEST_OWNERS
 from exid_rules.logs.digest import FileDigest
 from exid_rules.semantics.functions import NEGATE
 from exid_rules.semantics.program import Program
@@ -190,6 +191,16 @@ class Log:
     """By state, the rows that `drop_missing` left out for want of it."""
     lengths: Doubles | None = None
     """Under `discount ... per`: how many of that time each step took."""
+    identifiers: Ints | None = None
+    """A number for each value of the `episode` column, however gaps or endings cut its rows up."""
+
+    @property
+    def owners(self) -> Ints:
+        """Whose each row is, from 0. With too few owners to hide among, each row stands for one."""
+        for names in self.groups, self.identifiers, self.episodes:
+            if names is not None and len(found := np.unique(names)) >= FEWEST_OWNERS:
+                return found.searchsorted(names)
+        return np.arange(len(self))
 
     @property
     def units(self) -> Ints:

@@ -382,7 +382,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
     if rows.times and derived.next_states is None:
         steps = links.places[links.has_next]
         rows.warnings += doubts.of_silences(schema, rows, read.sequence.order, steps)
-    states = _checked(schema, rows, chosen, links.states)
+    states, names = _checked(schema, rows, chosen, links.states), rows.single("episode")
     return Log(
         schema=schema,
         origin=rows.origin.take(chosen),
@@ -406,6 +406,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         carried=derived.carried.take(links.places, axis=0),
         groups=None if groups is None else groups[chosen].astype(int),
         group_names={} if groups is None else rows.columns["group"][0].names(),
+        identifiers=None if names is None else names[chosen].astype(int),
         minutes=rows.times.minutes[chosen] if rows.times else None,
         sources=1 + int(np.count_nonzero(np.diff(picked(series_of(rows), order)))),
         notes=None if rows.notes is None else rows.notes[chosen],

@@ -14,6 +14,7 @@ from exid_rules.compiled.ruleset import RuleSet, load
 from exid_rules.core.errors import ExidError, first_line
 from exid_rules.core.files import PathLike, naming, read_bytes
 from exid_rules.core.limits import MOST_BYTES, MOST_ENTRIES
+from exid_rules.core.privacy import without_cells
 from exid_rules.policy.destination import (
     CHECKPOINT,
     MANIFEST,
@@ -74,7 +75,8 @@ def files_of(run: Run) -> dict[str, bytes]:
     if arrays := arrays_of(run):
         files[WEIGHTS] = safetensors.numpy.save(arrays)
     digests = {name: _digest(name, data) for name, data in files.items()}
-    rest = {**run.record, "declarations": asdict(run.rules.schema), "policy": head_of(run)}
+    record = without_cells(dict(run.record))
+    rest = {**record, "declarations": asdict(run.rules.schema), "policy": head_of(run)}
     digests[MANIFEST] = _digest(MANIFEST, _canonical(json.loads(json.dumps(rest))))
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **rest, "sha256": digests}
     return files | {MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode() + b"\n"}

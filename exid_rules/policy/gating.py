@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 
-from exid_rules.core.arrays import Floats, Ints
+from exid_rules.core.arrays import Floats, Ints, Mask, Reals
+from exid_rules.core.privacy import FEWEST_OWNERS
 from exid_rules.policy.gate import Gate
 from exid_rules.policy.inputs import fit_scaling
 from exid_rules.semantics.actions import FOLLOWED_WITHIN, Actions, ActionSpace
@@ -14,8 +15,9 @@ from exid_rules.semantics.schema import Schema
 
 _MOST_BALLS = 128
 _MOST_CLUSTERED_ROWS = 20_000
-# A centre is the mean of at least this many rows, so that a run folder gives no row away.
 _FEWEST_ROWS = 5
+# In standard deviations. An edge is set by one row, so it is rounded outward, and gives none away.
+_COARSE, _FINE = 1 / 4, 1 / 16
 _WIDENING = 1.25
 # In standard deviations. It lets a fresh state lie a little outside the rows that it resembles.
 _MARGIN = 0.1
@@ -27,20 +29,32 @@ _SLIPS = 2
 
 
 def fit_gate(
-    schema: Schema, states: Floats, rng: np.random.Generator, actions: Actions | None = None
+    schema: Schema,
+    states: Reals,
+    rng: np.random.Generator,
+    actions: Actions | None = None,
+    owners: Ints | None = None,
 ) -> Gate:
-    """With `actions`, as a `Log` holds them, it also knows what was tried where."""
-    scaling = fit_scaling(schema, states)
+    """With `actions`, as a `Log` holds them, it also knows what was tried where. With the log's
+    `owners`, each centre is the mean of several."""
+    scaling = fit_scaling(schema, states.astype(np.float32, copy=False))
     inputs = scaling(states)
-    centres, radii = covering_balls(inputs, rng)
-    low, high = inputs.min(axis=0) - _MARGIN, inputs.max(axis=0) + _MARGIN
+    centres, radii = _covering_balls(
+        inputs, np.arange(len(inputs)) if owners is None else owners, rng
+    )
+    low, high = _outward(inputs.min(axis=0) - _MARGIN, inputs.max(axis=0) + _MARGIN, _COARSE)
     tried = None
     if actions is not None:
         space = ActionSpace.of(schema)
         span = _span_of_values if space.is_numeric else _span_of_names
         spans = [span(space.encode(actions[rows])) for rows in _neighbourhoods(inputs, centres)]
         tried = np.stack(spans, axis=1, dtype=np.float32)
-    return Gate(scaling, low, high, centres, radii * _WIDENING + _MARGIN, tried)
+    reach = radii * _WIDENING + _MARGIN
+    return Gate(scaling, low, high, centres, _outward(reach, reach, _FINE)[1], tried)
+
+
+def _outward(low: Floats, high: Floats, step: float) -> Floats:
+    return np.array([np.floor(low / step) * step, np.ceil(high / step) * step], np.float32)
 
 
 def _neighbourhoods(inputs: Floats, centres: Floats) -> Iterator[Ints]:
@@ -66,21 +80,36 @@ def _span_of_values(taken: Floats) -> Floats:
     low, high = values[:_FEWEST_ROWS].mean(axis=0), values[-_FEWEST_ROWS:].mean(axis=0)
     # An encoded range is 2 wide.
     room = (_WIDENING - 1) * (high - low) / 2 + 2 * FOLLOWED_WITHIN
-    return np.array([low - room, high + room], np.float32)
+    return _outward(low - room, high + room, _FINE / 2)
 
 
-def covering_balls(inputs: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _covering_balls(
+    inputs: Floats, owners: Ints, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Centres and radii that leave no row out."""
     centres = inputs.mean(axis=0, keepdims=True)
-    owners, distances = np.zeros(len(inputs), int), np.zeros(len(inputs), np.float32)
+    nearest, distances = np.zeros(len(inputs), int), np.zeros(len(inputs), np.float32)
     if inputs.shape[1]:
-        rows = inputs[rng.permutation(len(inputs))[:_MOST_CLUSTERED_ROWS]]
+        rows = inputs[drawn := rng.permutation(len(inputs))[:_MOST_CLUSTERED_ROWS]]
         starts = np.unique(rows[: min(_MOST_BALLS, -(-len(rows) // (4 * _FEWEST_ROWS)))], axis=0)
         with warnings.catch_warnings(action="ignore"):
             found, members = kmeans2(rows, starts, minit="matrix")
-        large = np.bincount(members, minlength=len(found)) >= _FEWEST_ROWS
-        centres = found[large] if large.any() else centres
-        owners, distances = vq(inputs, centres)
+        large = np.flatnonzero(np.bincount(members, minlength=len(found)) >= _FEWEST_ROWS)
+        shared = [_shared(rows, owners[drawn], members == ball) for ball in large]
+        centres = np.rint(np.array(shared or centres, np.float32) / _FINE) * _FINE
+        nearest, distances = vq(inputs, centres)
     radii = np.zeros(len(centres), np.float32)
-    np.maximum.at(radii, owners, distances)
+    np.maximum.at(radii, nearest, distances)
     return centres, radii
+
+
+def _shared(rows: Floats, owners: Ints, is_member: Mask) -> Floats:
+    """The mean of a cluster's owners. One with too few borrows the nearest rows of others."""
+    chosen = np.flatnonzero(is_member)
+    if len(own := np.unique(owners[chosen])) < FEWEST_OWNERS:
+        others = np.flatnonzero(~np.isin(owners, own))
+        others = others[np.square(rows[others] - rows[chosen].mean(axis=0)).sum(axis=1).argsort()]
+        firsts = np.sort(np.unique(owners[others], return_index=True)[1])
+        chosen = np.r_[chosen, others[firsts[: FEWEST_OWNERS - len(own)]]]
+    _, places, counts = np.unique(owners[chosen], return_inverse=True, return_counts=True)
+    return np.average(rows[chosen], axis=0, weights=1 / counts[places])

@@ -83,9 +83,10 @@ def test_a_threshold_is_met_in_either_precision(dtype):
     assert rules.decide(np.array([[0.01, 0], [just_under, 0]], dtype)).line.tolist() == [4, 0]
 
 
-def test_each_operation_is_rounded_to_float32():
+def test_each_operation_is_rounded_to_the_precision_of_the_states():
     rules = compiled("if x + 1e-8 > x -> left\nif 0.1 + 0.2 == 0.3 -> right")
-    assert advice(rules, (1, 0), (0, 0)) == ["right", "left"]
+    for real, lines in (np.float32, [2, 1]), (np.float64, [1, 1]):
+        assert rules.decide(np.array([(1, 0), (0, 0)], real)).rule.tolist() == lines
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e39])

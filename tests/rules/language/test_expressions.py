@@ -117,7 +117,7 @@ def test_each_back_end_agrees_with_plain_python(form, seed):
     program = unverified(f"{head}state z = {text} in [0, 1]\nreward = {text}").program
     nothing = np.zeros(len(ROWS))
     columns = dict(zip(["x", "n", "side"], states.T, strict=True))
-    series = Series(program, columns, nothing == 0, nothing, nothing)
+    series = Series(program, columns, nothing == 0, nothing, nothing, nothing, nothing)
     np.testing.assert_allclose(series.states()[:, 3], wanted, 1e-6)
     np.testing.assert_allclose(series.evaluate(program.reward.value), wanted, 1e-6)
 

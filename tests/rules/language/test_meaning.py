@@ -106,7 +106,7 @@ def test_a_rule_after_otherwise_points_at_both_lines():
     [
         ("bad-number", "if x < 1e999 -> left"),
         ("bad-number", "if x < 1e30 * 1e30 -> left"),
-        ("bad-number", "if n == 16777217 -> left"),
+        ("bad-number", "if n == 9007199254740993 -> left"),
         ("bad-number", "state z: integer in [0, 100000000]"),
         ("bad-number", "state z: integer in [0, 1.5]"),
         ("mixed-chain", "if 0 < x > 1 -> left"),

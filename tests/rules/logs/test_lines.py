@@ -114,7 +114,7 @@ def test_a_mistake_is_named(text, code):
 
 
 def test_a_bad_cell_is_not_skipped_as_a_missing_one(read):
-    with pytest.raises(ExidError, match='row 3: .*`missing "broken"`'):
+    with pytest.raises(ExidError, match=r'row 3: .*`missing "broken"`'):
         read("x,action,reward\n,a,0\nbroken,a,0\n1,a,0", f"{CASES}skip rows where x is missing")
 
 
@@ -123,7 +123,7 @@ def test_a_guessed_code_page_is_shown_and_a_stray_byte_garbles_nothing(read):
     text = "town;action;reward;poznámka\nPlzeň;a;1;příliš\nŽďár;a;2;žluťoučký kůň\n"
     assert '`log encoding "cp1250"`' in read(text.encode("cp1250"), rules).warnings[0]
     stray = text.encode().replace(b"\n\xc5", b"\xe9\n\xc5")
-    with pytest.raises(ExidError, match="row 2: .*taken to be .*`log encoding"):
+    with pytest.raises(ExidError, match=r"row 2: .*taken to be .*`log encoding"):
         read(stray, rules)
     assert read(stray, f'{rules}log encoding "utf-8"').states.tolist() == [[0], [1]]
 
@@ -227,7 +227,7 @@ def test_what_could_mean_two_things_is_refused_with_the_line_that_settles_it(
 def test_a_group_that_stops_has_left_or_has_not(read):
     log = TOP + "".join(f"A,2024-05-0{day},count,1,,\n" for day in range(1, 6)) + END
     rules = f"{EVENTS}reward = count(kind == sale, next 3 d)"
-    with pytest.raises(ExidError, match="such as row 5.*`leaves`.*`stays`"):
+    with pytest.raises(ExidError, match=r"such as row 5.*`leaves`.*`stays`"):
         read(log, rules)
     for word, used in ("leaves", 2), ("stays", 5):
         assert (read(log, rules.replace('"who"', f'"who" {word}')).units == 0).sum() == used

@@ -218,7 +218,7 @@ def test_init_proposes_the_lines_and_turns_away_events_with_no_dates(cli, write)
     "stamps", [("2025-01-11T05:00Z", "2025-01-11T05:30Z"), (1736571600000, 1736573400000)]
 )
 def test_a_clock_in_utc_is_refused_until_a_zone_is_given(stamps, write):
-    with pytest.raises(exid_rules.ExidError, match='in UTC.*`zone "Europe/London"`'):
+    with pytest.raises(exid_rules.ExidError, match=r'in UTC.*`zone "Europe/London"`'):
         read(write, TIMED, timed(*stamps))
     for zone, hour in ("UTC", 5), ("America/New_York", 0):
         assert read(write, TIMED, timed(*stamps), timezone=zone).states[0, 1] == hour

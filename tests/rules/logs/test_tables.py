@@ -160,7 +160,7 @@ def test_other_columns_can_be_named(write):
 
 def test_a_column_that_looks_like_an_end_flag_is_not_passed_over(write):
     with pytest.raises(
-        ExidError, match="`Done` is not read.*`outcome done: flag` and `ends if done`"
+        ExidError, match=r"`Done` is not read.*`outcome done: flag` and `ends if done`"
     ):
         read_log(write("log.csv", table(swapped(terminated="Done"))), RULES)
     rules = exid_rules.parse(RULES.program.source.text + "outcome done: flag\nends if done")

@@ -79,7 +79,7 @@ def test_rows_go_under_a_header_that_a_spreadsheet_has_rearranged(write):
     saved = pl.read_csv("r.csv")[:, ::-1].with_columns(note=pl.lit("café"))
     write("r.csv", saved.write_csv(separator=";", decimal_comma=True).strip().encode("cp1252"))
     assign(policy, {"episode": ["b"], "x": [0.5], "kind": ["sec"]}, record="r.csv")
-    rows = csv.DictReader(io.StringIO(Path("r.csv").read_text("utf-8-sig")), delimiter=";")
+    rows = csv.DictReader(io.StringIO(Path("r.csv").read_text("cp1252")), delimiter=";")
     assert [(r["episode"], r["x"], r["u"], r["kind"], r["note"]) for r in rows] == [
         ("'=A1", "0,25", "0,25", "été", "café"),
         ("b", "0,5", "0,5", "sec", ""),

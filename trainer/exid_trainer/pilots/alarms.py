@@ -99,7 +99,9 @@ class Watcher:
         if not len(rows := np.flatnonzero(broken)):
             return
         program = self.rules.program
-        found = (limits_broken(program, log.states[row], log.actions[row]) for row in rows[-200:])
+        found = (
+            limits_broken(program, log.exact_states[row], log.actions[row]) for row in rows[-200:]
+        )
         limits = {program.line(limit.span): limit for each in found for limit in each}
         lines = tuple(sorted(limits))
         what = (

@@ -14,6 +14,7 @@ import numpy as np
 
 from exid_rules.core.errors import ExidError, listing
 from exid_rules.core.files import (
+    CODE_PAGES,
     PathLike,
     check_new_file,
     decoded,
@@ -128,7 +129,8 @@ def _locked(path: Path) -> Iterator[None]:
 def _append(path: Path, columns: Columns, rows: list[int], keys: list[str], decimal: str) -> int:
     """Under the file's own header, which people may have added to, or saved from a spreadsheet."""
     data = read_bytes(path, MOST_BYTES) if path.exists() else b""
-    old, new = decoded(path, data).text.removeprefix("\ufeff"), io.StringIO()
+    found = decoded(path, data, pages=CODE_PAGES)
+    old, new = found.text.removeprefix("\ufeff"), io.StringIO()
     header = [*columns]
     separator = "\t" if path.suffix.lower() == ".tsv" else ";" if decimal == "," else ","
     if old.strip():
@@ -155,7 +157,17 @@ def _append(path: Path, columns: Columns, rows: list[int], keys: list[str], deci
     write_rows(new, lines, separator)
     text = old + new.getvalue()
     # The whole file is replaced at once, so that no reader or kill can find half a row.
-    replace_file(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    if found.guess is None:
+        replace_file(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+        return len(lines)
+    # The code page is a guess, so no byte that is there changes.
+    try:
+        replace_file(path, data + new.getvalue().encode(found.guess))
+    except UnicodeEncodeError as error:
+        letter = error.object[error.start]
+        raise ExidError(
+            f"{path}: its encoding has no {letter!r}. Save the record as UTF-8"
+        ) from None
     return len(lines)
 
 

@@ -5,24 +5,28 @@
 
 import base64
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from exid_rules.core.arrays import Doubles
+from exid_rules.core.privacy import are_shared
 from exid_rules.semantics.program import Program
 from exid_trainer.world.additive import Additive
 from exid_trainer.world.basis import Cause, Inputs
 from exid_trainer.world.building import Blueprint
 from exid_trainer.world.laws import Base, Params, Spread
+from exid_trainer.world.variables import Observed
 
 # A miss under this share of a variable's own spread is rounding, however exact the fit.
 _LEAST_NOISE = 0.05
 # A standard deviation, in mean absolute misses.
 _DEVIATION = 1.25
 _MEMBERS = 12
+_KNOTS_IN_A_DEVIATION = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,13 @@ class Forecast:
 
 
 def forecasts_of(blueprint: Blueprint, rng: np.random.Generator) -> Iterator[Forecast]:
+    """With causes that are fit to be stored."""
+    blurred = cache(partial(_blurred, blueprint.observed))
+
+    def stored(model: Additive) -> Additive:
+        terms = tuple(tuple((blurred(cause), part) for cause, part in term) for term in model.terms)
+        return Additive(terms, model.mean, model.members)
+
     for name in blueprint.unknowns:
         trial, seen = blueprint.trial(name), blueprint.observed[name].astype(float)
         source = trial.base.source
@@ -79,7 +90,29 @@ def forecasts_of(blueprint: Blueprint, rng: np.random.Generator) -> Iterator[For
                     _LEAST_NOISE * float(np.nanstd(own)), 1e-4 * float(np.nanmax(np.abs(own))), 1e-9
                 )
             mean = head.whole.model(_MEMBERS, rng)
-            yield Forecast(name, mean, spread, floor, base, trial.shift, options)
+            spread = spread._replace(model=spread.model and stored(spread.model))
+            floor = float(f"{floor:.2g}")
+            yield Forecast(name, stored(mean), spread, floor, base, trial.shift, options)
+
+
+def _blurred(observed: Observed, cause: Cause) -> Cause:
+    """Its knots and levels are people's own values. The same curve is given on a grid instead."""
+    levels = cause.levels
+    if len(levels) and not cause.named:
+        values = observed[cause.name]
+        places = np.where(np.isin(values, levels), levels.searchsorted(values), len(levels))
+        is_shared = np.r_[are_shared(places, observed.record.log.owners), [False] * len(levels)]
+        levels = np.where(is_shared[: len(levels)], levels, np.float32(np.nan))
+    if cause.named or len(cause.knots) < 2 or (len(levels) and not np.isnan(levels).any()):
+        return replace(cause, levels=levels)
+    scaled = cause.knots if cause.shift is None else np.log(cause.knots + cause.shift)
+    step = cause.spread / _KNOTS_IN_A_DEVIATION
+    grid = np.rint((scaled - cause.centre) / step)
+    knots = cause.centre + step * np.unique([*grid, *(grid[-1:] + (grid[0] == grid[-1]))])
+    knots = knots if cause.shift is None else np.exp(knots) - cause.shift
+    places = np.interp(knots, cause.knots, cause.places)
+    places[[0, -1]] = 0, 1
+    return replace(cause, levels=levels, knots=knots, places=places)
 
 
 def _packed(array: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from exid_rules.core.errors import ExidError, counted, first_line
 from exid_rules.core.files import PathLike, read_bytes, replace_file
+from exid_rules.core.privacy import without_cells
 from exid_rules.policy.destination import PLAN, PROGRESS
 from exid_trainer.pilots.yardstick import Yardstick
 from exid_trainer.valuation.wording import number
@@ -108,7 +109,9 @@ KeptT = TypeVar("KeptT", Plan, Status)
 
 
 def _write(path: Path, record: Mapping[str, Any]) -> None:
-    replace_file(path, json.dumps(record, indent=1, allow_nan=False).encode() + b"\n")
+    replace_file(
+        path, json.dumps(without_cells(record), indent=1, allow_nan=False).encode() + b"\n"
+    )
 
 
 def _read(path: Path, kind: type[KeptT], check: Callable[[KeptT], object]) -> KeptT | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from exid_rules.core.arrays import Doubles, Ints, Mask
+from exid_rules.core.privacy import are_shared
 from exid_rules.logs.log import Log
 from exid_trainer.data.blocks import FEWEST_UNITS
 from exid_trainer.data.record import Record
@@ -98,7 +99,11 @@ class Yardstick:
         elif has_endings:
             whole = lengths.max() * (2 if ended.all() else _WHOLE)
         places = _places(chains)
-        earned = np.r_[0, np.cumsum(np.bincount(places, log.rewards) / np.bincount(places))]
+        rates = np.bincount(places, log.rewards) / np.bincount(places)
+        # The steps that few episodes reach would give their own rewards away.
+        is_shared = are_shared(places, log.owners)
+        rates[~is_shared] = rates[is_shared][-1] if is_shared.any() else log.rewards.mean()
+        earned = np.r_[0, np.cumsum(rates)]
         knots = np.unique(np.linspace(0, lengths.max(), _KNOTS).round().astype(int))
         steps = len(log) / (int(log.episodes.max()) + 1)
         bare = cls(

@@ -12,7 +12,7 @@ import numpy as np
 from markupsafe import Markup
 
 from exid_rules.authoring.plane import plane_features
-from exid_rules.core.errors import ExidError, counted, percent
+from exid_rules.core.errors import ExidError, counted, percent, unquoted
 from exid_rules.logs.log import Log
 from exid_rules.policy.folder import Run
 from exid_rules.semantics.states import show_state
@@ -85,7 +85,7 @@ def templates() -> jinja2.Environment:
     )
     found.filters |= {"percent": percent, "counted": counted, "number": wording.number}
     found.filters |= {"sentence": sentence, "fitted": fitted_value, "thousands": "{:,}".format}
-    found.filters |= {"candidate": lambda name: _CANDIDATES.get(name, name)}
+    found.filters |= {"unquoted": unquoted, "candidate": lambda name: _CANDIDATES.get(name, name)}
     found.globals |= {"wording": wording, "effect_words": EFFECT_WORDS, "zip": zip}
     return found
 

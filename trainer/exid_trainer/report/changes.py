@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.core.arrays import Doubles, Floats, Mask
+from exid_rules.core.arrays import Doubles, Ints, Mask, Reals
+from exid_rules.core.privacy import FEWEST_OWNERS
 from exid_rules.policy.policy import Policy
 from exid_rules.semantics.actions import Actions
 from exid_rules.semantics.numbers import shortest
@@ -20,7 +21,7 @@ _LEAST_EXPLAINED, _LUCK = 0.02, 15
 _MOST_FEATURES = 50
 
 
-def changes_from(policy: Policy, states: Floats, done: Actions) -> dict[str, Any]:
+def changes_from(policy: Policy, states: Reals, done: Actions, owners: Ints) -> dict[str, Any]:
     """`today` and `policy` hold each action's share, or each component's mean.
 
     A case that the policy leaves to the usual practice is no change.
@@ -42,6 +43,7 @@ def changes_from(policy: Policy, states: Floats, done: Actions) -> dict[str, Any
     change, every = (space.encode(chosen) - space.encode(done)).astype(float), differs | True
     tests = list(_tests(policy.rules.schema, states))
     found = [each for each in _situations(tests, change, every, []) if each[0]]
+    found = [each for each in found if len(np.unique(owners[each[1]])) >= FEWEST_OWNERS]
     situations = [{"when": _joined(words)} | figures(rows) for words, rows in found]
     return figures(every) | {"situations": situations}
 
@@ -54,7 +56,7 @@ def _joined(words: list[str]) -> str:
     return " and ".join(words)
 
 
-def _tests(schema: Schema, states: Floats) -> Iterator[tuple[str, str, Mask]]:
+def _tests(schema: Schema, states: Reals) -> Iterator[tuple[str, str, Mask]]:
     """Each as a rule would write it, its opposite, and the rows that meet it."""
     named = [f for f in schema.features if not f.absence_of and f.name not in schema.absence_flags]
     for feature in named[:_MOST_FEATURES]:
@@ -69,7 +71,7 @@ def _tests(schema: Schema, states: Floats) -> Iterator[tuple[str, str, Mask]]:
             digits = 1 - int(np.floor(np.log10(np.ptp(deciles) or 1)))
             for edge in np.unique(deciles.round(digits if feature.kind == "real" else 0)):
                 shown = shortest(edge + 0.0)
-                yield f"{name} < {shown}", f"{name} >= {shown}", values < np.float32(edge)
+                yield f"{name} < {shown}", f"{name} >= {shown}", values < float(edge)
 
 
 def _situations(

@@ -79,7 +79,9 @@ def draw_maps(
         figure.colorbar(scale, ax=places, label=space.names[0])
     shown = [at for at in names if any((values == at).any() for values, _ in panels.values())]
     key = [Patch(color=scale.cmap(at), label=names[at]) for at in shown[:_MOST_IN_KEY]]
-    blank = "no advice, no rows, or as usual" if explained.defers.any() else "no advice, or no rows"
+    blank = (
+        "no advice, few rows, or as usual" if explained.defers.any() else "no advice, or few rows"
+    )
     key += [Patch(facecolor="white", edgecolor="#8a939c", label=blank)]
     key += [Patch(facecolor="white", hatch=HATCH, label="rests on nothing")] * bool(unknown.any())
     figure.legend(handles=key, loc="outside lower center", ncols=6, frameon=False)

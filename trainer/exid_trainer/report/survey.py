@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.authoring.plane import cell_numbers, held_state, plane_features
+from exid_rules.authoring.plane import cell_edges, cell_numbers, held_state, plane_features
 from exid_rules.core.arrays import Floats
+from exid_rules.core.privacy import are_shared, round_step
 from exid_rules.policy.explanation import Explanation
 from exid_rules.policy.policy import Policy
-from exid_rules.semantics.schema import Feature
 from exid_trainer.data.record import Record
 from exid_trainer.report.changes import changes_from
 from exid_trainer.report.tallies import limit_tallies, rule_tallies
 
 MAP_CELLS = 30
-_BINS = 10
+# The map takes the smallest of these blocks of cells at which it can show most of the rows.
+_BLOCKS, _MOST = (1, 2, 3, 5, 6, 10, 15, 30), 0.8
 _MOST_STATES = 20_000
 _MOST_VALUES = 1_000_000
 _SUPPORTS = ("log", "rules", "neither")
@@ -49,8 +50,10 @@ def survey_data(
             "steps": len(log) / episodes,
             "reward": float(log.rewards.sum(dtype=float)) / episodes,
         },
-        "changes": changes_from(policy, log.states[rows], log.actions[rows]),
-        "limits": list(limit_tallies(rules, log.states, decision, log.actions).values()),
+        "changes": changes_from(
+            policy, log.exact_states[rows], log.actions[rows], log.owners[rows]
+        ),
+        "limits": list(limit_tallies(rules, log.exact_states, decision, log.actions).values()),
         "uncovered": by_rule[0],
         "by_rule": by_rule[1:],
         "log_agrees": agreed[1:],
@@ -59,7 +62,6 @@ def survey_data(
         "share_of_range": shares[1:].tolist(),
         "support_in_range": _supports(over_range),
         "support_when_unseen": unseen and _supports(explained(unseen.log.states)),
-        "by_feature": {f.name: _counts(f, log.states[:, f.index]) for f in rules.schema.features},
         "map": _map(record),
     }
 
@@ -70,36 +72,40 @@ def _supports(found: Explanation) -> dict[str, float]:
     return {kind: float((rests_on == kind).mean()) for kind in _SUPPORTS}
 
 
-def _counts(feature: Feature, values: Floats) -> dict[str, Any]:
-    if feature.categories:
-        return {"counts": {c.name: int((values == c.code).sum()) for c in feature.categories}}
-    low, high = feature.extent
-    edges = np.linspace(low, high, 3 if feature.kind == "flag" else _BINS + 1)
-    return {
-        "edges": edges.tolist(),
-        "counts": np.histogram(values, edges)[0].tolist(),
-        "below": int((values < low).sum()),
-        "above": int((values > high).sum()),
-    }
-
-
 def _map(record: Record) -> dict[str, Any] | None:
-    """For each cell with rows: its number, their count, and their commonest or mean action."""
-    log = record.log
+    """The commonest or mean action in each block of cells where enough owners have rows."""
+    log, schema, owners = record.log, record.rules.schema, record.log.owners
     if not (features := plane_features(record.rules, ())):
         return None
     cells = cell_numbers(features, log.states, MAP_CELLS)
-    held, owners, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    if record.rules.schema.components:
-        usual = (np.bincount(owners, log.actions[:, 0]) / counts).round(4)
+    across, down = (len(edges) - 1 for edges in cell_edges(features, MAP_CELLS))
+    rows, columns = np.divmod(np.arange(across * down), across)
+    for size in _BLOCKS:
+        wide, high = (
+            1 if each.categories else max(1, size * n // MAP_CELLS)
+            for each, n in zip(features, (across, down), strict=True)
+        )
+        blocks = rows // high * across + columns // wide
+        if (is_shown := are_shared(own := blocks[cells], owners))[own].mean() >= _MOST:
+            break
+    if schema.components:
+        usual = (np.bincount(own, log.actions[:, 0]) / np.bincount(own).clip(1)).round(4)
     else:
-        votes = np.zeros((len(held), len(record.rules.schema.actions)), int)
-        np.add.at(votes, (owners, log.actions.astype(int)), 1)
+        votes = np.zeros((len(is_shown), len(schema.actions)), int)
+        np.add.at(votes, (own, log.actions.astype(int)), 1)
         usual = votes.argmax(axis=1)
+    shown = np.flatnonzero(np.isin(blocks, np.flatnonzero(is_shown)))
+    held = held_state(record.rules, log.states, {})
+    for feature in (each for each in schema.features if each.kind in {"real", "integer"}):
+        # A median is somebody's value.
+        if width := np.ptp(log.states[:, feature.index].astype(float)):
+            step = max(round_step(width), float(feature.kind == "integer"))
+            held[feature.index] = np.clip(
+                np.rint(held[feature.index] / step) * step, *feature.extent
+            )
     return {
         "features": [feature.name for feature in features],
-        "others_at": held_state(record.rules, log.states, {}).tolist(),
-        "cells": held.tolist(),
-        "counts": counts.tolist(),
-        "actions": usual.tolist(),
+        "others_at": held.tolist(),
+        "cells": shown.tolist(),
+        "actions": usual[blocks[shown]].tolist(),
     }

@@ -4,7 +4,7 @@ import numpy as np
 
 from exid_rules.backends.batch import Frame
 from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.core.arrays import Floats
+from exid_rules.core.arrays import Reals
 from exid_rules.policy.explanation import follows_advice
 from exid_rules.semantics.actions import Actions, Decision
 from exid_rules.semantics.program import Ban, Bound, Program
@@ -25,7 +25,7 @@ def limits_of(program: Program) -> list[Ban | Bound]:
 
 
 def limit_tallies(
-    rules: RuleSet, states: Floats, decision: Decision, actions: Actions
+    rules: RuleSet, states: Reals, decision: Decision, actions: Actions
 ) -> dict[Ban | Bound, dict[str, int]]:
     """In reading order: the rows that each limit applies to, and those that broke it."""
     frame, excluded, tallies = Frame(states), decision.excludes(actions), {}

@@ -17,7 +17,7 @@ from exid_rules.policy.policy import Policy
 from exid_rules.policy.reasons import actions_with_reasons
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Feature, Schema
-from exid_rules.semantics.states import as_states, complaint, read_word, show_state, show_value
+from exid_rules.semantics.states import complaint, exact_states, read_word, show_state, show_value
 from exid_trainer.workbench.inspecting import decisions_if_any, decisions_in
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import Reading, Workspace
@@ -74,7 +74,7 @@ def read_case(schema: Schema, typed: Mapping[str, str]) -> Floats:
             raise ExidError(complaint(feature, text))
         values[feature.index] = value
     try:
-        return as_states(schema, values[None])[0]
+        return exact_states(schema, values[None])[0]
     except StateError as error:
         raise ExidError(error.cause) from None
 
