@@ -42,7 +42,7 @@ class Record:
             )
         self.rules = self.rules.with_ranges_from(np.vstack([log.states, log.next_states]))
         with self._naming_rows():
-            self.decision: Decision = self.rules.decide_checked(log.states)
+            self.decision: Decision = self.rules.decide_checked(log.exact_states)
         with self._naming_rows("in its next state, "):
             self.ended_by_rules = self._endings()
             self.terminated: Mask = log.terminated | self.ended_by_rules
