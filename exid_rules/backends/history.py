@@ -16,18 +16,34 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.batch import NAN
 from exid_rules.backends.columns import Columns
-from exid_rules.backends.windows import LOST, Events, Spans, aggregate, narrowed
+from exid_rules.backends.windows import LOST, Events, Spans, aggregate
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.core.decimals import widened
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.durations import carried_rows
 from exid_rules.semantics.program import Program
-from exid_rules.semantics.schema import Feature
+from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import with_absence_flags
 
 Column = NDArray[Any]
 
 # In minutes: less than any stamp can tell, and more than the rounding of their differences.
 _INSTANT = 1e-6
+# A step longer than this many times `every` is an outage, and one under its inverse is a mistake.
+SLACK = 1.5
+
+
+def is_outage(schema: Schema, gaps: Column) -> Mask:
+    return gaps > (schema.gap or SLACK * (schema.every or np.inf))
+
+
+def rows_missing(schema: Schema, gaps: Column) -> Doubles:
+    """From steps of these lengths: a half where one only might be, since the step has room for
+    two. None is missing from a silence that `gap` allows for."""
+    if not schema.every:
+        return np.zeros(len(gaps))
+    steps = np.where(gaps <= (schema.gap or np.inf), gaps / schema.every, 0)
+    return np.where(steps > SLACK, np.rint(steps) - 1, (steps >= 2 / SLACK) / 2)
 
 
 class Clock(NamedTuple):
@@ -83,6 +99,11 @@ def carried_width(program: Program) -> int:
     return len(Clock._fields) + sum(widths) if program.recalled or widths else 0
 
 
+def _outlasts_gaps(slot: Slot, held: Doubles) -> Mask:
+    """All but the previous row's value, and a blank, which the gap itself stands for."""
+    return (held != LOST) & (isinstance(slot, Carry) or slot.function.takes != "value")
+
+
 def _is_owed(node: t.Variable) -> bool:
     """Whether a value that is not there is one that we were not told, rather than none."""
     if isinstance(node, t.Raw | t.Input):
@@ -94,9 +115,14 @@ class _Rows(Columns):
     """`columns` are as recorded. A state that is `settled` is not computed or carried again."""
 
     def __init__(
-        self, program: Program, columns: Mapping[str, Column], clock: Clock, settled: bool = False
+        self,
+        program: Program,
+        columns: Mapping[str, Column],
+        clock: Clock,
+        settled: bool,
+        real: Any,
     ) -> None:
-        super().__init__({" steps": clock.steps, **columns})
+        super().__init__({" steps": clock.steps, **columns}, real=real)
         self.program, self.clock, self.settled = program, clock, settled
         self._formulas = {state.feature.name: state for state in program.computed}
 
@@ -124,7 +150,7 @@ class _Rows(Columns):
     def entry(self, slot: Slot) -> tuple[Column, Mask]:
         """What each row would put in the slot, and whether it does."""
         if isinstance(slot, Carry):
-            values = self._own(slot.feature)
+            values = self.own(slot.feature)
             return self.clock.minutes if slot.of_time else values, ~np.isnan(values)
         assert slot.operand
         values, counts = self.evaluate(slot.operand), np.ones(self.count, bool)
@@ -132,7 +158,7 @@ class _Rows(Columns):
         if isinstance(slot, t.Window) and lost.any():
             lost &= self.evaluate(slot.where) != 0
         elif slot.function.takes == "condition":
-            values, counts = self._ticks(slot), values == 1
+            values, counts = self.ticks(slot), values == 1
         return np.where(lost, LOST, values), counts | lost
 
     def _is_hidden(self, root: t.Node) -> Mask:
@@ -145,13 +171,13 @@ class _Rows(Columns):
                 hidden |= np.isnan(self.column(node))
         return hidden
 
-    def _ticks(self, node: t.Recalled) -> Doubles:
+    def ticks(self, node: t.Recalled) -> Doubles:
         return self.clock.minutes if node.function.needs_time else self.clock.steps
 
     def column(self, node: t.Variable | t.Recalled) -> Any:
         if node.name not in self._known:
             if isinstance(node, t.Recalled):
-                self._known[node.name] = self.recalled(node).astype(np.float32)
+                self._known[node.name] = self.recalled(node).astype(self.real)
             elif isinstance(node, t.Input) and not self.settled:
                 self._known[node.name] = self._state(node.feature)
         return super().column(node)
@@ -165,25 +191,26 @@ class _Rows(Columns):
         if node.function.takes != "condition":
             return held
         holds_now = _Undecided(self).evaluate(node.operand) == 1
-        return np.where(holds_now, 0, self._ticks(node) - held)
+        # To the millisecond, which is as fine as a stamp is read.
+        return np.where(holds_now, 0, np.rint((self.ticks(node) - held) * 60_000) / 60_000)
 
-    def _own(self, feature: Feature) -> Column:
+    def own(self, feature: Feature) -> Column:
         """Before any value is carried."""
         if (state := self._formulas.get(feature.name)) is None:
-            return self.columns[feature.name].astype(np.float32)
+            return self.columns[feature.name].astype(self.real)
         values = self.evaluate(state.value)
         if state.otherwise is None:
             return values
         is_open = np.isnan(values)
         if feature.forgets or feature.gathered or feature.name in self.program.windows:
             is_open &= ~self._is_hidden(state.value)
-        return np.where(is_open, state.otherwise.value, values)
+        return np.where(is_open, self.number(state.otherwise), values)
 
     def _state(self, feature: Feature) -> Column:
         if feature.carry is None:
-            return self._own(feature)
+            return self.own(feature)
         age = self.clock.minutes - self.contents(Carry(feature, of_time=True))
-        last = self.contents(Carry(feature, of_time=False)).astype(np.float32)
+        last = self.contents(Carry(feature, of_time=False)).astype(self.real)
         return np.where(age <= feature.carry + _INSTANT, last, NAN)
 
     def states(self) -> Doubles:
@@ -207,7 +234,7 @@ class _Undecided(Columns):
     """The same rows before their actions are known."""
 
     def __init__(self, rows: _Rows) -> None:
-        super().__init__(rows.columns)
+        super().__init__(rows.columns, real=rows.real)
         self.rows = rows
 
     def column(self, node: t.Variable | t.Recalled) -> Any:
@@ -215,9 +242,10 @@ class _Undecided(Columns):
 
 
 class Series(_Rows):
-    """Decisions in order of time. No slot remembers anything from before one that `begins`.
+    """Decisions in order of time. Memory stops only where `series` changes.
 
-    Windows stop only where `series` changes. In a log of events, they read its `events` too.
+    A row that `begins` has no previous one, and may have rows `missing` just before it. In a log of
+    events, windows read its `events` too.
     """
 
     def __init__(
@@ -227,11 +255,12 @@ class Series(_Rows):
         begins: Mask,
         minutes: Doubles,
         wall: Doubles,
-        series: Doubles | None = None,
+        series: Doubles,
+        missing: Doubles,
         events: Events | None = None,
     ) -> None:
-        self.spans = Spans(np.cumsum(begins) if series is None else series, minutes, events)
-        self.given, self.events = columns, events
+        self.spans = Spans(series, minutes, events)
+        self.events, self.missing = events, missing
         self._rows_at, self._is_last = (
             np.arange(len(begins)),
             np.r_[begins[1:], True][: len(begins)],
@@ -244,8 +273,9 @@ class Series(_Rows):
             if (every := program.schema.every)
             else np.nan_to_num(gaps, nan=usual)
         )
-        narrow = {name: narrowed(values) for name, values in columns.items()}
-        super().__init__(program, narrow, Clock(self._rows_at.astype(float), minutes, wall, pace))
+        clock = Clock(self._rows_at + np.floor(missing).cumsum(), minutes, wall, pace)
+        wide = {name: widened(values) for name, values in columns.items()}
+        super().__init__(program, wide, clock, False, np.float64)
         self._formulas = program.formula_of
 
     def _following(self, values: Column) -> Column:
@@ -260,7 +290,9 @@ class Series(_Rows):
             settled = self._settled(slot)
             latest = np.r_[-1, latest][settled]
             latest[(settled < self._rows_at) & (slot.function.takes == "value")] = -1
-        return np.where(latest >= self._began, values[latest], np.nan).astype(float)
+        held = values[latest].astype(float)
+        since = np.where(_outlasts_gaps(slot, held), self.spans.firsts, self._began)
+        return np.where(latest >= since, held, np.nan)
 
     def _settled(self, node: t.Recalled) -> Ints:
         """For each row, the first on which the operand is not yet known. No later one is read."""
@@ -284,10 +316,6 @@ class Series(_Rows):
         rows: Events | Series = self.events if self.events and window.reads_events else self
         values = rows.evaluate(window.operand) if rows is self.events else self.entry(window)[0]
         values = values.astype(float)
-        if isinstance(window.value, t.Variable) and window.value.name in rows.given:
-            # A column is added up as it was written, and only the result is rounded.
-            written = rows.given[window.value.name]
-            values = np.where(narrowed(values) == narrowed(written), written, values)
         starts, ends = self.spans.of(window)
         if isinstance(rows, Events):
             values[rows.is_bad] = np.nan
@@ -341,16 +369,17 @@ class Step(_Rows):
         columns: Mapping[str, Column],
         carried: Doubles,
         settled: bool = False,
+        real: Any = np.float32,
     ) -> None:
         ticks = len(Clock._fields)
         carried = carried if carried.shape[1] else np.zeros((len(carried), ticks))
-        super().__init__(program, columns, Clock(*carried.T[:ticks]), settled)
+        super().__init__(program, columns, Clock(*carried.T[:ticks]), settled, real)
         self._held = {key: carried[:, at] for key, at in _places(program).items()}
 
     @classmethod
     def first(cls, program: Program, columns: Mapping[str, Column], clock: Clock) -> "Step":
         nothing = np.full((len(clock.steps), max(0, carried_width(program) - len(clock))), np.nan)
-        return cls(program, columns, np.column_stack([*clock, nothing]))
+        return cls(program, columns, np.column_stack([*clock, nothing]), real=np.float64)
 
     def _entered(self, slot: Slot) -> Doubles:
         values, counts = self.entry(slot)
@@ -367,7 +396,9 @@ class Step(_Rows):
         is_new = isinstance(slot, Carry) and not self.settled
         return self._entered(slot) if is_new else self._held[_key(slot)]
 
-    def then(self, columns: Mapping[str, Column], clock: Clock | None = None) -> "Step":
+    def then(
+        self, columns: Mapping[str, Column], clock: Clock | None = None, begins: bool = False
+    ) -> "Step":
         """The row after this one, which holds its action. By default, time moves at its pace."""
         steps, minutes, wall, pace = self.clock
         clock = clock or Clock(steps + 1, minutes + pace, wall + pace, pace)
@@ -375,7 +406,10 @@ class Step(_Rows):
         held = [
             (self.contents if isinstance(slot, Carry) else self._entered)(slot) for slot in slots
         ]
-        return Step(self.program, columns, np.column_stack([*clock, *held]))
+        if begins:
+            pairs = zip(slots, held, strict=True)
+            held = [np.where(_outlasts_gaps(*pair), pair[1], np.nan) for pair in pairs]
+        return Step(self.program, columns, np.column_stack([*clock, *held]), real=self.real)
 
 
 def _next_step(now: Step) -> Step:

@@ -7,31 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exid_rules.backends.gaps import known_states
 from exid_rules.backends.history import Series
 from exid_rules.backends.windows import Events
 from exid_rules.core.arrays import Doubles, Mask
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
-from exid_rules.semantics.terms import Recalled, Variable, nodes_in
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a reader must know of the rules before it reads."""
-
-    has_reward: bool
-    """Whether a `reward` line stands in for the column."""
-    remembers_actions: bool
-    """Whether the states need the action's column."""
-    calendar: frozenset[str]
-    """The functions of the time that are called, such as `hour`."""
-
-
-def needs_of(program: Program) -> Needs:
-    roots = [*(each.value for each in program.formulas), *filter(None, [program.decision])]
-    nodes = [*program.recalled, *nodes_in(*roots, through_memory=True)]
-    calendar = {n.function.name for n in nodes if isinstance(n, Recalled) and not n.operand}
-    return Needs(bool(program.reward), program.remembers_actions, frozenset(calendar))
+from exid_rules.semantics.terms import Variable
 
 
 @dataclass(frozen=True)
@@ -41,13 +23,15 @@ class Timeline:
     columns: Mapping[str, Doubles]
     """By declared name: recorded states, outcomes, and `action` or each component."""
     begins: Mask
-    """Where an unbroken stretch starts, and nothing earlier is remembered."""
+    """Where an unbroken stretch starts, and no row is the previous one."""
     minutes: Doubles
     """Since 1970, or zeros if the rules have no `time` line."""
     wall: Doubles
     """The same on the local clock."""
-    series: Doubles | None = None
-    """A rising number for each run of rows that a window may span."""
+    series: Doubles
+    """A rising number for each run of rows that memory may span."""
+    missing: Doubles
+    """How many rows its series lacks just before this one."""
     events: Events | None = None
 
 
@@ -75,12 +59,13 @@ class Computed:
             line.minutes,
             line.wall,
             line.series,
+            line.missing,
             line.events,
         )
 
-    def states(self) -> Doubles:
-        """(rows, schema.size), with the flags of optional states."""
-        return self.series.states()
+    def states(self) -> tuple[Doubles, Mask]:
+        """(rows, schema.size) with the flags of optional states, and where a gap hides another."""
+        return known_states(self.series)
 
     def result(self, feature: Feature) -> Doubles:
         """Of the action's or an outcome's formula."""

@@ -1,14 +1,16 @@
 """Decides which rows make transitions, and accounts for each that does not."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.backends.evaluator import Evaluator
-from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.core.arrays import Floats, Ints, Mask, Reals
 from exid_rules.logs.deriving import Derived, picked
+from exid_rules.logs.doubts import settle
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.roles import Role
 from exid_rules.logs.rows import Rows
@@ -17,6 +19,11 @@ from exid_rules.semantics.program import Program
 
 UNDECIDED = "last in its episode, with no decision yet"
 UNFINISHED = "with a window that passes the end of the log"
+HIDDEN = "after a gap that leaves unknown a state which a limit reads"
+_OF_FORMULAS = (
+    "Say in its formula what it is then, as in `(if x is missing then 0 else x)`, or use `sum` or "
+    "`count`, which give 0"
+)
 _REMEDIES: dict[Role, str] = {
     "state": "If the value is often not known, write `optional` at the end of its line",
     "action": "If an empty cell means that nothing was done, write that action in it",
@@ -30,7 +37,7 @@ class Links:
 
     places: Ints
     """Among the rows in order."""
-    states: Floats
+    states: Reals
     next_states: Floats
     terminated: Mask
     has_next: Mask
@@ -52,7 +59,15 @@ def require(rows: Rows, role: Role, needed: Ints) -> None:
     """Adds a fault for each of these rows that lacks one of the role's values."""
     for column in rows.columns.get(role, ()):
         if not column.feature.optional and np.isnan(column.values.min(initial=0)):
-            _lacks(rows, needed[np.isnan(column.values[needed])], column.feature.column, role)
+            lacking, name = needed[np.isnan(column.values[needed])], column.feature.column
+            if column.if_blank:
+                rows.faults.add(lacking, partial(_said, column.if_blank), True, _OF_FORMULAS)
+            else:
+                _lacks(rows, lacking, name, role)
+
+
+def _said(cause: str, _: int) -> str:
+    return cause
 
 
 def _lacks(rows: Rows, lacking: Ints, name: str, role: Role) -> None:
@@ -60,15 +75,16 @@ def _lacks(rows: Rows, lacking: Ints, name: str, role: Role) -> None:
 
 
 def require_states(
-    program: Program, rows: Rows, order: Ints, states: Floats, to_act: bool = False
+    program: Program, rows: Rows, order: Ints, derived: Derived, to_act: bool = False
 ) -> None:
     """A policy can act on a state that a blank action cell left unknown, but not learn from it."""
-    if not unknown_rows(states).any():
+    if not unknown_rows(states := derived.states).any():
         return
     require(rows, "state", order)
     for feature in program.schema.features:
         if feature.has_formula and not (to_act and feature.forgets):
-            _lacks(rows, order[np.isnan(states[:, feature.index])], feature.name, "state")
+            is_blank = np.isnan(states[:, feature.index]) & ~(derived.is_hidden & feature.forgets)
+            _lacks(rows, order[is_blank], feature.name, "state")
 
 
 def undecided_rows(rows: Rows, sequence: Sequence) -> Mask:
@@ -117,12 +133,13 @@ def link(
         unknown = unknown if derived.next_states is not None else terminated
     if derived.next_states is None and not sequence.is_sorted:
         rows.warnings += check_direction(rows, order, ~unknown)
+        settle(rows, program)
 
     unfinished = _unfinished(derived, terminated | ended)
     undecided &= ~unfinished
     makes_one = (~unknown | terminated) & ~undecided & ~unfinished
     if stateless.any():
-        require_states(program, rows, order, states)
+        require_states(program, rows, order, derived)
     decided = order[~pending] if (pending := undecided | unfinished).any() else order
     for role in "action", "terminated", "truncated":
         require(rows, role, decided)
@@ -135,6 +152,7 @@ def link(
     for reason, where in {
         UNDECIDED: undecided,
         UNFINISHED: unfinished,
+        HIDDEN: derived.is_hidden,
         "last in a cut-off episode, so with no next state": ~makes_one & is_last,
         "before a gap in the steps, so with no next state": ~makes_one & gap,
         "with a missing value in the next state": ~makes_one,
@@ -145,9 +163,8 @@ def link(
     # An episode starts with the first transition after each split.
     starts = np.unique(np.r_[0, places.searchsorted(np.flatnonzero(splits), "right"), len(places)])
     episodes = np.arange(len(starts) - 1).repeat(np.diff(starts))
-    next_states = (
-        following[ahead:].take(places, axis=0, mode="clip") if count > ahead else states[places]
-    )
+    leading = following[ahead:] if count > ahead else states
+    next_states = leading.astype(np.float32, copy=False).take(places, axis=0, mode="clip")
     states = states.take(places, axis=0)
     unknown = unknown[places]
     copied = np.flatnonzero(unknown)
@@ -167,7 +184,7 @@ def _unfinished(derived: Derived, ends: Mask) -> Mask:
     return passes_log | (passes_series & ~has_ended)
 
 
-def _endings(program: Program, following: Floats, ahead: int, unknown: Mask) -> tuple[Mask, bool]:
+def _endings(program: Program, following: Reals, ahead: int, unknown: Mask) -> tuple[Mask, bool]:
     """Where an `ends if` line holds of the next state, and whether one holds of any at all."""
     conditions = [each.of_states for each in program.endings if each.of_states is not None]
     if not conditions or not len(unknown):

@@ -117,12 +117,15 @@ def is_currency(unit: str) -> bool:
     return bool(pl.Series([unit]).str.contains(rf"^({_CURRENCY})+$")[0])
 
 
-def decimal_mark(origin: Origin, separator: str, columns: Sequence[Numerals]) -> tuple[str, str]:
+def decimal_mark(
+    origin: Origin, separator: str, columns: Sequence[Numerals], default: str | None
+) -> tuple[str, str]:
     """The mark that most of the file's numbers show, and a cell that shows it.
 
-    `1,234` alone shows nothing.
+    `1,234` alone shows nothing, and is read by the `default`.
     """
-    if separator != ";" and not any(c.texts.str.contains(",", literal=True).any() for c in columns):
+    has_commas = any(c.texts.str.contains(",", literal=True).any() for c in columns)
+    if separator != ";" and not has_commas and default != ",":
         return ".", ""
     counts, examples, doubtful = dict.fromkeys(_OTHER_MARK, 0), dict.fromkeys(_OTHER_MARK, ""), None
     for column in columns:
@@ -134,12 +137,15 @@ def decimal_mark(origin: Origin, separator: str, columns: Sequence[Numerals]) ->
             counts[mark] += int(certain.sum())
             if either.any() and (mark == "," or separator == ";"):
                 doubtful = doubtful or (int(either.argmax()), column.texts)
+    if default and not any(counts.values()):
+        return default, f"the decimal mark is said to be `{default}`"
     if doubtful and not any(counts.values()):
         row, texts = doubtful
         raise origin.error(
             row,
             f"`{texts.name}` is {texts[row]}, whose mark could be decimal or for thousands. "
-            "Say which mark is decimal with `--decimal .` or `--decimal ,`",
+            'Say which mark is decimal with the line `log decimal "."` or `log decimal ","`, or '
+            "with `--decimal .` or `--decimal ,`",
         )
     mark = max(counts, key=counts.__getitem__)
     return mark, examples[mark]

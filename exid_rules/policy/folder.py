@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from exid_rules.compiled.ruleset import RuleSet, load
 from exid_rules.core.errors import ExidError, first_line
 from exid_rules.core.files import PathLike, naming, read_bytes
 from exid_rules.core.limits import MOST_BYTES, MOST_ENTRIES
+from exid_rules.core.privacy import without_cells
 from exid_rules.policy.destination import (
     CHECKPOINT,
     MANIFEST,
@@ -61,7 +62,7 @@ def remembered_options(policy: object, given: Mapping[str, Any]) -> dict[str, An
     logs = getattr(policy, "record", {}).get("logs")
     stored = logs[-1]["options"] if logs else {}
     # A spelling belongs to a file, and a reward replaces a cost.
-    replaced = {"decimal", "dates", "sheet", "bad_rows"}
+    replaced = {"decimal", "dates", "sheet", "encoding", "bad_rows"}
     replaced |= {"reward", "cost"} if given.keys() & {"reward", "cost"} else set()
     return {name: value for name, value in stored.items() if name not in replaced} | dict(given)
 
@@ -74,7 +75,8 @@ def files_of(run: Run) -> dict[str, bytes]:
     if arrays := arrays_of(run):
         files[WEIGHTS] = safetensors.numpy.save(arrays)
     digests = {name: _digest(name, data) for name, data in files.items()}
-    rest = {**run.record, "declarations": asdict(run.rules.schema), "policy": head_of(run)}
+    record = without_cells(dict(run.record))
+    rest = {**record, "declarations": asdict(run.rules.schema), "policy": head_of(run)}
     digests[MANIFEST] = _digest(MANIFEST, _canonical(json.loads(json.dumps(rest))))
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **rest, "sha256": digests}
     return files | {MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode() + b"\n"}
@@ -148,7 +150,9 @@ def _read_run(folder: Path) -> Run:
     if schema.given_size > MOST_ENTRIES:
         raise ValueError(f"it claims over the limit of {MOST_ENTRIES:,} entries in a state")
     source = Source(read_checked(RULES).decode(), str(folder / RULES))
-    rules = RuleSet(check_source(source, resolved=schema), verified=True)
+    program = check_source(source, resolved=schema)
+    reading = replace(program.reading, is_lenient=version < 3)
+    rules = RuleSet(replace(program, reading=reading), verified=True)
     arrays = safetensors.numpy.load(read_checked(WEIGHTS)) if WEIGHTS in digests else {}
     metrics = [json.loads(line) for line in read_checked(METRICS).splitlines()]
     return Run(**vars(policy_from(rules, head, arrays)), record=record, metrics=metrics)
