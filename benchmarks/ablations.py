@@ -14,9 +14,9 @@ import minigrid  # noqa: F401  (registers its environments)
 import numpy as np
 
 import exid_rules
-from exid_trainer.learners.loosening import loosened_chances
-from exid_trainer.world import additive
-from exid_trainer.world.basis import Cause, Inputs
+from exid_trainer.learners.cycles import loosened_chances
+from exid_trainer.model import additive
+from exid_trainer.model.basis import Cause, Inputs
 
 _LAWS: dict[str, Callable[[Any], Any]] = {
     "a pendulum's pull": np.sin,
@@ -28,7 +28,13 @@ _LAWS: dict[str, Callable[[Any], Any]] = {
     "a cap": lambda x: np.minimum(x, 0.3),
     "a dead band": lambda x: np.maximum(np.abs(x) - 0.5, 0),
 }
-_MAZES = "LavaCrossingS9N1", "LavaCrossingS9N2", "SimpleCrossingS9N1", "SimpleCrossingS9N2", "DistShift1"
+_MAZES = (
+    "LavaCrossingS9N1",
+    "LavaCrossingS9N2",
+    "SimpleCrossingS9N1",
+    "SimpleCrossingS9N2",
+    "DistShift1",
+)
 _EPISODES = 60
 
 
@@ -72,7 +78,9 @@ def loosening() -> None:
     rules = exid_rules.load(Path(__file__).parents[1] / "rules/lavagap.rules")
     print("| Maze | The rules | Loosened |")
     for maze in _MAZES:
-        print(f"| {maze} |", *(f"{_mean_return(rules, maze, share):.2f} |" for share in (1e-9, 0.2)))
+        print(
+            f"| {maze} |", *(f"{_mean_return(rules, maze, share):.2f} |" for share in (1e-9, 0.2))
+        )
 
 
 if __name__ == "__main__":

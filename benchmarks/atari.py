@@ -12,8 +12,8 @@ import numpy as np
 
 import exid_rules
 import exid_trainer
-from exid_trainer.environments.making import make_environment
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_trainer.environments.factory import make_environment
+from exid_trainer.environments.returns import returns_in_lockstep
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 EPISODES = 10

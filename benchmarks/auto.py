@@ -15,9 +15,9 @@ import numpy as np
 import exid_rules
 import exid_trainer
 from exid_rules import Log, Policy, RuleSet
-from exid_rules.logs.cutting import Cut
-from exid_trainer.environments.making import make_environment
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_rules.logs.subsets import Cut
+from exid_trainer.environments.factory import make_environment
+from exid_trainer.environments.returns import returns_in_lockstep
 
 ROOT = Path(__file__).resolve().parent.parent
 EPISODES, FRESH_ROWS = 100, 7000

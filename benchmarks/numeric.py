@@ -18,10 +18,10 @@ import numpy as np
 import exid_rules
 import exid_trainer
 from examples import sales as shop
-from exid_rules.logs.cutting import Cut
-from exid_rules.logs.writing import write_log
-from exid_trainer.environments.recording import record
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_rules.logs.subsets import Cut
+from exid_rules.logs.writer import write_log
+from exid_trainer.environments.recorder import record
+from exid_trainer.environments.returns import returns_in_lockstep
 
 SEEDS, CUSTOMERS = (0, 1, 2), 10_000
 METHODS: dict[str, dict[str, Any]] = {

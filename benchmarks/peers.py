@@ -23,9 +23,9 @@ import numpy as np
 
 import exid_rules
 import exid_trainer
-from exid_rules.logs.cutting import Cut
-from exid_rules.logs.writing import transitions_of
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_rules.logs.subsets import Cut
+from exid_rules.logs.writer import transitions_of
+from exid_trainer.environments.returns import returns_in_lockstep
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("d3rlpy==2.8.1", "zen-engine==2.1.3")

@@ -21,10 +21,10 @@ import polars as pl
 import exid_rules
 import exid_trainer
 from exid_rules import Log, Policy
-from exid_trainer.data.record import Record
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.pilots.design import Design
+from exid_trainer.pilots.interim import Standing
 from exid_trainer.pilots.sequential import Arm, reach
-from exid_trainer.pilots.standing import Standing
-from exid_trainer.pilots.yardstick import Yardstick
 
 FIELD = Path(__file__).resolve().parents[2] / "shared" / "field"
 CELLS = "stock,dose,markdown,pump,outreach,battery+effects,beds+effects"
@@ -101,11 +101,11 @@ class Cell:
 def trials(cell: Cell) -> None:
     """Episodes come from large simulated pools. The policy's are shifted to set its true gain."""
     plan, problem = exid_trainer.plan_pilot(cell.run, cell.log), cell.problem
-    yardstick, rng = Yardstick(**plan.yardstick), np.random.default_rng(cell.seed)
+    yardstick, rng = Design(**plan.yardstick), np.random.default_rng(cell.seed)
 
     def pool(decide: Decider | None, seed: int) -> Any:
         frame = simulate(problem, decide, POOL_ROWS // problem.steps, 1000 * cell.seed + seed)
-        return yardstick.tally(Record(cell.rules, cell.read(frame))).values
+        return yardstick.tally(Dataset(cell.rules, cell.read(frame))).values
 
     def at_random(_: int, states: Columns, usual: Any) -> Any:
         drawn = rng.choice(problem.options(), len(usual))

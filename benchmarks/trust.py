@@ -18,8 +18,8 @@ import exid_rules
 import exid_trainer
 from examples.sepsis import icu_sepsis
 from examples.tabular import WALK_RULES, Table, Tabular, slippery_walk
-from exid_trainer.environments.making import make_environment
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_trainer.environments.factory import make_environment
+from exid_trainer.environments.returns import returns_in_lockstep
 
 RULES = Path(__file__).resolve().parent.parent / "rules"
 SLICE, GAMMA, EPISODES = (40_000, 60_000), 0.99, 100

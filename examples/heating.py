@@ -23,7 +23,7 @@ OUTAGES = (range(1500, 1560), range(4000, 4300))
 Controller = Callable[[datetime, float, float, bool], bool]
 
 
-class Step(NamedTuple):
+class Moment(NamedTuple):
     time: datetime
     zone: float
     outside: float
@@ -32,7 +32,7 @@ class Step(NamedTuple):
     reward: float
 
 
-def simulate(control: Controller, days: int, seed: int) -> Iterator[Step]:
+def simulate(control: Controller, days: int, seed: int) -> Iterator[Moment]:
     rng, zone, weather, on = np.random.default_rng(seed), 20.0, 0.0, False
     for step in range(days * STEPS_PER_DAY):
         time = datetime(2025, 1, 6) + timedelta(minutes=5 * step)
@@ -42,7 +42,7 @@ def simulate(control: Controller, days: int, seed: int) -> Iterator[Step]:
         zone += 0.008 * (outside - zone) + 0.3 * on + rng.normal(0, 0.02)
         kwh = round(on * (0.4 - 0.008 * outside), 3)
         wanted = 17 if hour >= 22 or hour < 5 else 20
-        yield Step(time, before, outside, on, kwh, -kwh - 0.5 * max(0, wanted - zone))
+        yield Moment(time, before, outside, on, kwh, -kwh - 0.5 * max(0, wanted - zone))
 
 
 def thermostat(time: datetime, zone: float, _: float, on: bool) -> bool:

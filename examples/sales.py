@@ -14,7 +14,7 @@ import numpy as np
 
 import exid_rules
 from exid_rules.core.arrays import Floats
-from exid_rules.logs.writing import check_log_destination, write_log
+from exid_rules.logs.writer import check_log_destination, write_log
 
 RULES = Path(__file__).with_suffix(".rules")
 DAYS, MOST_ROWS, MOST_ORDERS, FRESH_OFFERS = 30, 10_000, 60, 0.3

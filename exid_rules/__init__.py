@@ -11,16 +11,16 @@ from exid_rules.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from exid_rules.backends.evaluator import Decision
-    from exid_rules.compiled.memory import Memory
-    from exid_rules.compiled.ruleset import RuleSet, load, parse
     from exid_rules.core.errors import ExidError
     from exid_rules.logs.log import Log
-    from exid_rules.logs.reading import read_log
-    from exid_rules.policy.explanation import Explanation
-    from exid_rules.policy.folder import Run, load_policy
-    from exid_rules.policy.policy import Policy
+    from exid_rules.logs.reader import read_log
+    from exid_rules.runtime.explanation import Explanation
+    from exid_rules.runtime.folder import Run, load_policy
+    from exid_rules.runtime.memory import Memory
+    from exid_rules.runtime.policy import Policy
+    from exid_rules.runtime.ruleset import RuleSet, load, parse
     from exid_rules.syntax.diagnostics import Diagnostic, RulesError
-    from exid_rules.tabulating.acting_on import act_on
+    from exid_rules.tables.answers import act_on
 
 __all__ = [
     "Decision",
@@ -45,16 +45,16 @@ _HOMES = {
     "Diagnostic": "syntax.diagnostics",
     "RulesError": "syntax.diagnostics",
     "Log": "logs.log",
-    "read_log": "logs.reading",
-    "Memory": "compiled.memory",
-    "Explanation": "policy.explanation",
-    "Run": "policy.folder",
-    "load_policy": "policy.folder",
-    "Policy": "policy.policy",
-    "RuleSet": "compiled.ruleset",
-    "act_on": "tabulating.acting_on",
-    "load": "compiled.ruleset",
-    "parse": "compiled.ruleset",
+    "read_log": "logs.reader",
+    "Memory": "runtime.memory",
+    "Explanation": "runtime.explanation",
+    "Run": "runtime.folder",
+    "load_policy": "runtime.folder",
+    "Policy": "runtime.policy",
+    "RuleSet": "runtime.ruleset",
+    "act_on": "tables.answers",
+    "load": "runtime.ruleset",
+    "parse": "runtime.ruleset",
 }
 
 

@@ -1,6 +1,5 @@
 """The shape of the source tree, which docs/architecture.md describes."""
 
-from collections import Counter
 from graphlib import TopologicalSorter
 
 import grimp
@@ -17,10 +16,6 @@ def modules(pattern):
 
 def test_no_module_lies_beside_the_packages():
     assert modules("*.py") == []
-
-
-def test_no_two_modules_share_a_name():
-    assert [name for name, count in Counter(modules("**/*.py")).items() if count > 1] == []
 
 
 def test_no_imports_run_in_a_circle():

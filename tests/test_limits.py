@@ -15,7 +15,7 @@ import polars as pl
 import pytest
 
 import exid_rules
-from exid_rules.policy import folder
+from exid_rules.runtime import folder
 from tests.support import formats
 
 CAPPED = (

@@ -19,7 +19,7 @@ from exid_rules.backends.z3_terms import all_of, any_of, negation
 from exid_rules.core.arrays import Floats, Mask
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.numbers import below, shortest
-from exid_rules.semantics.printing import show_conjunction
+from exid_rules.semantics.printer import show_conjunction
 from exid_rules.semantics.schema import Feature
 
 

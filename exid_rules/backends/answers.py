@@ -12,7 +12,7 @@ from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.numbers import shortest
-from exid_rules.semantics.printing import show_range
+from exid_rules.semantics.printer import show_range
 from exid_rules.syntax.diagnostics import Related
 
 # How close a numeric claim must come, relative to the larger of 1 and its value.

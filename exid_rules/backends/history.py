@@ -1,7 +1,7 @@
 """Computed states, for a whole log at once or one step at a time.
 
 All memory is one mechanism: a *slot* holds the value from the latest row that counted. `Series`
-scans a log for each slot's contents, and `Step` reads them from `carried`, a matrix with the clock
+scans a log for each slot's contents, and `RowBatch` reads them from `carried`, a matrix with the clock
 and every slot, which it then moves on by one row. A short window is a slot with a place for each of
 its rows. Only a `Series` has the others, and all else that is gathered from a log.
 """
@@ -360,7 +360,7 @@ class Extent(NamedTuple):
     ends: Ints
 
 
-class Step(_Rows):
+class RowBatch(_Rows):
     """One row from each of many episodes."""
 
     def __init__(
@@ -377,7 +377,7 @@ class Step(_Rows):
         self._held = {key: carried[:, at] for key, at in _places(program).items()}
 
     @classmethod
-    def first(cls, program: Program, columns: Mapping[str, Column], clock: Clock) -> "Step":
+    def first(cls, program: Program, columns: Mapping[str, Column], clock: Clock) -> "RowBatch":
         nothing = np.full((len(clock.steps), max(0, carried_width(program) - len(clock))), np.nan)
         return cls(program, columns, np.column_stack([*clock, nothing]), real=np.float64)
 
@@ -398,7 +398,7 @@ class Step(_Rows):
 
     def then(
         self, columns: Mapping[str, Column], clock: Clock | None = None, begins: bool = False
-    ) -> "Step":
+    ) -> "RowBatch":
         """The row after this one, which holds its action. By default, time moves at its pace."""
         steps, minutes, wall, pace = self.clock
         clock = clock or Clock(steps + 1, minutes + pace, wall + pace, pace)
@@ -409,10 +409,10 @@ class Step(_Rows):
         if begins:
             pairs = zip(slots, held, strict=True)
             held = [np.where(_outlasts_gaps(*pair), pair[1], np.nan) for pair in pairs]
-        return Step(self.program, columns, np.column_stack([*clock, *held]), real=self.real)
+        return RowBatch(self.program, columns, np.column_stack([*clock, *held]), real=self.real)
 
 
-def _next_step(now: Step) -> Step:
+def _next_step(now: RowBatch) -> RowBatch:
     features = now.program.schema.moving
     return now.then({f.name: now.column(t.Next(f)).astype(np.float32) for f in features})
 
@@ -421,7 +421,7 @@ def advance(
     program: Program, columns: Mapping[str, Column], carried: Doubles
 ) -> tuple[Floats, Doubles]:
     """The next states and their memory, from this row's variables and each recorded `next(x)`."""
-    following = _next_step(Step(program, columns, carried, settled=True))
+    following = _next_step(RowBatch(program, columns, carried, settled=True))
     return following.states().astype(np.float32), following.carried()
 
 
@@ -432,7 +432,7 @@ def recalled(
 
     One inside `next(...)` is there only once `columns` holds every recorded `next(x)`.
     """
-    now = Step(program, columns, carried, settled=True)
+    now = RowBatch(program, columns, carried, settled=True)
     found = {node.name: now.column(node) for node in program.recalled if not node.ahead}
     ahead = [node for node in program.recalled if node.ahead]
     if ahead and all(f"next({f.name})" in columns for f in program.schema.moving):

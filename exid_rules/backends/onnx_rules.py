@@ -115,7 +115,7 @@ class _Expressions:
         return holds, faulty
 
 
-class Reading:
+class GraphTrace:
     """What a `Trace` holds. Every row is `invalid` that the evaluator would refuse."""
 
     def __init__(self, evaluator: Evaluator, states: Value, limits_only: bool) -> None:

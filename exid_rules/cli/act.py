@@ -10,8 +10,8 @@ import click
 from exid_rules.cli import options, output
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.spreadsheets import write_rows
-from exid_rules.policy.folder import load_policy, remembered_options
-from exid_rules.tabulating.acting_on import answers_to
+from exid_rules.runtime.folder import load_policy, remembered_options
+from exid_rules.tables.answers import answers_to
 
 
 @click.command("act")
@@ -75,8 +75,8 @@ def command(
         how = LogOptions(**options.remembered(policy, reading))
         columns = answers_to(policy, states_paths, how, names, defer, warn)
     else:
-        from exid_trainer.pilots.assigning import assigned
-        from exid_trainer.pilots.storing import load_plan, load_status
+        from exid_trainer.pilots.arms import assigned
+        from exid_trainer.pilots.plan import load_plan, load_status
 
         warn(status.objections() if (status := load_status(policy_path)) else [])
         given = {name: value for name, value in reading.items() if options.was_given(name)}

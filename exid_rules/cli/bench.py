@@ -12,10 +12,10 @@ import click
 from exid_rules.cli import options, output
 from exid_rules.core.errors import ExidError, counted
 from exid_rules.core.files import replace_file
-from exid_trainer.bench.cell import Cell, Result
-from exid_trainer.bench.grid import Grid, read_grid
-from exid_trainer.bench.scoreboard import as_markdown, summarise
-from exid_trainer.bench.store import Store
+from exid_trainer.research.grids.cell import Cell, Result
+from exid_trainer.research.grids.grid import Grid, read_grid
+from exid_trainer.research.grids.scoreboard import as_markdown, summarise
+from exid_trainer.research.grids.store import Store
 
 
 @click.command("bench")
@@ -93,17 +93,17 @@ def _run(
     scheduler: str | None,
 ) -> Iterator[tuple[Cell, Result]]:
     if scheduler:
-        from exid_trainer.bench.cluster import run_on_cluster
+        from exid_trainer.research.grids.cluster import run_on_cluster
 
         return run_on_cluster(cells, files, imports, scheduler)
-    from exid_trainer.bench.local import run_locally
+    from exid_trainer.research.grids.local import run_locally
 
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     return run_locally(cells, files, imports, jobs or cores or 1)
 
 
 def _write_report(grid: Grid, results: dict[str, Result], folder: Path) -> dict[str, Any]:
-    from exid_trainer.bench.plots import plotted
+    from exid_trainer.research.grids.plots import plotted
 
     summary = summarise(grid, results)
     replace_file(folder / f"{grid.name}.json", json.dumps(summary, indent=1).encode())

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from exid_rules.analysis.prover import SECONDS_PER_QUESTION
-from exid_rules.authoring.checking import check
+from exid_rules.authoring.lint.check import check
 from exid_rules.cli import options, output
-from exid_rules.compiled.ruleset import read_source
 from exid_rules.core.errors import counted
+from exid_rules.runtime.ruleset import read_source
 
 
 @click.command("check")

@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
-from exid_rules.authoring.starter import starter_text
+from exid_rules.authoring.init.starter import starter_text
 from exid_rules.cli import options, output
 from exid_rules.cli.init import draft_from
-from exid_rules.compiled.ruleset import RuleSet, load, parse
 from exid_rules.core.errors import counted
-from exid_rules.logs.cutting import Cut
-from exid_rules.logs.reading import read_log
-from exid_rules.logs.writing import check_log_destination, transitions_of, write_log
-from exid_rules.policy.folder import load_policy
+from exid_rules.logs.reader import read_log
+from exid_rules.logs.subsets import Cut
+from exid_rules.logs.writer import check_log_destination, transitions_of, write_log
+from exid_rules.runtime.folder import load_policy
+from exid_rules.runtime.ruleset import RuleSet, load, parse
 
 _NOISY_EPSILON = 0.2
 
@@ -115,9 +115,9 @@ def command(
     else:
         epsilon = _NOISY_EPSILON * (kind == "noisy") if epsilon is None else epsilon
         train_steps = train_steps or (steps if kind == "replay" else 100_000)
-        from exid_trainer.environments.collecting import Plan, collect
+        from exid_trainer.environments.collection import Recipe, collect
 
-        plan = Plan(env, env_arguments, steps, train_steps, kind == "replay", epsilon, seed)
+        plan = Recipe(env, env_arguments, steps, train_steps, kind == "replay", epsilon, seed)
         with redirect_stdout(sys.stderr), output.progress_bar() as progress:
             transitions, returns = collect(policy or rules, plan, progress)
     rows = cut.rows(transitions["observations"])

@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output, setting_flags
-from exid_rules.compiled.ruleset import RuleSet, load
-from exid_rules.compiled.sampler import require_ranges
 from exid_rules.core.arrays import Floats
 from exid_rules.core.errors import ExidError, percent
 from exid_rules.logs.log import LogOptions
-from exid_rules.logs.reading import read_states
-from exid_rules.policy.destination import check_destination
+from exid_rules.logs.reader import read_states
+from exid_rules.runtime.destination import check_destination
+from exid_rules.runtime.ruleset import RuleSet, load
+from exid_rules.runtime.sampler import require_ranges
 from exid_trainer.config.learner_settings import TeacherSettings
 from exid_trainer.config.settings import declared_in
 
@@ -62,7 +62,7 @@ def command(
         require_ranges(rules.program)
         background = _walk(rules, env, env_arguments, seed) if env else None
     with output.progress_bar() as progress:
-        from exid_trainer.runs.compiling import compile_rules
+        from exid_trainer.pipeline.compile import compile_rules
 
         run = compile_rules(rules, background=background, seed=seed, progress=progress, **given)
     if folder:
@@ -77,7 +77,7 @@ def command(
 def _walk(rules: RuleSet, env: str, arguments: dict[str, Any], seed: int) -> Floats | None:
     if not rules.schema.is_partly_named or rules.schema.reads_frames:
         return None
-    from exid_trainer.environments.making import make_environment
+    from exid_trainer.environments.factory import make_environment
     from exid_trainer.environments.walk import random_walk
 
     with closing(make_environment(env, arguments)) as simulator:

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from exid_rules.authoring.covering import measure_coverage
-from exid_rules.authoring.tree import tree_lines
+from exid_rules.authoring.coverage.shares import measure_coverage
+from exid_rules.authoring.diagrams.tree import tree_lines
 from exid_rules.cli import findings, options, output
-from exid_rules.compiled.ruleset import RuleSet, load
 from exid_rules.core.errors import ExidError, counted, listing, percent, printable
-from exid_rules.logs.account import as_table
+from exid_rules.logs.assemble.account import as_table
 from exid_rules.logs.log import Decisions, LogOptions
-from exid_rules.logs.reading import read_decisions, read_steps, with_results
+from exid_rules.logs.reader import read_decisions, read_steps, with_results
+from exid_rules.runtime.ruleset import RuleSet, load
 
 _MOST_ROWS = 10
 
@@ -79,7 +79,7 @@ def command(
     rules = rules.with_ranges_from(log.states) if log else rules
     report = measure_coverage(rules, log) | effects
     if plot:
-        from exid_rules.authoring.plot import plot_regions
+        from exid_rules.authoring.diagrams.plot import plot_regions
 
         plot_regions(plot, rules, log, axes, at)
     if as_json:
@@ -102,7 +102,7 @@ def _effects(
     """Effects need outcomes and next states. A log without them still has its coverage."""
     if not rules.program.effects:
         return {"effects": [], "params": {}}
-    from exid_trainer.world.examining import examine_effects
+    from exid_trainer.model.effect_checks import examine_effects
 
     try:
         log = read_steps(paths, rules.program, how)

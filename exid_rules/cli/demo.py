@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output, setting_flags
-from exid_rules.compiled.ruleset import load
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import naming
-from exid_rules.logs.reading import read_log
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.ruleset import load
 
 _METHODS = {
     "rules": "rules alone",
@@ -59,8 +59,8 @@ def command(folder: Path | None, seed: int, as_json: bool, **settings: Any) -> N
 
 
 def _run(folder: Path, seed: int, settings: dict[str, Any]) -> dict[str, Any]:
-    from exid_trainer.environments import garden
-    from exid_trainer.runs.training import train
+    from exid_trainer.demo import garden
+    from exid_trainer.pipeline.train import train
 
     def score(gardener: garden.Gardener) -> dict[str, float]:
         totals = garden.returns(gardener, _BEDS, seed + 1)

@@ -7,16 +7,16 @@ from typing import Any
 import click
 
 from exid_rules.analysis.search import States
-from exid_rules.authoring.aligning import changes
-from exid_rules.authoring.comparing import SECONDS, Comparison, changed_rows, compare
-from exid_rules.authoring.contrasting import contrast, shared_states
+from exid_rules.authoring.diff.declarations import changes
+from exid_rules.authoring.diff.rule_files import SECONDS, Comparison, changed_rows, compare
+from exid_rules.authoring.diff.runs import contrast, shared_states
 from exid_rules.backends.evaluator import Evaluator
 from exid_rules.cli import options, output
-from exid_rules.compiled.ruleset import read_source
 from exid_rules.core.errors import counted, listing, percent, printable
 from exid_rules.logs.log import LogOptions
-from exid_rules.policy.folder import load_policy
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.folder import load_policy
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.ruleset import read_source
 from exid_rules.semantics.checker import check_source
 from exid_rules.semantics.program import Program
 

@@ -9,10 +9,10 @@ import click
 
 from exid_rules.cli import findings, options, output
 from exid_rules.core.errors import counted
-from exid_rules.logs.reading import read_log
-from exid_rules.policy.folder import load_policy
-from exid_rules.policy.policy import Policy
-from exid_trainer.valuation import wording
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.folder import load_policy
+from exid_rules.runtime.policy import Policy
+from exid_trainer.evaluation import wording
 
 
 @click.command("evaluate")
@@ -83,7 +83,7 @@ def command(
     output.print_diagnostics(policy.rules.diagnostics)
     if log_paths:
         log = read_log(log_paths, policy.rules, **options.remembered(policy, columns))
-        from exid_trainer.valuation.estimating import estimate
+        from exid_trainer.evaluation.estimate import estimate
 
         other = load_policy(other_path, env=env) if other_path else None
         found = estimate(policy, log, gamma=gamma, seed=seed, against=other).as_json()
@@ -124,8 +124,8 @@ def _simulate(
     seed: int,
     as_json: bool,
 ) -> None:
-    from exid_trainer.environments.making import declared_environment, make_environment
-    from exid_trainer.environments.scoring import evaluate
+    from exid_trainer.environments.factory import declared_environment, make_environment
+    from exid_trainer.environments.returns import evaluate
 
     env = env or declared_environment(policy.rules.schema)
     with (

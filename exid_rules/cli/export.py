@@ -7,7 +7,7 @@ import click
 from exid_rules.cli import options
 from exid_rules.core.errors import missing_extra
 from exid_rules.core.files import check_new_file, replace_file
-from exid_rules.policy.folder import load_policy
+from exid_rules.runtime.folder import load_policy
 
 
 @click.command("export")
@@ -22,7 +22,7 @@ def command(policy_path: Path, path: Path, overwrite: bool, env: str | None) -> 
     `action` and `valid`. Act only on the rows that are valid.
     """
     try:
-        from exid_rules.policy.exporting import onnx_of
+        from exid_rules.runtime.onnx_export import onnx_of
     except ImportError as error:
         raise missing_extra("`export`", "onnx") from error
     check_new_file(path, overwrite)

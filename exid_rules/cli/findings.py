@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exid_trainer.valuation import wording
+from exid_trainer.evaluation import wording
 
 _BARS, _MOST_BARS = "▁▂▃▄▅▆▇█", 20
 

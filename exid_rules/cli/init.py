@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from exid_rules.authoring.drafting import draft_from_log
-from exid_rules.authoring.starter import Draft, starter_text
+from exid_rules.authoring.init.draft import draft_from_log
+from exid_rules.authoring.init.starter import Draft, starter_text
 from exid_rules.cli import options, output
-from exid_rules.compiled.ruleset import parse
 from exid_rules.logs.log import LogOptions
+from exid_rules.runtime.ruleset import parse
 from exid_rules.semantics.environments import KNOWN_ENVIRONMENTS
 
 
@@ -45,8 +45,8 @@ def draft_from(env: str, arguments: dict[str, Any]) -> Draft:
     name = env.rpartition(":")[2]
     if known := KNOWN_ENVIRONMENTS.get(env):
         return Draft(replace(known, environment=name), [])
-    from exid_trainer.environments.describing import draft_from_environment
-    from exid_trainer.environments.making import make_environment
+    from exid_trainer.environments.declarations import draft_from_environment
+    from exid_trainer.environments.factory import make_environment
 
     with redirect_stdout(sys.stderr), closing(make_environment(env, arguments)) as simulator:
         return draft_from_environment(simulator, name)

@@ -8,8 +8,8 @@ import click
 
 from exid_rules.cli import options, output
 from exid_rules.core.errors import ExidError, listing, printable
-from exid_rules.logs.reading import read_log
-from exid_rules.policy.folder import Run, load_policy
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.folder import Run, load_policy
 
 
 @click.command("monitor")
@@ -29,8 +29,8 @@ def command(
     policy = load_policy(folder)
     how: dict[str, Any] = options.remembered(policy, columns) | {"drop_missing": True}
     log = read_log(log_paths, policy.rules, **how)
-    from exid_trainer.pilots.monitoring import monitor
-    from exid_trainer.pilots.storing import load_plan
+    from exid_trainer.pilots.monitor import monitor
+    from exid_trainer.pilots.plan import load_plan
     from exid_trainer.report.page import refresh_report
 
     status = monitor(policy, log, plan=load_plan(folder), max_cost=max_cost)

@@ -44,6 +44,6 @@ def command(folder: Path, no_browser: bool, port: int, example: bool, **rest: An
         write_example(workspace)
     # On import, NiceGUI looks for its own files in the working folder.
     with chdir(workspace.root):
-        from exid_trainer.workbench.serving import serve
+        from exid_trainer.workbench.server import serve
 
         serve(workspace, port, settings, announce)

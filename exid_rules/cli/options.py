@@ -156,7 +156,7 @@ def was_given(name: str) -> bool:
 def remembered(policy: object, columns: dict[str, Any]) -> dict[str, Any]:
     """The flags of `log_columns` that were given, over those that a run's log was read with."""
     given = {name: value for name, value in columns.items() if was_given(name)}
-    from exid_rules.policy.folder import remembered_options
+    from exid_rules.runtime.folder import remembered_options
 
     return {n: v for n, v in remembered_options(policy, given).items() if n in columns}
 

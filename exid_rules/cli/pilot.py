@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output
-from exid_rules.logs.reading import read_log
-from exid_rules.policy.destination import PLAN
-from exid_rules.policy.folder import load_run
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.destination import PLAN
+from exid_rules.runtime.folder import load_run
 
 
 @click.command("pilot")
@@ -47,8 +47,8 @@ def command(
     """
     run = load_run(folder)
     log = read_log(log_paths, run.rules, **options.remembered(run, columns))
-    from exid_trainer.pilots.sizing import plan_pilot
-    from exid_trainer.pilots.storing import load_status
+    from exid_trainer.pilots.plan import load_status
+    from exid_trainer.pilots.power import plan_pilot
     from exid_trainer.report.page import refresh_report
 
     plan = plan_pilot(run, log, share=share, gain=gain, max_cost=max_cost)

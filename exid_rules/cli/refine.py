@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output, setting_flags
-from exid_rules.compiled.ruleset import load
 from exid_rules.core.errors import counted, percent, printable
 from exid_rules.core.files import check_new_file, replace_file
-from exid_rules.logs.reading import read_logs
+from exid_rules.logs.reader import read_logs
+from exid_rules.runtime.ruleset import load
 
 
 @click.command("refine")
@@ -50,7 +50,7 @@ def command(
     logs = read_logs(log_paths, rules, **rest)
     output.print_warnings([warning for log in logs for warning in log.warnings])
     with output.progress_bar() as progress:
-        from exid_trainer.refining.refining import refine
+        from exid_trainer.pipeline.refine.search import refine
 
         found = refine(rules, logs, most_rules=most_rules, seed=seed, progress=progress, **settings)
     if path:

@@ -7,9 +7,9 @@ import click
 
 from exid_rules.cli import options, output
 from exid_rules.core.files import check_new_file, replace_file
-from exid_rules.logs.reading import read_log
-from exid_rules.policy.destination import REPORT
-from exid_rules.policy.folder import load_run
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.destination import REPORT
+from exid_rules.runtime.folder import load_run
 
 
 @click.command("report")

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output, setting_flags
-from exid_rules.compiled.ruleset import load
 from exid_rules.core.errors import counted
-from exid_rules.policy.destination import REPORT, check_destination
+from exid_rules.runtime.destination import REPORT, check_destination
+from exid_rules.runtime.ruleset import load
 from exid_trainer.config.round_settings import ROUND_SETTINGS
 from exid_trainer.config.settings import PRESETS
 
@@ -51,9 +51,9 @@ def command(
     rules = load(rules_path, env=env)
     output.print_diagnostics(rules.diagnostics)
     check_destination(folder, overwrite or resume)
-    from exid_trainer.environments.looping import Rounds
-    from exid_trainer.environments.making import declared_environment, make_environment
-    from exid_trainer.runs.resuming import train_into
+    from exid_trainer.environments.factory import declared_environment, make_environment
+    from exid_trainer.pipeline.resume import train_into
+    from exid_trainer.research.simple.rounds import Rounds
 
     given = {name: value for name, value in settings.items() if value is not None}
     name = env or declared_environment(rules.schema)

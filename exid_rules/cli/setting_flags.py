@@ -8,7 +8,7 @@ import click
 
 from exid_rules.cli.options import CommandT
 from exid_rules.core.errors import ExidError
-from exid_trainer.config.declaring import Derived, Setting
+from exid_trainer.config.fields import Derived, Setting
 from exid_trainer.config.settings import DECLARED, RETIRED, SECTIONS
 
 _WANTS_ALL = "help-all"

@@ -13,8 +13,8 @@ from exid_rules.core.errors import ExidError, counted
 from exid_rules.core.files import check_new_file, replace_file
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.spreadsheets import write_rows
-from exid_rules.policy.folder import load_policy
-from exid_rules.tabulating.decisions import decision_table
+from exid_rules.runtime.folder import load_policy
+from exid_rules.tables.decisions import decision_table
 
 
 @click.command("table")

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 
 from exid_rules.analysis.prover import SECONDS_PER_QUESTION
-from exid_rules.authoring.testing import EXAMPLES, Results, run_tests
+from exid_rules.authoring.claims.results import EXAMPLES, Results, run_tests
 from exid_rules.cli import options, output
-from exid_rules.compiled.ruleset import read_source
-from exid_rules.compiled.sampler import require_ranges
 from exid_rules.core.errors import listing, percent
+from exid_rules.runtime.ruleset import read_source
+from exid_rules.runtime.sampler import require_ranges
 from exid_rules.semantics.checker import check_source
 
 # Adding up the shares of cells can fall this far short of a floor that is met exactly.

@@ -8,9 +8,9 @@ import click
 
 from exid_rules.cli import findings, options, output, setting_flags
 from exid_rules.core.errors import counted, percent
-from exid_rules.logs.reading import read_logs
-from exid_rules.policy.destination import REPORT, check_destination, reserved
-from exid_rules.policy.folder import Run, load_policy, load_run
+from exid_rules.logs.reader import read_logs
+from exid_rules.runtime.destination import REPORT, check_destination, reserved
+from exid_rules.runtime.folder import Run, load_policy, load_run
 from exid_trainer.config.methods import DEFAULT_METHOD, METHODS
 from exid_trainer.config.settings import PRESETS
 
@@ -75,8 +75,8 @@ def command(
     earlier = load_run(earlier_path) if earlier_path else None
     logs = read_logs(log_paths, source.rules, **options.remembered(earlier, rest))
     is_teacher = isinstance(source, Run) and source.record.get("method") == "teacher"
-    from exid_trainer.runs.resuming import train_into
-    from exid_trainer.runs.training import Training
+    from exid_trainer.pipeline.resume import train_into
+    from exid_trainer.pipeline.train import Training
 
     teacher = source if is_teacher else None
     training = Training.of(source.rules, logs, method, seed, preset, teacher, earlier, settings)

@@ -10,7 +10,7 @@ from exid_rules.semantics import terms as t
 from exid_rules.semantics.definitions import Definitions, key_of
 from exid_rules.semantics.durations import reach_of
 from exid_rules.semantics.functions import FUNCTIONS, Function
-from exid_rules.semantics.gathering import Gathering, is_window, text_of
+from exid_rules.semantics.gathered import Gathering, is_window, text_of
 from exid_rules.semantics.numbers import real_number, whole_number
 from exid_rules.semantics.schema import Feature, Label, Schema
 from exid_rules.semantics.scopes import FORMULA, Category, Scope, Value

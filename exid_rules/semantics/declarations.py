@@ -10,10 +10,10 @@ from exid_rules.core.limits import MOST_ENTRIES, MOST_STEPS
 from exid_rules.semantics import picture_lines
 from exid_rules.semantics.environments import KNOWN_ENVIRONMENTS
 from exid_rules.semantics.numbers import real_number, whole_number
+from exid_rules.semantics.pictures import Picture
 from exid_rules.semantics.reading_lines import named_columns
 from exid_rules.semantics.record_lines import as_column, with_record, with_traits
 from exid_rules.semantics.schema import Component, Feature, Kind, Label, Schema, fold
-from exid_rules.semantics.seeing import Picture
 from exid_rules.syntax import nodes as syntax
 from exid_rules.syntax.diagnostics import Related, Report
 from exid_rules.syntax.text import NOWHERE, Span

@@ -1,7 +1,7 @@
 """The declarations that a rule file may leave out when it names a benchmark environment."""
 
+from exid_rules.semantics.pictures import Picture
 from exid_rules.semantics.schema import Feature, Label, Schema
-from exid_rules.semantics.seeing import Picture
 
 
 def _labels(**codes: int) -> tuple[Label, ...]:

@@ -17,7 +17,7 @@ from exid_rules.semantics.arithmetic import can_rise, compare, constant
 from exid_rules.semantics.calls import Calls
 from exid_rules.semantics.definitions import Definitions, in_order
 from exid_rules.semantics.functions import NEGATE
-from exid_rules.semantics.gathering import Gathering, is_window, raw_columns
+from exid_rules.semantics.gathered import Gathering, is_window, raw_columns
 from exid_rules.semantics.numbers import exact_number
 from exid_rules.semantics.program import Test
 from exid_rules.semantics.schema import Feature, Label, Schema

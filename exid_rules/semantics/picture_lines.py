@@ -7,8 +7,8 @@ from typing import Any
 from exid_rules.core.errors import closest, listing
 from exid_rules.core.limits import MOST_ENTRIES
 from exid_rules.semantics.numbers import whole_number
+from exid_rules.semantics.pictures import BRIGHTEST, Ends, Picture, Sighting
 from exid_rules.semantics.schema import Feature, Schema
-from exid_rules.semantics.seeing import BRIGHTEST, Ends, Picture, Sighting
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import Report
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from exid_rules.semantics.definitions import WINDOW, Definitions, Variable
 from exid_rules.semantics.durations import minutes_of
-from exid_rules.semantics.gathering import Gathering
+from exid_rules.semantics.gathered import Gathering
 from exid_rules.semantics.schema import Feature, Schema, fold
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import Related, Report

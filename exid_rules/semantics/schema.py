@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.semantics.seeing import Picture, Sighting
+from exid_rules.semantics.pictures import Picture, Sighting
 
 Kind = Literal["real", "integer", "flag", "category"]
 

@@ -11,8 +11,8 @@ from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, StateError, closest, listing
 from exid_rules.core.limits import LARGEST_WHOLE
 from exid_rules.semantics.numbers import LARGEST_REAL, shortest
+from exid_rules.semantics.pictures import Bytes, check_bytes
 from exid_rules.semantics.schema import Feature, Label, Schema, fold
-from exid_rules.semantics.seeing import Bytes, check_bytes
 from exid_rules.syntax.diagnostics import Example
 
 # Spreadsheets write true and false in their own language.

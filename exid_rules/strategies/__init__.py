@@ -6,16 +6,16 @@ They favour thresholds and their float32 neighbours. Entries that no state names
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from exid_rules.analysis.falsifying import anchors_in, states_inside
+from exid_rules.analysis.property_search import anchors_in, states_inside
 from exid_rules.analysis.prover import NoState
 from exid_rules.analysis.reach import deciding_states
 from exid_rules.analysis.regions import Gaps
 from exid_rules.analysis.search import Found, Search, States
 from exid_rules.backends.z3_rules import Encoding
-from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.compiled.sampler import require_ranges
 from exid_rules.core.arrays import Floats, Mask
 from exid_rules.core.errors import ExidError
+from exid_rules.runtime.ruleset import RuleSet
+from exid_rules.runtime.sampler import require_ranges
 
 __all__ = ["covered_states", "states", "uncovered_states"]
 _MOST_REGIONS = 20

@@ -25,7 +25,7 @@ import exid_rules
 import exid_trainer
 from exid_rules import strategies
 from exid_rules.cli import main
-from exid_trainer.pilots.assigning import run_name
+from exid_trainer.pilots.arms import run_name
 
 HERE = Path(__file__).parent
 TINY = "--steps 150 --hidden 8 --teacher-steps 150 --teacher-hidden 8"

@@ -12,8 +12,8 @@ import pytest
 import exid_rules
 import exid_trainer
 from exid_rules.syntax.diagnostics import SEVERITIES
-from exid_trainer.environments import garden
-from exid_trainer.pilots.assigning import run_name
+from exid_trainer.demo import garden
+from exid_trainer.pilots.arms import run_name
 from tests.released import pinning
 from tests.released.pinning import HERE, LOGS, RUNS
 

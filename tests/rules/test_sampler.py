@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 
 import exid_rules
-from exid_rules.compiled.sampler import Sampler
+from exid_rules.runtime.sampler import Sampler
 from tests.support.paths import EXAMPLES
 from tests.support.programs import WHOLE_GRID, programs
 from tests.support.rules import compiled, unverified

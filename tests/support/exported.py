@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 
 from exid_rules import ExidError
-from exid_rules.policy.exporting import onnx_of
+from exid_rules.runtime.onnx_export import onnx_of
 
 
 def session_of(policy):

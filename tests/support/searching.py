@@ -2,7 +2,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from exid_rules.analysis import search
-from exid_rules.authoring.checking import check
+from exid_rules.authoring.lint.check import check
 from exid_rules.syntax.text import Source
 from tests.support.rules import HEADER
 

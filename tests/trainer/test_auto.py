@@ -6,7 +6,7 @@ import pytest
 
 import exid_rules
 from exid_trainer.data.contradiction import rule_weights
-from exid_trainer.data.record import Record
+from exid_trainer.data.dataset import Dataset
 from tests.support.logs import CORRIDOR, DRIFT, drift_log, one_step_log, quickly
 
 HOME = {"states": [[-1], [0.5], [1.6], [2.5]], "actions": [1, 1, 0, 0]}
@@ -57,7 +57,7 @@ def test_only_a_log_with_outcomes_lowers_the_weight_of_a_rule_that_it_avoids(pat
     rules = exid_rules.parse(CORRIDOR + "if x < 0.5 -> left\notherwise -> right")
     x, right = np.linspace(0, 1, 360), np.ones(360)
     for rewards, weights in (x, [1, 0.2, 1]), (0 * x, [1, 1, 1]):
-        record = Record(rules, one_step_log(path, rules, x, right, rewards))
+        record = Dataset(rules, one_step_log(path, rules, x, right, rewards))
         assert rule_weights(record, 0.5) == pytest.approx(weights)
 
 

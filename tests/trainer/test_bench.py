@@ -12,9 +12,9 @@ import pytest
 
 import exid_rules
 import exid_trainer
-from exid_trainer.bench.grid import read_grid
-from exid_trainer.bench.scoreboard import normalised_mean
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_trainer.environments.returns import returns_in_lockstep
+from exid_trainer.research.grids.grid import read_grid
+from exid_trainer.research.grids.scoreboard import normalised_mean
 from tests.support.paths import ROOT
 from tests.support.simulators import GUESS_RULES
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import exid_rules
-from exid_trainer.data.record import Record
-from exid_trainer.world.additive import Target, select_terms
-from exid_trainer.world.basis import Cause, Inputs
-from exid_trainer.world.building import Blueprint
-from exid_trainer.world.laws import MEMBERS
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.model.additive import Target, select_terms
+from exid_trainer.model.basis import Cause, Inputs
+from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.mechanisms import MEMBERS
 from tests.support.logs import DRIFT, drift_log, quickly
 
 
@@ -44,7 +44,7 @@ def test_the_unknown_is_never_feared_so_much_that_a_crash_would_pay(tmp_path):
     arrays = {"observations": rng.random((1000, 1)), "actions": rng.integers(2, size=1000)}
     np.savez(tmp_path / "log.npz", **arrays, rewards=-100.0 * crashed, terminals=crashed)
     log = exid_rules.read_log(tmp_path / "log.npz", rules)
-    world = Blueprint(Record(rules, log), rng).worlds(8, 10, lambda *_: None)[0]
+    world = Blueprint(Dataset(rules, log), rng).worlds(8, 10, lambda *_: None)[0]
     far, rows = np.full((MEMBERS, 1), 50, np.float32), np.zeros(MEMBERS, int)
     step = world.step(far, log.carried[rows], rows, world.luck_of(rows, rng))
     feared = step.rewards[: MEMBERS // 2]

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 import exid_rules
-from exid_trainer.data.record import Record
-from exid_trainer.environments import garden
-from exid_trainer.world.building import Blueprint
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.demo import garden
+from exid_trainer.model.blueprint import Blueprint
 from tests.support.logs import quickly
 
 TANK = """state level in [0, 100]
@@ -34,7 +34,7 @@ def tank(rules, episodes=30, steps=20):
 
 def blueprint(effects):
     rules = exid_rules.parse(TANK + effects)
-    return Blueprint(Record(rules, tank(rules)), np.random.default_rng(0))
+    return Blueprint(Dataset(rules, tank(rules)), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 
 import exid_rules
 import exid_trainer
-from exid_trainer.data.record import Record
-from exid_trainer.world.building import Blueprint
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.model.blueprint import Blueprint
 from tests.support.paths import ROOT
 
 
@@ -83,7 +83,7 @@ def clinic_log(rules, seed, sway):
 def test_a_direction_is_contradicted_only_where_a_hidden_need_swayed_the_doses(sway, seed):
     rules = exid_rules.parse(CLINIC)
     (check,) = Blueprint(
-        Record(rules, clinic_log(rules, seed, sway)), np.random.default_rng(0)
+        Dataset(rules, clinic_log(rules, seed, sway)), np.random.default_rng(0)
     ).checks
     assert (check.status, check.confounded) == (
         ("contradicted", True) if sway else ("holds", False)

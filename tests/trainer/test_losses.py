@@ -12,17 +12,17 @@ from exid_trainer.learners.base import best_allowed
 from exid_trainer.learners.bc import cloning_loss
 from exid_trainer.learners.beyond_log import adherence
 from exid_trainer.learners.cql import cql_loss
-from exid_trainer.learners.cql_se import rarity
-from exid_trainer.learners.crr import filtered_cloning_loss
 from exid_trainer.learners.exid import critic_knows_better, rule_loss
 from exid_trainer.learners.guidance import look_up
-from exid_trainer.learners.kl import lagrangian
-from exid_trainer.learners.mce import returns_of
 from exid_trainer.learners.problem import Batch
-from exid_trainer.learners.qrdqn import quantile_loss
 from exid_trainer.learners.teacher import labels_of
 from exid_trainer.nn.context import running
 from exid_trainer.nn.losses import FORBIDDEN_SCORE, cross_entropy
+from exid_trainer.research.baselines.cql_se import rarity
+from exid_trainer.research.baselines.crr import filtered_cloning_loss
+from exid_trainer.research.baselines.kl import lagrangian
+from exid_trainer.research.baselines.mce import returns_of
+from exid_trainer.research.baselines.qrdqn import quantile_loss
 
 
 def value_of(loss_at, outputs):

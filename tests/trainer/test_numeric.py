@@ -12,10 +12,10 @@ import exid_rules
 import exid_trainer
 from exid_trainer.config.methods import METHODS
 from exid_trainer.config.settings import resolve_settings
-from exid_trainer.learners.numeric.bcq_actor import BCQ
 from exid_trainer.learners.numeric.exid_actor import rule_loss
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.context import running
+from exid_trainer.research.baselines.bcq_actor import BCQ
 from tests.support.exported import assert_same_in_onnx
 from tests.support.logs import one_step_log, quickly
 

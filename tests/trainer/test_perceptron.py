@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from exid_rules.policy.scaling import Scaling
-from exid_trainer.nn.loop import Descent
+from exid_rules.runtime.scaler import Scaling
+from exid_trainer.nn.loop import Adam
 from exid_trainer.nn.perceptron import Perceptron
 
 CPU = torch.device("cpu")
@@ -30,7 +30,7 @@ def test_the_written_backward_pass_equals_autograd(network):
 
 
 def test_the_optimiser_takes_torchs_own_adam_steps(network):
-    twin, descent = network.parameters.clone(), Descent([network])
+    twin, descent = network.parameters.clone(), Adam([network])
     adam = torch.optim.Adam([twin], lr=0.01)
     for _ in range(3):
         network.backward(network.track(INPUTS).cos())

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from exid_trainer.world.additive import Target, select_terms
-from exid_trainer.world.basis import Cause, Inputs
-from exid_trainer.world.laws import MEMBERS
+from exid_trainer.model.additive import Target, select_terms
+from exid_trainer.model.basis import Cause, Inputs
+from exid_trainer.model.mechanisms import MEMBERS
 
 
 def test_no_member_expects_an_event_where_the_log_never_shows_it():

@@ -7,7 +7,7 @@ from bs4 import BeautifulSoup
 
 import exid_rules
 from examples.tabular import WALK_RULES, slippery_walk
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
 from exid_trainer.report.changes import changes_from
 from exid_trainer.report.outcome import Outcome
 

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 import exid_rules
-from exid_rules.policy.destination import reserved
-from exid_rules.policy.folder import files_of
+from exid_rules.runtime.destination import reserved
+from exid_rules.runtime.folder import files_of
 from exid_trainer.config.methods import METHODS
 from exid_trainer.nn import checkpoints
-from exid_trainer.runs.resuming import train_into
-from exid_trainer.runs.training import Training
+from exid_trainer.pipeline.resume import train_into
+from exid_trainer.pipeline.train import Training
 from tests.support.logs import DRIFT, QUICK, drift_log, one_step_log
 
 NAMED = DRIFT + "never right if x > 5\nif x < 0.5 -> right\nif x > 0.5 -> left"
@@ -120,7 +120,7 @@ def test_resuming_with_other_inputs_is_refused(finished, cli, write, inputs, mon
     train = [*TRAIN, "--steps", 5, "-o", "run", "--resume"]
     with monkeypatch.context() as patch:
         if not finished:
-            patch.setattr("exid_trainer.runs.resuming.write_folder", lambda *_: None)
+            patch.setattr("exid_trainer.pipeline.resume.write_folder", lambda *_: None)
         cli(*train)
     assert "`--seed 0`" in cli(*train, "--seed", 1, status=1).stderr
     write("a.rules", NAMED.replace("0.5", "0.6"))

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from exid_trainer.planning.auto import AS_LOGGED, CORRECTED, Auto
-from exid_trainer.planning.selecting import Selection
-from exid_trainer.valuation.judge import Ranking
-from exid_trainer.valuation.rollouts import Totals
+from exid_trainer.evaluation.judge import Ranking
+from exid_trainer.evaluation.rollouts import Totals
+from exid_trainer.pipeline.auto import AS_LOGGED, CORRECTED, Auto
+from exid_trainer.pipeline.selection import Selection
 
 
 def ranking_of(figures):

@@ -9,8 +9,8 @@ from minigrid.wrappers import ImgObsWrapper
 import exid_rules
 from exid_rules import ExidError, Policy, load_policy
 from exid_trainer import evaluate
-from exid_trainer.environments.making import make_environment
-from exid_trainer.environments.scoring import returns_in_lockstep
+from exid_trainer.environments.factory import make_environment
+from exid_trainer.environments.returns import returns_in_lockstep
 from tests.support.paths import EXAMPLES
 from tests.support.simulators import GUESS_RULES, SPACES, Guess, Showing
 

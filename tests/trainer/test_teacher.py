@@ -5,7 +5,7 @@ import pytest
 
 import exid_rules
 from exid_trainer import compile_rules
-from exid_trainer.environments.making import make_environment
+from exid_trainer.environments.factory import make_environment
 from exid_trainer.environments.walk import random_walk
 from tests.support.paths import EXAMPLES
 from tests.support.rules import compiled

@@ -9,7 +9,7 @@ from exid_trainer.config.settings import resolve_settings
 from exid_trainer.learners import exid
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.context import running
-from exid_trainer.nn.loop import Descent
+from exid_trainer.nn.loop import Adam
 from tests.support.logs import CORRIDOR, one_step_log, quickly, random_log, weights
 
 RULES = exid_rules.parse("""state x in [0, 1]
@@ -122,8 +122,8 @@ def test_a_teacher_update_moves_the_teacher_and_drops_the_rule_loss(knows_better
 
 @pytest.mark.parametrize("steps", [1, 7, 500])
 def test_exactly_the_steps_asked_for_are_taken(steps, log, monkeypatch):
-    taken, step = [], Descent.step
-    monkeypatch.setattr(Descent, "step", lambda *arguments: taken.append(step(*arguments)))
+    taken, step = [], Adam.step
+    monkeypatch.setattr(Adam, "step", lambda *arguments: taken.append(step(*arguments)))
     assert quickly(RULES, log, "cql", steps=steps).metrics[-1]["step"] == len(taken) == steps
 
 

@@ -8,18 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from exid_trainer.environments.looping import learn_in_rounds
-    from exid_trainer.environments.scoring import Evaluation, evaluate
-    from exid_trainer.pilots.assigning import assign
-    from exid_trainer.pilots.monitoring import monitor
-    from exid_trainer.pilots.sizing import plan_pilot
-    from exid_trainer.pilots.storing import Plan, Status, load_plan, load_status
-    from exid_trainer.refining.refining import Refinement, refine
+    from exid_trainer.environments.returns import Evaluation, evaluate
+    from exid_trainer.evaluation.estimate import estimate
+    from exid_trainer.evaluation.verdict import Estimate
+    from exid_trainer.pilots.arms import assign
+    from exid_trainer.pilots.monitor import monitor
+    from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status
+    from exid_trainer.pilots.power import plan_pilot
+    from exid_trainer.pipeline.compile import compile_rules
+    from exid_trainer.pipeline.refine.search import Refinement, refine
+    from exid_trainer.pipeline.train import train
     from exid_trainer.report.page import report_page
-    from exid_trainer.runs.compiling import compile_rules
-    from exid_trainer.runs.training import train
-    from exid_trainer.valuation.estimating import estimate
-    from exid_trainer.valuation.verdict import Estimate
+    from exid_trainer.research.simple.rounds import learn_in_rounds
 
 __all__ = [
     "Estimate",
@@ -41,23 +41,23 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    "assign": "pilots.assigning",
-    "monitor": "pilots.monitoring",
-    "plan_pilot": "pilots.sizing",
-    "Plan": "pilots.storing",
-    "load_plan": "pilots.storing",
-    "Status": "pilots.storing",
-    "load_status": "pilots.storing",
-    "Estimate": "valuation.verdict",
-    "estimate": "valuation.estimating",
-    "Refinement": "refining.refining",
-    "refine": "refining.refining",
+    "assign": "pilots.arms",
+    "monitor": "pilots.monitor",
+    "plan_pilot": "pilots.power",
+    "Plan": "pilots.plan",
+    "load_plan": "pilots.plan",
+    "Status": "pilots.plan",
+    "load_status": "pilots.plan",
+    "Estimate": "evaluation.verdict",
+    "estimate": "evaluation.estimate",
+    "Refinement": "pipeline.refine.search",
+    "refine": "pipeline.refine.search",
     "report_page": "report.page",
-    "Evaluation": "environments.scoring",
-    "learn_in_rounds": "environments.looping",
-    "compile_rules": "runs.compiling",
-    "evaluate": "environments.scoring",
-    "train": "runs.training",
+    "Evaluation": "environments.returns",
+    "learn_in_rounds": "research.simple.rounds",
+    "compile_rules": "pipeline.compile",
+    "evaluate": "environments.returns",
+    "train": "pipeline.train",
 }
 
 

@@ -1,1 +1,1 @@
-"""One module for each kind of file. `exid_rules.logs.source` has their table."""
+"""From bytes to cells: one module for each kind of file. `source` has their table."""

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from exid_rules.core.errors import ExidError, first_line
-from exid_rules.logs.headers import MOST_TITLE_ROWS, NO_HEADER, Header, header_from
+from exid_rules.logs.formats.headers import MOST_TITLE_ROWS, NO_HEADER, Header, header_from
+from exid_rules.logs.formats.raw_table import Table, as_text
+from exid_rules.logs.formats.sizes import MOST_COLUMNS, MOST_VALUES, check_size
+from exid_rules.logs.formats.source import Numbers, Source
 from exid_rules.logs.log import Origin
-from exid_rules.logs.raw_table import Table, as_text
-from exid_rules.logs.sizes import MOST_COLUMNS, MOST_VALUES, check_size
-from exid_rules.logs.source import Numbers, Source
 from exid_rules.semantics.schema import fold
 
 _SEPARATORS = ",;\t|"

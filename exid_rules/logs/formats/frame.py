@@ -10,9 +10,9 @@ import polars as pl
 
 from exid_rules.core.arrays import Ints
 from exid_rules.core.errors import ExidError
+from exid_rules.logs.formats.raw_table import Table
+from exid_rules.logs.formats.source import Numbers, Source
 from exid_rules.logs.log import Origin
-from exid_rules.logs.raw_table import Table
-from exid_rules.logs.source import Numbers, Source
 from exid_rules.logs.zones import with_offsets
 from exid_rules.semantics.states import MISSING_WORDS
 

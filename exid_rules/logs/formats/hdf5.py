@@ -9,8 +9,8 @@ import numpy as np
 
 from exid_rules.core.errors import ExidError, first_line, missing_extra
 from exid_rules.logs.formats.episodes import Episode, from_minari, joined, numbered
-from exid_rules.logs.sizes import MOST_BYTES, MOST_VALUES, check_size
-from exid_rules.logs.source import Source
+from exid_rules.logs.formats.sizes import MOST_BYTES, MOST_VALUES, check_size
+from exid_rules.logs.formats.source import Source
 
 _MINARI_KEYS = ("observations", "actions", "rewards", "terminations", "truncations")
 _MOST_DEPTH = 10

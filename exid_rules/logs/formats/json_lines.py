@@ -10,9 +10,9 @@ import numpy as np
 
 from exid_rules.core.errors import ExidError, first_line
 from exid_rules.logs.formats.frame import column_of, table_of
-from exid_rules.logs.raw_table import Table
-from exid_rules.logs.sizes import MOST_VALUES, check_size
-from exid_rules.logs.source import Numbers, Source
+from exid_rules.logs.formats.raw_table import Table
+from exid_rules.logs.formats.sizes import MOST_VALUES, check_size
+from exid_rules.logs.formats.source import Numbers, Source
 
 
 def read_table(source: Source, wanted: Collection[str], numbers: Numbers) -> Table:

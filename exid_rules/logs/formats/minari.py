@@ -16,8 +16,8 @@ from exid_rules.core.files import naming, read_text
 from exid_rules.logs.formats import hdf5
 from exid_rules.logs.formats.episodes import Episode, from_minari, joined, numbered
 from exid_rules.logs.formats.parquet import read_frame
-from exid_rules.logs.sizes import MOST_BYTES, MOST_VALUES, check_size
-from exid_rules.logs.source import Source
+from exid_rules.logs.formats.sizes import MOST_BYTES, MOST_VALUES, check_size
+from exid_rules.logs.formats.source import Source
 
 _SPACES = {
     "observations": "observation_space",

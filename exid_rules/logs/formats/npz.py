@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from exid_rules.core.errors import ExidError, first_line
-from exid_rules.logs.sizes import MOST_BYTES, MOST_VALUES, check_size
-from exid_rules.logs.source import Source
+from exid_rules.logs.formats.sizes import MOST_BYTES, MOST_VALUES, check_size
+from exid_rules.logs.formats.source import Source
 
 
 def read_arrays(source: Source, wanted: Collection[str]) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import polars as pl
 
 from exid_rules.core.errors import ExidError, first_line
 from exid_rules.logs.formats.frame import table_of
-from exid_rules.logs.raw_table import Table
-from exid_rules.logs.sizes import MOST_VALUES, check_size
-from exid_rules.logs.source import Numbers, Source
+from exid_rules.logs.formats.raw_table import Table
+from exid_rules.logs.formats.sizes import MOST_VALUES, check_size
+from exid_rules.logs.formats.source import Numbers, Source
 from exid_rules.logs.zones import with_offsets
 
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"

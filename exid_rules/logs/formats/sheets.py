@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from exid_rules.logs.sizes import MOST_WORKBOOK_BYTES, check_size
+from exid_rules.logs.formats.sizes import MOST_WORKBOOK_BYTES, check_size
 
 _MOST_COLUMNS = 2**14
 _ODF = "{urn:oasis:names:tc:opendocument:xmlns:%s:1.0}"

@@ -11,11 +11,11 @@ import numpy as np
 
 from exid_rules.core.errors import ExidError, first_line, listing, missing_extra
 from exid_rules.logs.formats.frame import column_of, table_of
+from exid_rules.logs.formats.headers import MOST_TITLE_ROWS, NO_HEADER, Header, header_from
+from exid_rules.logs.formats.raw_table import Table
 from exid_rules.logs.formats.sheets import Formula, Merge, Percent, Sheet, sheets_of
-from exid_rules.logs.headers import MOST_TITLE_ROWS, NO_HEADER, Header, header_from
-from exid_rules.logs.raw_table import Table
-from exid_rules.logs.sizes import MOST_WORKBOOK_CELLS, check_size
-from exid_rules.logs.source import Numbers, Source
+from exid_rules.logs.formats.sizes import MOST_WORKBOOK_CELLS, check_size
+from exid_rules.logs.formats.source import Numbers, Source
 from exid_rules.semantics.schema import fold
 
 _MOST_ROWS = 2**20

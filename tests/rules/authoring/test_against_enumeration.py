@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exid_rules.authoring.comparing import compare
-from exid_rules.authoring.testing import run_tests
+from exid_rules.authoring.claims.results import run_tests
+from exid_rules.authoring.diff.rule_files import compare
 from tests.support.interpreter import NoAnswer, interpret
 from tests.support.programs import WHOLE_GRID, Program, edge_values, grid, programs
 from tests.support.rules import unverified

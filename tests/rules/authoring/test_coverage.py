@@ -6,7 +6,7 @@ import pytest
 from matplotlib.image import imread
 
 import exid_rules
-from exid_rules.policy.gating import fit_gate
+from exid_rules.runtime.gate_fit import fit_gate
 
 HEADER = "state x in [0, 10]\nstate y in [0, 10]\nactions a, b\n"
 RULES = HEADER + "never b if x < 1\nif x < 4 {\n  if y < 5 -> a\n  otherwise -> b\n}\n"

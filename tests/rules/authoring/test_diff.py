@@ -3,7 +3,7 @@ import json
 import pytest
 
 import exid_rules
-from exid_rules.policy.folder import Run
+from exid_rules.runtime.folder import Run
 from tests.support.rules import HEADER
 from tests.support.searching import WAYS
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import exid_rules
-from exid_trainer.data.record import Record
-from exid_trainer.valuation.estimating import judge_of
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.evaluation.estimate import judge_of
 
 COLUMNS = "episode,stock,due,day,size,price,mood,age,demand,fixed,action"
 
@@ -124,7 +124,7 @@ assert not {"torch", "sklearn"} & set(sys.modules)"""
 def test_coverage_says_what_train_does(cli, write):
     rules = exid_rules.load(write("a.rules", RULES + "reward = -demand"))
     log = exid_rules.read_log(write("log.csv", shop()), rules)
-    trained = judge_of(Record(rules, log), 0.9, 0).blueprint.as_json()
+    trained = judge_of(Dataset(rules, log), 0.9, 0).blueprint.as_json()
     assert list(checked(cli, "a.rules", "log.csv").values()) == trained["effects"]
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import exid_rules
-from exid_rules.authoring.drafting import draft_from_log
-from exid_rules.authoring.starter import starter_text
+from exid_rules.authoring.init.draft import draft_from_log
+from exid_rules.authoring.init.starter import starter_text
 from exid_rules.logs.log import LogOptions
 from exid_rules.semantics.environments import KNOWN_ENVIRONMENTS
 from tests.support.paths import EXAMPLES

@@ -9,11 +9,11 @@ import pytest
 import exid_rules
 from exid_rules.backends.history import advance
 from exid_rules.logs.log import LogOptions
-from exid_rules.logs.reading import read_states
+from exid_rules.logs.reader import read_states
 from exid_rules.semantics.states import exact_states
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source
-from exid_rules.tabulating.decisions import decision_table
+from exid_rules.tables.decisions import decision_table
 from tests.support import events as plain
 from tests.support.events import HEAD, START, as_csv, as_frame, random_events
 from tests.support.rules import only_error

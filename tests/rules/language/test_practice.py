@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 import exid_rules
 from exid_rules import strategies
-from exid_rules.lsp.symbols import Symbols
+from exid_rules.authoring.lsp.symbols import Symbols
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source
 from tests.support.rules import HEADER, compiled, only_error

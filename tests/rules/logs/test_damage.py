@@ -9,7 +9,7 @@ import pytest
 
 import exid_rules
 from exid_rules import ExidError, read_log
-from exid_rules.authoring.outlining import read_outline
+from exid_rules.authoring.init.outline import read_outline
 from exid_rules.logs.log import LogOptions
 from tests.support import formats
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import exid_rules
-from exid_rules.logs.linking import HIDDEN
+from exid_rules.logs.assemble.transitions import HIDDEN
 from exid_rules.logs.log import LogOptions
-from exid_rules.logs.reading import read_states
+from exid_rules.logs.reader import read_states
 from exid_rules.semantics.states import exact_states
 
 START = datetime(2024, 2, 1)

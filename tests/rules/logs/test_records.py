@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import exid_rules
 from exid_rules.logs.log import LogOptions
-from exid_rules.logs.reading import read_states
+from exid_rules.logs.reader import read_states
 from exid_rules.semantics.states import exact_states
 
 TIMED = """time from "when" every 30 min

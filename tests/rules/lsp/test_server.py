@@ -8,7 +8,7 @@ import sys
 from lsprotocol import types as t
 from pygls.lsp.client import LanguageClient
 
-from exid_rules.lsp.symbols import Symbols
+from exid_rules.authoring.lsp.symbols import Symbols
 from exid_rules.syntax.text import Source
 from exid_rules.syntax.tokens import CONTEXTUAL, RESERVED
 from tests.support.events import HEAD

@@ -3,7 +3,7 @@ import pytest
 
 import exid_rules
 from exid_rules import ExidError, Memory, RulesError
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source
 from tests.support.exported import session_of

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import exid_rules
 from exid_rules import ExidError, Policy
-from exid_rules.policy.folder import Run
-from exid_rules.policy.gating import fit_gate
-from exid_rules.policy.inputs import fit_scaling
-from exid_rules.policy.network import Network
-from exid_rules.policy.reasons import actions_with_reasons
+from exid_rules.runtime.folder import Run
+from exid_rules.runtime.gate_fit import fit_gate
+from exid_rules.runtime.inputs import fit_scaling
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.reasons import actions_with_reasons
 from tests.support.exported import assert_same_in_onnx
 
 NAMED = """state x in [0, 1]

@@ -8,8 +8,8 @@ import pytest
 
 import exid_rules
 from exid_rules import ExidError, Policy, Run, load_policy
-from exid_rules.policy.network import Network
-from exid_rules.policy.scaling import Scaling
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.scaler import Scaling
 
 RULES = exid_rules.parse("""state x in [0, 9]
 actions sell = -1, hold = 0, buy = 5

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import exid_rules
-from exid_rules.policy.inputs import network_scaling
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.inputs import network_scaling
+from exid_rules.runtime.policy import Policy
 from exid_rules.semantics.states import as_states
-from exid_trainer.nn.convolving import Encoder
+from exid_trainer.nn.convolutions import Encoder
 from exid_trainer.nn.perceptron import Perceptron
 from tests.support import catch
 from tests.support.exported import session_of

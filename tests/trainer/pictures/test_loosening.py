@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import exid_rules
-from exid_trainer.data.record import Record
-from exid_trainer.learners.loosening import circling_states, loosened_chances
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.learners.cycles import circling_states, loosened_chances
 from tests.support.logs import quickly
 
 RING = exid_rules.parse("""state room: integer in [0, 3]
@@ -41,7 +41,7 @@ def ring_log(path, following, reward=0.0, laps=10):
 )
 def test_only_a_sure_circle_counts(following, laps, length, tmp_path):
     log = ring_log(tmp_path / "log.npz", following, laps=laps)
-    assert circling_states(Record(RING, log)) == length
+    assert circling_states(Dataset(RING, log)) == length
 
 
 def test_a_second_choice_is_an_allowed_later_rule_and_never_otherwise():

@@ -15,11 +15,11 @@ import exid_rules
 import exid_trainer
 from exid_rules import ExidError
 from exid_rules.cli.setting_flags import shown
-from exid_rules.policy.folder import files_of
+from exid_rules.runtime.folder import files_of
 from exid_trainer.config.round_settings import ROUND_SETTINGS
-from exid_trainer.environments.looping import Rounds
 from exid_trainer.nn import checkpoints
-from exid_trainer.runs.resuming import train_into
+from exid_trainer.pipeline.resume import train_into
+from exid_trainer.research.simple.rounds import Rounds
 from tests.support import catch
 from tests.support.exported import session_of
 from tests.support.paths import ROOT

@@ -7,18 +7,18 @@ import pytest
 import torch
 
 import exid_rules
-from exid_rules.policy.policy import Policy
-from exid_rules.semantics.seeing import Picture
+from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.pictures import Picture
 from exid_trainer.config.round_settings import RoundSettings
 from exid_trainer.config.settings import resolve_settings
-from exid_trainer.environments.recording import record
+from exid_trainer.environments.recorder import record
 from exid_trainer.nn.context import running
-from exid_trainer.video.footage import Footage
-from exid_trainer.video.latent import Latent
-from exid_trainer.video.palette import palette_of
-from exid_trainer.video.ppo import Improver
-from exid_trainer.video.predictor import Predictor
-from exid_trainer.video.video_world import VideoWorld, frame_loss
+from exid_trainer.research.simple.footage import Footage
+from exid_trainer.research.simple.latent import Latent
+from exid_trainer.research.simple.palette import palette_of
+from exid_trainer.research.simple.ppo import Improver
+from exid_trainer.research.simple.predictor import Predictor
+from exid_trainer.research.simple.video_world import VideoWorld, frame_loss
 from tests.support import catch
 
 SETTINGS = RoundSettings(video_width=8, video_levels=4, video_depth=1, video_rate=0.01)

@@ -6,8 +6,8 @@ import pytest
 
 import exid_rules
 import exid_trainer
-from exid_trainer.data.record import Record
-from exid_trainer.pilots.signs import followed
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.pilots.drift import followed
 from exid_trainer.report.changes import changes_from
 from exid_trainer.workbench.cases import answer
 from tests.trainer.pilots.shop import RULES, shop
@@ -23,7 +23,7 @@ def log():
 
 def test_a_deferred_case_is_followed_whatever_was_done_and_is_no_change(log):
     departs = (log.states[:, 0] > 18) & (log.actions[:, 0] != 6)
-    assert (followed(POLICY, Record(POLICY.rules, log)) == ~departs).all()
+    assert (followed(POLICY, Dataset(POLICY.rules, log)) == ~departs).all()
     assert changes_from(POLICY, log.states, log.actions)["differs"] == departs.mean()
 
 

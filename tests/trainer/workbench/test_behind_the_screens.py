@@ -6,11 +6,11 @@ import pytest
 
 import exid_rules
 from exid_rules.core.errors import ExidError
-from exid_rules.policy.policy import Policy
-from exid_trainer.workbench import cases, column_roles, inspecting
+from exid_rules.runtime.policy import Policy
+from exid_trainer.workbench import cases, column_roles, marks
 from exid_trainer.workbench.example import watering_log
 from exid_trainer.workbench.jobs import Order
-from exid_trainer.workbench.piloting import Pilot
+from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.reading_controls import without_flags
 from exid_trainer.workbench.rule_file import EditedOutside, RuleFile
 from exid_trainer.workbench.screens.phrasebook import PHRASES
@@ -66,7 +66,7 @@ def test_roles_give_a_draft_that_reads_the_log_as_they_say(workspace):
     roles |= {"note": "ignored"}
     workspace.choose(reading=column_roles.reading_for(roles, workspace.choices.reading))
     rules = exid_rules.parse(column_roles.drafted(path, workspace.options(), roles))
-    log = inspecting.transitions_in(workspace, "shop.csv", rules)
+    log = marks.transitions_in(workspace, "shop.csv", rules)
     kept = [n for n in range(12) if n % 3 < 2]
     assert log.states.tolist() == [[n % 5] for n in kept]
     assert log.actions.tolist() == [[n % 4] for n in kept]
@@ -98,7 +98,7 @@ def test_a_log_of_events_is_drafted_with_no_roles(workspace):
     path, options = workspace.path("events.csv"), workspace.options()
     assert column_roles.overview(path, options, None, {}).seems_events
     program = exid_rules.parse(column_roles.drafted(path, options, {})).program
-    assert inspecting.decisions_in(workspace, "events.csv", program).actions[2] == 3
+    assert marks.decisions_in(workspace, "events.csv", program).actions[2] == 3
     roles = column_roles.overview(path, options, program, {}).roles
     assert roles == {"time": "time", "kind": "column", "value": "column"}
 
@@ -116,8 +116,8 @@ def test_each_rule_and_limit_has_its_counts_and_the_log_is_read_again_when_it_ch
     rules = RuleFile.chosen_in(workspace).compiled()
 
     def notes():
-        log = inspecting.decisions_in(workspace, "log.csv", rules.program)
-        return [note.text for note in inspecting.coverage_notes(rules, log)[1]]
+        log = marks.decisions_in(workspace, "log.csv", rules.program)
+        return [note.text for note in marks.coverage_notes(rules, log)[1]]
 
     wanted = ["3 rows · log agrees 66.7%", "1 row · log agrees 0.0%"]
     assert notes() == [*wanted, "applies to 1 row · broken in 1"]

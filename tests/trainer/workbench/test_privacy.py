@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from exid_trainer.workbench import serving
+from exid_trainer.workbench import server
 from exid_trainer.workbench.workspace import Workspace
 from tests.support.browsing import workbench
 
@@ -85,7 +85,7 @@ def test_it_reads_and_writes_only_inside_its_folder(visitor):
 
 
 def test_it_listens_on_the_loopback_address_alone_and_says_if_the_port_is_taken(cli):
-    with serving.listening(0) as listener:
+    with server.listening(0) as listener:
         host, port = listener.getsockname()
         assert (listener.family, host) == (socket.AF_INET, "127.0.0.1")
         assert f"port {port}" in cli("open", "--no-browser", "--port", port, status=1).stderr

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from exid_trainer.config.declaring import AT_LEAST_0, BATCH, COUNT, SHARE, WIDTH, Derived, setting
+from exid_trainer.config.fields import AT_LEAST_0, BATCH, COUNT, SHARE, WIDTH, Derived, setting
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from exid_rules.core.errors import ExidError, listing
 
 
 class Method(NamedTuple):
-    # A module, relative to `learners/`, and a class in it. It loads torch, so only when used.
+    # A module, relative to `exid_trainer`, and a class in it. It loads torch, so only when used.
     module: str
     learner: str
     description: str
@@ -19,58 +19,84 @@ class Method(NamedTuple):
 DEFAULT_METHOD = "auto"
 METHODS = {
     "auto": Method(
-        ".planning.auto",
+        "pipeline.auto",
         "Auto",
         "the best of several candidates, judged from the log alone",
-        numeric_module=".planning.auto",
+        numeric_module="pipeline.auto",
     ),
     "exid": Method(
-        "exid",
+        "learners.exid",
         "ExID",
         "CQL, held to the rules where the log does not overrule them",
-        numeric_module="numeric.exid_actor",
+        numeric_module="learners.numeric.exid_actor",
     ),
     "model": Method(
-        ".planning.auto",
+        "pipeline.auto",
         "ModelBased",
         "a plan made in the model that the effects and the log give",
-        numeric_module=".planning.auto",
+        numeric_module="pipeline.auto",
     ),
     "cql": Method(
-        "cql", "CQL", "conservative Q-learning on the log alone", numeric_module="numeric.cql_actor"
+        "learners.cql",
+        "CQL",
+        "conservative Q-learning on the log alone",
+        numeric_module="learners.numeric.cql_actor",
     ),
     "bc": Method(
-        "bc", "Cloning", "a clone of the logged actions", numeric_module="numeric.bc_actor"
+        "learners.bc",
+        "Cloning",
+        "a clone of the logged actions",
+        numeric_module="learners.numeric.bc_actor",
     ),
     "rules": Method(
-        "fixed",
+        "learners.fixed",
         "RulesAlone",
         "the rules, and any allowed action where they are silent",
-        numeric_module="fixed",
+        numeric_module="learners.fixed",
     ),
     "teacher": Method(
-        "fixed", "TeacherAlone", "the network distilled from the rules", numeric_module="fixed"
+        "learners.fixed",
+        "TeacherAlone",
+        "the network distilled from the rules",
+        numeric_module="learners.fixed",
     ),
     "cql-se": Method(
-        "cql_se",
+        "research.baselines.cql_se",
         "CQLWithRules",
         "CQL that imitates the rules in rare states",
-        numeric_module="numeric.cql_se_actor",
+        numeric_module="research.baselines.cql_se_actor",
     ),
     "bcq": Method(
-        "bcq",
+        "research.baselines.bcq",
         "BCQ",
         "Q-learning among the actions that the log makes likely",
         0,
-        numeric_module="numeric.bcq_actor",
+        numeric_module="research.baselines.bcq_actor",
     ),
-    "crr": Method("crr", "CRR", "a clone of the logged actions that a critic finds above par"),
-    "bve": Method("bve", "BVE", "greedy on the logging policy's Q, learned by SARSA", 0),
-    "mce": Method("mce", "MCE", "greedy on the logging policy's Q, learned from returns", 0),
-    "qrdqn": Method("qrdqn", "QRDQN", "Q-learning with quantile heads", 0),
-    "rem": Method("rem", "REM", "Q-learning with a random convex mix of heads", 0),
-    "lspi": Method("lspi", "LSPI", "policy iteration with a linear Q, by least squares", 0),
-    "kl": Method("kl", "KLConstrained", "an actor-critic that stays close to the log's policy", 1),
+    "crr": Method(
+        "research.baselines.crr",
+        "CRR",
+        "a clone of the logged actions that a critic finds above par",
+    ),
+    "bve": Method(
+        "research.baselines.bve", "BVE", "greedy on the logging policy's Q, learned by SARSA", 0
+    ),
+    "mce": Method(
+        "research.baselines.mce", "MCE", "greedy on the logging policy's Q, learned from returns", 0
+    ),
+    "qrdqn": Method("research.baselines.qrdqn", "QRDQN", "Q-learning with quantile heads", 0),
+    "rem": Method(
+        "research.baselines.rem", "REM", "Q-learning with a random convex mix of heads", 0
+    ),
+    "lspi": Method(
+        "research.baselines.lspi", "LSPI", "policy iteration with a linear Q, by least squares", 0
+    ),
+    "kl": Method(
+        "research.baselines.kl",
+        "KLConstrained",
+        "an actor-critic that stays close to the log's policy",
+        1,
+    ),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from exid_rules.core.errors import ExidError, closest, listing
 from exid_rules.semantics.schema import Schema
-from exid_trainer.config.declaring import AT_LEAST_0, BATCH, COUNT, SHARE, WIDTH, setting
+from exid_trainer.config.fields import AT_LEAST_0, BATCH, COUNT, SHARE, WIDTH, setting
 from exid_trainer.config.settings import PRESETS, declared_in
 
 # Each round must be long enough to measure a policy, and then to explore.

@@ -11,7 +11,7 @@ from typing import Any
 from exid_rules.core.errors import ExidError, closest, listing
 from exid_rules.semantics.schema import Schema
 from exid_trainer.config import learner_settings as own
-from exid_trainer.config.declaring import (
+from exid_trainer.config.fields import (
     AT_LEAST_0,
     BATCH,
     COUNT,

@@ -5,7 +5,7 @@ from enum import Enum
 import numpy as np
 
 from exid_rules.core.arrays import Mask
-from exid_trainer.data.record import Record
+from exid_trainer.data.dataset import Dataset
 
 # A fixed rule has few cases, each seen often. With smaller leaves a tree could learn whims too.
 _FEWEST_IN_A_LEAF, _ROWS_FOR_EACH_LEAF = 5, 20
@@ -25,24 +25,24 @@ class Assignment(Enum):
         return self in (Assignment.RANDOMISED, Assignment.PROPENSITIES)
 
 
-def assignment_of(record: Record) -> Assignment:
-    if has_propensity(record).all():
+def assignment_of(dataset: Dataset) -> Assignment:
+    if has_propensity(dataset).all():
         return Assignment.PROPENSITIES
-    if line := record.rules.program.practice:
+    if line := dataset.rules.program.practice:
         return Assignment.STATED if line.causes or line.on_unit else Assignment.RANDOMISED
-    return Assignment.FIXED_RULE if _is_fixed_rule(record) else Assignment.UNKNOWN
+    return Assignment.FIXED_RULE if _is_fixed_rule(dataset) else Assignment.UNKNOWN
 
 
-def has_propensity(record: Record) -> Mask:
-    logged = record.log.propensities
-    return np.zeros(len(record.log), bool) if logged is None else ~np.isnan(logged)
+def has_propensity(dataset: Dataset) -> Mask:
+    logged = dataset.log.propensities
+    return np.zeros(len(dataset.log), bool) if logged is None else ~np.isnan(logged)
 
 
-def _is_fixed_rule(record: Record) -> bool:
+def _is_fixed_rule(dataset: Dataset) -> bool:
     """Whether the advice, a small tree or a straight line gives every logged action."""
     from sklearn.tree import DecisionTreeRegressor
 
-    log, space, decision = record.log, record.rules.space, record.decision
+    log, space, decision = dataset.log, dataset.rules.space, dataset.decision
     if len(log) < 2 * _ROWS_FOR_EACH_LEAF:
         return False
     taken = space.encode(log.actions)

@@ -12,8 +12,8 @@ import numpy as np
 from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import ExidError, counted
 from exid_rules.logs.log import Log
-from exid_rules.policy.folder import Run
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.folder import Run
+from exid_rules.runtime.policy import Policy
 
 SEEN_WARNING = (
     "the policy was trained on this log, which flatters it. Give another log or, with several "

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from exid_rules.core.arrays import Floats
-from exid_rules.semantics.seeing import BRIGHTEST, Bytes
+from exid_rules.semantics.pictures import BRIGHTEST, Bytes
 
 _REPEATS = 4
 # The games are deterministic, so each episode starts after a random wait.

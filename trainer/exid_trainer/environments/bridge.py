@@ -12,7 +12,7 @@ from exid_rules.core.errors import ExidError, StateError, listing
 from exid_rules.logs.observations import arranged, picture_in, stacked
 from exid_rules.semantics.schema import Schema
 from exid_rules.semantics.states import as_states
-from exid_trainer.environments.making import Env
+from exid_trainer.environments.factory import Env
 
 
 def _bounds(space: spaces.Space[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -5,17 +5,17 @@ from collections import deque
 import numpy as np
 import torch
 
-from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Floats, Mask
 from exid_rules.core.errors import ExidError, StateError
-from exid_rules.policy.inputs import fit_scaling
-from exid_rules.policy.policy import Policy
-from exid_trainer.environments.making import Env
-from exid_trainer.environments.recording import Recorder
-from exid_trainer.environments.scoring import evaluate
+from exid_rules.runtime.inputs import fit_scaling
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.ruleset import RuleSet
+from exid_trainer.environments.factory import Env
+from exid_trainer.environments.recorder import Recorder
+from exid_trainer.environments.returns import evaluate
 from exid_trainer.environments.walk import random_walk
 from exid_trainer.nn.context import Context
-from exid_trainer.nn.loop import Descent, at_full_speed, diverged
+from exid_trainer.nn.loop import Adam, at_full_speed, diverged
 from exid_trainer.nn.losses import FORBIDDEN_SCORE
 from exid_trainer.nn.perceptron import Perceptron
 
@@ -48,7 +48,7 @@ class OnlineDQN:
         self.recorder = Recorder(env, self.rules, context.seed)
         width, count = self.scaling.width, len(schema.actions)
         self.critic = Perceptron.new((width, *_HIDDEN, count), "relu", self.rng, context.device)
-        self.target, self.descent = self.critic.copy(), Descent([self.critic])
+        self.target, self.descent = self.critic.copy(), Adam([self.critic])
         # Each row: inputs, the action's one-hot, the return, the discount, next inputs, next bars.
         self.widths = [width, count, 1, 1, width, count]
         self.memory = np.zeros((min(steps, _MOST_REMEMBERED), sum(self.widths)), np.float32)

@@ -5,7 +5,7 @@ import numpy as np
 from exid_rules.core.arrays import Floats
 from exid_rules.semantics.schema import Schema
 from exid_trainer.environments.bridge import Bridge
-from exid_trainer.environments.making import Env
+from exid_trainer.environments.factory import Env
 
 _STEPS = 5000
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from exid_rules.core.arrays import Floats
-from exid_rules.policy.inputs import network_scaling
-from exid_rules.policy.policy import Policy
-from exid_rules.policy.scaling import Scaling
+from exid_rules.runtime.inputs import network_scaling
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.scaler import Scaling
 from exid_trainer.learners.problem import Problem
-from exid_trainer.nn.convolving import Encoder
+from exid_trainer.nn.convolutions import Encoder
 from exid_trainer.nn.perceptron import Perceptron
 
 # A whole number with no more values than this, such as an hour, also gets an indicator for each.

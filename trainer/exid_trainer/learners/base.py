@@ -6,8 +6,8 @@ from typing import Any, Generic
 
 from torch import Tensor
 
-from exid_rules.policy.network import Network
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.policy import Policy
 from exid_trainer.learners.problem import Batch, BatchT, Problem
 from exid_trainer.nn.loop import Figures, fit
 from exid_trainer.nn.perceptron import Perceptron

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from exid_rules.backends.evaluator import Decision
-from exid_rules.compiled.sampler import Sampler
 from exid_rules.core.arrays import Floats, Mask
+from exid_rules.runtime.sampler import Sampler
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.loop import drawn_rows
 from exid_trainer.nn.perceptron import Perceptron

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from exid_rules.policy.network import Network
+from exid_rules.runtime.network import Network
 from exid_trainer.data.contradiction import contradictions
 from exid_trainer.learners.beyond_log import BeyondLog
 from exid_trainer.learners.cql import CQL
 from exid_trainer.learners.guidance import Guidance, look_up
 from exid_trainer.learners.problem import Batch, Problem
-from exid_trainer.nn.loop import Descent, Figures
+from exid_trainer.nn.loop import Adam, Figures
 from exid_trainer.nn.losses import Loss, cross_entropy
 from exid_trainer.nn.perceptron import Perceptron
 
@@ -65,7 +65,7 @@ class ExID(CQL):
         self.context = problem.context
         self.first_teacher: Network = problem.teacher
         self.teacher = Perceptron.from_network(problem.teacher, self.context.device)
-        self.teacher_descent = Descent([self.teacher])
+        self.teacher_descent = Adam([self.teacher])
         self.dropout_rng = self.context.rng("dropout")
         self.checks = self.updates = 0
         # With no covered row there is no evidence that the rules hold anywhere: this is plain CQL.

@@ -1,6 +1,6 @@
 """The two policies that learn nothing from the log's decisions."""
 
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
 from exid_trainer.learners.base import Learner
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from exid_rules.backends.evaluator import Decision
 from exid_rules.core.arrays import Floats
-from exid_rules.policy.network import Network
+from exid_rules.runtime.network import Network
 from exid_trainer.nn.context import Context
 from exid_trainer.nn.losses import FORBIDDEN_SCORE
 

@@ -9,17 +9,17 @@ import numpy as np
 from torch import Tensor
 
 from exid_rules.core.arrays import Doubles
-from exid_rules.policy.gate import Gate
-from exid_rules.policy.gating import fit_gate
-from exid_rules.policy.inputs import identity_scaling, network_scaling
-from exid_rules.policy.network import Network
-from exid_rules.policy.policy import Policy
-from exid_rules.policy.scaling import Scaling
+from exid_rules.runtime.gate import Gate
+from exid_rules.runtime.gate_fit import fit_gate
+from exid_rules.runtime.inputs import identity_scaling, network_scaling
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.scaler import Scaling
 from exid_trainer.data.contradiction import rule_weights
-from exid_trainer.data.record import Record
+from exid_trainer.data.dataset import Dataset
 from exid_trainer.learners.teacher import distil
 from exid_trainer.nn.context import Context
-from exid_trainer.nn.convolving import Encoder
+from exid_trainer.nn.convolutions import Encoder
 from exid_trainer.nn.loop import drawn_rows
 from exid_trainer.nn.losses import FORBIDDEN_SCORE
 from exid_trainer.nn.perceptron import Perceptron
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
 
 
 @dataclass
-class Problem(Record):
+class Problem(Dataset):
     context: Context
     given_teacher: Network | None = None
     given_earlier: Policy | None = None

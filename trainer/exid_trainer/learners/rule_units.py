@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from exid_rules.core.arrays import Floats, Ints, Mask
-from exid_rules.policy.network import Network
+from exid_rules.runtime.network import Network
 
 # A rule is no box if other advice holds in more than this share of the box round its states.
 _MOST_IMPURITY = 0.05

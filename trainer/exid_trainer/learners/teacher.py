@@ -9,13 +9,13 @@ import numpy as np
 from torch import Tensor
 
 from exid_rules.backends.evaluator import Decision
-from exid_rules.compiled.ruleset import RuleSet
-from exid_rules.compiled.sampler import Sampler
 from exid_rules.core.arrays import Floats, Ints, Mask
-from exid_rules.policy.choosing import advice_table, values_from
-from exid_rules.policy.explanation import follows_advice
-from exid_rules.policy.inputs import fit_scaling
-from exid_rules.policy.network import Network
+from exid_rules.runtime.explanation import follows_advice
+from exid_rules.runtime.inputs import fit_scaling
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.ruleset import RuleSet
+from exid_rules.runtime.sampler import Sampler
+from exid_rules.runtime.scores import advice_table, values_from
 from exid_rules.semantics.checker import unpictured
 from exid_trainer.learners.rule_units import find_boxes, with_boxes
 from exid_trainer.nn.context import Context

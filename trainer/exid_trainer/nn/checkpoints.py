@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import naming, read_bytes, replace_file
-from exid_rules.policy.folder import MOST_WEIGHT_BYTES
+from exid_rules.runtime.folder import MOST_WEIGHT_BYTES
 
 SECONDS_BETWEEN = 1.0
 # Large networks are written less often, so that writing takes at most this share of the time.

@@ -29,7 +29,7 @@ class Trainable(Protocol):
     gradient: torch.Tensor
 
 
-class Descent:
+class Adam:
     """Adam (Kingma and Ba, 2015) on each network's flat parameters. It is written out because
     `torch.optim` spends longer on its bookkeeping than these few operations take."""
 
@@ -112,7 +112,7 @@ def fit(
     `take_step` sets each network's gradient, through its `backward`. `owner` holds whatever else
     a step changes, as `checkpoints.py` describes.
     """
-    descent, records = Descent(networks), list[dict[str, float]]()
+    descent, records = Adam(networks), list[dict[str, float]]()
     interval, parts = max(1, steps // _RECORDS_PER_RUN), (descent, records, owner)
     with at_full_speed():
         done = context.checkpoints.restore(stage, parts)

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from exid_rules.policy.network import SELU_ALPHA, SELU_SCALE, Network
-from exid_rules.policy.scaling import Scaling
-from exid_trainer.nn.convolving import Encoder
+from exid_rules.runtime.network import SELU_ALPHA, SELU_SCALE, Network
+from exid_rules.runtime.scaler import Scaling
+from exid_trainer.nn.convolutions import Encoder
 
 _aten = torch.ops.aten
 # Each activation, in place, and the gradient before it from the gradient after it and its output.

@@ -16,14 +16,14 @@ import numpy as np
 from exid_rules.backends.answers import limits_broken, show_lines
 from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import counted, listing, percent
-from exid_rules.policy.policy import Policy
-from exid_trainer.data.record import Record
+from exid_rules.runtime.policy import Policy
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.model.blueprint import FEWEST_ROWS, MOST_ROWS, Blueprint
+from exid_trainer.model.equations import check_equation
+from exid_trainer.model.variables import REWARD, moving
 from exid_trainer.pilots import forecasts
-from exid_trainer.pilots.signs import SURPRISE, followed, longest_runs, misses_of
-from exid_trainer.pilots.yardstick import recency
-from exid_trainer.world.building import FEWEST_ROWS, MOST_ROWS, Blueprint
-from exid_trainer.world.equations import check_equation
-from exid_trainer.world.variables import REWARD, moving
+from exid_trainer.pilots.design import recency
+from exid_trainer.pilots.drift import SURPRISE, followed, longest_runs, misses_of
 
 # The margins that matter: of a share of the rows, and of a mean miss in standard deviations.
 _UNFAMILIAR, _OVERRIDDEN, _SURPRISES, _BLANK, _DRIFT = 0.15, 0.1, 0.15, 0.1, 0.5
@@ -48,7 +48,7 @@ class Alarm(NamedTuple):
 @dataclass
 class Watcher:
     policy: Policy
-    record: Record
+    record: Dataset
     watch: Mapping[str, Any]
     """From `watch_for`, or empty."""
     in_use: Mask
@@ -191,7 +191,7 @@ class Watcher:
             return
         latest = np.sort(recency(self.log).argsort(kind="stable")[-MOST_ROWS:])
         blueprint = Blueprint(
-            Record(self.rules, self.log.take(latest, "older")), np.random.default_rng(0)
+            Dataset(self.rules, self.log.take(latest, "older")), np.random.default_rng(0)
         )
         # Fitted afresh, a `param` would hide the very change that is looked for.
         params = self.watch.get("params", blueprint.params)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from exid_trainer.data.record import Record
+from exid_trainer.data.dataset import Dataset
 
 # An action reaches a state if its effect is this many standard errors.
 _LEAST_ERRORS = 4
@@ -14,7 +14,7 @@ _WASHOUTS_IN_A_BLOCK, _SHORTEST_BLOCK = 4, 8
 _DAY = 1440
 
 
-def washout_of(record: Record) -> int:
+def washout_of(record: Dataset) -> int:
     """The steps until an action's effect has worn off, by a linear model's impulse response."""
     log, space = record.log, record.rules.space
     if log.states.shape[1] > _MOST_STATES or not log.has_next.any():

@@ -15,11 +15,11 @@ from scipy.special import expit
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.privacy import are_shared
 from exid_rules.semantics.program import Program
-from exid_trainer.world.additive import Additive
-from exid_trainer.world.basis import Cause, Inputs
-from exid_trainer.world.building import Blueprint
-from exid_trainer.world.laws import Base, Params, Spread
-from exid_trainer.world.variables import Observed
+from exid_trainer.model.additive import Additive
+from exid_trainer.model.basis import Cause, Inputs
+from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.mechanisms import Base, Params, Spread
+from exid_trainer.model.variables import Observed
 
 # A miss under this share of a variable's own spread is rounding, however exact the fit.
 _LEAST_NOISE = 0.05
@@ -101,7 +101,7 @@ def _blurred(observed: Observed, cause: Cause) -> Cause:
     if len(levels) and not cause.named:
         values = observed[cause.name]
         places = np.where(np.isin(values, levels), levels.searchsorted(values), len(levels))
-        is_shared = np.r_[are_shared(places, observed.record.log.owners), [False] * len(levels)]
+        is_shared = np.r_[are_shared(places, observed.dataset.log.owners), [False] * len(levels)]
         levels = np.where(is_shared[: len(levels)], levels, np.float32(np.nan))
     if cause.named or len(cause.knots) < 2 or (len(levels) and not np.isnan(levels).any()):
         return replace(cause, levels=levels)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exid_trainer.valuation.gains import LEVEL
+from exid_trainer.evaluation.gains import LEVEL
 
 # A few units may be alike by luck. The training log's spread counts as this many more.
 _KNOWN_UNITS = 4

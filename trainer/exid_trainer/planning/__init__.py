@@ -1,1 +1,1 @@
-"""Policies found inside a `World`, and the choice among them."""
+"""Searches for a better policy inside a `World`."""

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Doubles
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.ruleset import RuleSet
+from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.actors import Actors
-from exid_trainer.learners.imitating import imitate
+from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
-from exid_trainer.planning.correcting import Correction
+from exid_trainer.planning.cross_entropy import Correction
 from exid_trainer.planning.deferral import deferrals
+from exid_trainer.planning.param_search import tune
 from exid_trainer.planning.planner import Planner
-from exid_trainer.planning.tuning import tune
-from exid_trainer.valuation.simulation import Simulation
 
 _PLANS = "cautious model", "model", "bold model"
 _DEFERRING = "model where likely", "model where sure"
@@ -42,7 +42,7 @@ class Searches:
         if fold is None:
             return self.simulation.practice.imitation
         observed, context = self.simulation.model.observed, self.problem.context
-        log = observed.record.log.take(np.flatnonzero(observed.folds != fold), "held out")
+        log = observed.dataset.log.take(np.flatnonzero(observed.folds != fold), "held out")
         settings = replace(context.settings, steps=-(-context.settings.steps // 10))
         part = Problem(self.problem.rules, log, replace(context, settings=settings))
         return imitate(Actors(part), self._stage("imitating", fold))

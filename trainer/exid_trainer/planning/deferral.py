@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from exid_rules.core.arrays import Floats
-from exid_rules.policy.network import Network
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.policy import Policy
+from exid_trainer.evaluation.practice import Practice
+from exid_trainer.evaluation.rollouts import served
 from exid_trainer.learners.actors import Actors
-from exid_trainer.nn.loop import Descent, at_full_speed
-from exid_trainer.valuation.practice import Practice
-from exid_trainer.valuation.rollouts import served
-from exid_trainer.world.world import Step, World
+from exid_trainer.model.world import Step, World
+from exid_trainer.nn.loop import Adam, at_full_speed
 
 # How many of the members' standard deviations an advantage must pass.
 MARGINS = 0.5, 1.5
@@ -32,13 +32,13 @@ def _advantages(
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """At these logged rows: the mean advantage, and the members' spread about it."""
-    log, count = practice.record.log, len(rows)
+    log, count = practice.dataset.log, len(rows)
     states = log.states[rows]
     lenders = rng.choice(world.own_rows, (_USUAL_DRAWS, count))
     usual = [practice.act(states, each, rng.random(count, np.float32)) for each in lenders]
     if policy.rules.schema.actions:
         # Another row's luck says little of a named action here, so the draws are spread evenly.
-        chances = practice.imitation.chances_given(states, practice.record.decision.take(rows))
+        chances = practice.imitation.chances_given(states, practice.dataset.decision.take(rows))
         edges = (np.arange(_USUAL_DRAWS)[:, None] + rng.random(count)) / _USUAL_DRAWS
         usual = [(chances.cumsum(axis=1)[:, :-1] < each[:, None]).sum(axis=1) for each in edges]
     actions = np.concatenate([served(policy, states)[0], *usual] * world.members)
@@ -65,10 +65,10 @@ def deferrals(
     mean, spread = _advantages(policy, world, practice, worth, rows, rng)
     costs = spread[:, None] * MARGINS - mean[:, None]
     costs = costs / (np.abs(costs).mean(axis=0) + 1e-30) + _RELUCTANCE
-    inputs = context.tensor(actors.scaling(practice.record.log.states[rows]))
+    inputs = context.tensor(actors.scaling(practice.dataset.log.states[rows]))
     weights, labels = context.tensor(np.abs(costs)), context.tensor((costs > 0) * 1.0)
     network = actors.new("deferral", len(MARGINS))
-    descent, steps = Descent([network]), min(_STEPS, context.settings.steps)
+    descent, steps = Adam([network]), min(_STEPS, context.settings.steps)
     with at_full_speed():
         for step, at in enumerate(context.tensor(rng.integers(_STATES, size=(steps, _BATCH)))):
             chances = torch.sigmoid(network.track(inputs[at]))

@@ -16,17 +16,17 @@ from scipy.special import softmax
 from torch import Tensor
 
 from exid_rules.backends.evaluator import Decision
-from exid_rules.compiled.sampler import Sampler
 from exid_rules.core.arrays import Floats
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.sampler import Sampler
+from exid_trainer.evaluation.objective import Objective
+from exid_trainer.evaluation.practice import drawn_from
+from exid_trainer.evaluation.rollouts import fresh_places
 from exid_trainer.learners.actors import Actors
-from exid_trainer.learners.imitating import huber_loss
-from exid_trainer.nn.loop import Descent, diverged, without_subnormals
+from exid_trainer.learners.imitation import huber_loss
+from exid_trainer.model.world import DRAWS, Step, World
+from exid_trainer.nn.loop import Adam, diverged, without_subnormals
 from exid_trainer.nn.losses import FORBIDDEN_SCORE, cross_entropy
-from exid_trainer.valuation.objective import Objective
-from exid_trainer.valuation.practice import drawn_from
-from exid_trainer.valuation.rollouts import fresh_places
-from exid_trainer.world.world import DRAWS, Step, World
 
 # The states of one round, and the most steps that one run adds to them.
 _STATES, _MOST_STEPS = 2400, 8
@@ -82,11 +82,11 @@ class Planner:
         self.steps = int(min(_MOST_STEPS, objective.horizons.max()))
         # With no critic to fit, twice the states cost no more.
         self.runs = DRAWS * (_STATES * (1 + (self.steps == 1)) // (DRAWS * self.steps))
-        self.rules, self.log = actors.problem.rules, world.observed.record.log
+        self.rules, self.log = actors.problem.rules, world.observed.dataset.log
         self.schema, self.tensor = self.rules.schema, self.context.tensor
         self.rng = self.context.rng("planning")
         self.actor, self.critic = actors.new("plan"), actors.new("value", 1)
-        self.descents = Descent([self.actor]), Descent([self.critic])
+        self.descents = Adam([self.actor]), Adam([self.critic])
         # The values' mean and spread. The critic learns them standardised (Pop-Art).
         self.units = np.array([0, float(np.abs(self.log.rewards).mean()) or 1])
         starts = self._starts()
@@ -113,7 +113,7 @@ class Planner:
     def _copy_anchor(self, steps: int) -> None:
         near = self._lesson(self.log.states[self.rng.choice(self.world.own_rows, 3 * _FAR_STATES)])
         inputs, wishes = map(torch.cat, zip(near, self.far, strict=True))
-        descent = Descent([self.actor])
+        descent = Adam([self.actor])
         for step, rows in enumerate(self.tensor(self.rng.integers(len(inputs), size=(steps, 256)))):
             self.actor.backward(self._toward(self.actor.track(inputs[rows]), wishes[rows]))
             descent.step(1e-2 * (1 - step / steps))

@@ -11,24 +11,24 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from exid_rules.authoring.plane import plane_features
+from exid_rules.authoring.diagrams.plane import plane_features
 from exid_rules.core.errors import ExidError, counted, percent, unquoted
 from exid_rules.logs.log import Log
-from exid_rules.policy.folder import Run
+from exid_rules.runtime.folder import Run
 from exid_rules.semantics.states import show_state
 from exid_rules.syntax.text import Span
 from exid_trainer.config.methods import METHODS
+from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import unseen_by
-from exid_trainer.data.record import Record
-from exid_trainer.pilots.storing import Plan, Status
+from exid_trainer.evaluation import wording
+from exid_trainer.pilots.plan import Plan, Status
 from exid_trainer.report.curves import REPLAY_COLUMNS, draw_curves, draw_model_error, draw_replay
+from exid_trainer.report.images import picture
 from exid_trainer.report.maps import draw_maps
 from exid_trainer.report.outcome import Outcome
-from exid_trainer.report.pictures import picture
 from exid_trainer.report.progress import Progress
 from exid_trainer.report.survey import survey_data
 from exid_trainer.report.tallies import limits_of
-from exid_trainer.valuation import wording
 
 EFFECT_WORDS = {
     "holds": "✓ the log bears it out",
@@ -117,11 +117,11 @@ class Briefing:
         """From what the run holds. With `log`, the verdict and the counts are that log's."""
         data, estimate = run.record.get("data"), run.summary.get("estimate")
         if log is not None:
-            from exid_trainer.valuation.estimating import estimate as estimated
+            from exid_trainer.evaluation.estimate import estimate as estimated
 
             judged, notes = unseen_by(run, log)
-            unseen = Record(run.rules, judged) if judged is not log or not notes else None
-            data = survey_data(Record(run.rules, log), run, np.random.default_rng(0), unseen)
+            unseen = Dataset(run.rules, judged) if judged is not log or not notes else None
+            data = survey_data(Dataset(run.rules, log), run, np.random.default_rng(0), unseen)
             estimate = estimated(run, log).as_json()
         if data is None:
             raise ExidError("this folder was compiled, not trained, so a report needs `--log`")

@@ -7,7 +7,7 @@ import numpy as np
 
 from exid_rules.core.arrays import Doubles, Ints, Mask, Reals
 from exid_rules.core.privacy import FEWEST_OWNERS
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
 from exid_rules.semantics.actions import Actions
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Schema

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from exid_trainer.report.pictures import POLICY_COLOUR, TODAY_COLOUR
+from exid_trainer.report.images import POLICY_COLOUR, TODAY_COLOUR
 
 REPLAY_COLUMNS = 3
 _NOT_CURVES = {"step", "teacher_updates", "trust_beyond_log"}

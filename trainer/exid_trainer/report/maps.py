@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from exid_rules.authoring.plane import (
+from exid_rules.authoring.diagrams.plane import (
     HATCH,
     cell_edges,
     distinct_colours,
@@ -21,7 +21,7 @@ from exid_rules.authoring.plane import (
     name_regions,
     states_across,
 )
-from exid_rules.policy.policy import Policy
+from exid_rules.runtime.policy import Policy
 from exid_rules.semantics.schema import Feature
 from exid_trainer.report.survey import MAP_CELLS
 

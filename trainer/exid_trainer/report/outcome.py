@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from exid_trainer.data.assignment import Assignment
-from exid_trainer.valuation import wording
+from exid_trainer.evaluation import wording
 
 _ADVICE = {
     "switch": ("✓", "Switch", "Switch to this policy"),

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from exid_rules.core.files import replace_file
 from exid_rules.logs.log import Log
-from exid_rules.policy.destination import REPORT
-from exid_rules.policy.folder import Run
-from exid_trainer.pilots.storing import Plan, Status, load_plan, load_status
+from exid_rules.runtime.destination import REPORT
+from exid_rules.runtime.folder import Run
+from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status
 from exid_trainer.report.briefing import Briefing, templates
 from exid_trainer.report.round_page import rounds_page
 

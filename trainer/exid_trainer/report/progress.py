@@ -5,10 +5,10 @@ from datetime import datetime
 from functools import cached_property
 
 from exid_rules.core.errors import counted
-from exid_trainer.pilots.storing import Status
+from exid_trainer.pilots.plan import Status
 from exid_trainer.report.curves import draw_narrowing
+from exid_trainer.report.images import picture
 from exid_trainer.report.outcome import Outcome
-from exid_trainer.report.pictures import picture
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from exid_rules.policy.folder import Run
-from exid_rules.semantics.seeing import BRIGHTEST
+from exid_rules.runtime.folder import Run
+from exid_rules.semantics.pictures import BRIGHTEST
 from exid_trainer.report.briefing import templates
-from exid_trainer.report.pictures import picture
+from exid_trainer.report.images import picture
 
 
 def _draw_frames(run: Run, figure: Figure) -> None:

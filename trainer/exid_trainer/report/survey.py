@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.authoring.plane import cell_edges, cell_numbers, held_state, plane_features
+from exid_rules.authoring.diagrams.plane import cell_edges, cell_numbers, held_state, plane_features
 from exid_rules.core.arrays import Floats
 from exid_rules.core.privacy import are_shared, round_step
-from exid_rules.policy.explanation import Explanation
-from exid_rules.policy.policy import Policy
-from exid_trainer.data.record import Record
+from exid_rules.runtime.explanation import Explanation
+from exid_rules.runtime.policy import Policy
+from exid_trainer.data.dataset import Dataset
 from exid_trainer.report.changes import changes_from
 from exid_trainer.report.tallies import limit_tallies, rule_tallies
 
@@ -22,10 +22,10 @@ _SUPPORTS = ("log", "rules", "neither")
 
 
 def survey_data(
-    record: Record, policy: Policy, rng: np.random.Generator, unseen: Record | None = None
+    dataset: Dataset, policy: Policy, rng: np.random.Generator, unseen: Dataset | None = None
 ) -> dict[str, Any]:
     """`unseen` are rows that the policy was not trained on."""
-    rules, log, decision = record.rules, record.log, record.decision
+    rules, log, decision = dataset.rules, dataset.log, dataset.decision
     size, most = len(rules.program.rules) + 1, min(_MOST_STATES, _MOST_VALUES // rules.schema.size)
 
     def explained(states: Floats) -> Explanation:
@@ -62,7 +62,7 @@ def survey_data(
         "share_of_range": shares[1:].tolist(),
         "support_in_range": _supports(over_range),
         "support_when_unseen": unseen and _supports(explained(unseen.log.states)),
-        "map": _map(record),
+        "map": _map(dataset),
     }
 
 
@@ -72,10 +72,10 @@ def _supports(found: Explanation) -> dict[str, float]:
     return {kind: float((rests_on == kind).mean()) for kind in _SUPPORTS}
 
 
-def _map(record: Record) -> dict[str, Any] | None:
+def _map(dataset: Dataset) -> dict[str, Any] | None:
     """The commonest or mean action in each block of cells where enough owners have rows."""
-    log, schema, owners = record.log, record.rules.schema, record.log.owners
-    if not (features := plane_features(record.rules, ())):
+    log, schema, owners = dataset.log, dataset.rules.schema, dataset.log.owners
+    if not (features := plane_features(dataset.rules, ())):
         return None
     cells = cell_numbers(features, log.states, MAP_CELLS)
     across, down = (len(edges) - 1 for edges in cell_edges(features, MAP_CELLS))
@@ -95,7 +95,7 @@ def _map(record: Record) -> dict[str, Any] | None:
         np.add.at(votes, (own, log.actions.astype(int)), 1)
         usual = votes.argmax(axis=1)
     shown = np.flatnonzero(np.isin(blocks, np.flatnonzero(is_shown)))
-    held = held_state(record.rules, log.states, {})
+    held = held_state(dataset.rules, log.states, {})
     for feature in (each for each in schema.features if each.kind in {"real", "integer"}):
         # A median is somebody's value.
         if width := np.ptp(log.states[:, feature.index].astype(float)):

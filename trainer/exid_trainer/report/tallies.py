@@ -3,9 +3,9 @@
 import numpy as np
 
 from exid_rules.backends.batch import Frame
-from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.arrays import Reals
-from exid_rules.policy.explanation import follows_advice
+from exid_rules.runtime.explanation import follows_advice
+from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import Actions, Decision
 from exid_rules.semantics.program import Ban, Bound, Program
 

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.authoring.plane import held_state
+from exid_rules.authoring.diagrams.plane import held_state
 from exid_rules.backends.answers import binding_limits, show_advice
-from exid_rules.compiled.ruleset import RuleSet, parse
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import ExidError, StateError, listing
-from exid_rules.policy.folder import Run
-from exid_rules.policy.policy import Policy
-from exid_rules.policy.reasons import actions_with_reasons
+from exid_rules.runtime.folder import Run
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.reasons import actions_with_reasons
+from exid_rules.runtime.ruleset import RuleSet, parse
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import complaint, exact_states, read_word, show_state, show_value
-from exid_trainer.workbench.inspecting import decisions_if_any, decisions_in
+from exid_trainer.workbench.marks import decisions_if_any, decisions_in
 from exid_trainer.workbench.rule_file import RuleFile
-from exid_trainer.workbench.workspace import Reading, Workspace
+from exid_trainer.workbench.workspace import ReadOptions, Workspace
 
 MOST_CASES = 500
 _MOST_CHANGES = 3
@@ -222,7 +222,7 @@ def overruled_cases(
 ) -> tuple[int, list[dict[str, Any]]]:
     """How many logged rows the policy overrules this rule in, and the first of them."""
     rules, seen = run.rules, run.record["logs"][0]
-    log = decisions_in(workspace, workspace.log_of(seen), rules.program, Reading.of(seen))
+    log = decisions_in(workspace, workspace.log_of(seen), rules.program, ReadOptions.of(seen))
     rows: Ints = np.flatnonzero(rules.evaluator.trace(log.states).decision.rule == number)
     if len(rows):
         rows = rows[run.explain(log.states[rows]).overrules]

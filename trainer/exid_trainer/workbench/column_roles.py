@@ -9,26 +9,26 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from exid_rules.authoring.drafting import (
+from exid_rules.authoring.init.draft import (
     CASES,
     declarations_from_log,
     draft_from_log,
     with_findings,
 )
-from exid_rules.authoring.outlining import read_outline
-from exid_rules.authoring.starter import Draft, identifier, round_range, starter_text
+from exid_rules.authoring.init.outline import read_outline
+from exid_rules.authoring.init.starter import Draft, identifier, round_range, starter_text
 from exid_rules.core.errors import ExidError, listing
-from exid_rules.logs.account import TYPES
-from exid_rules.logs.from_table import opened
+from exid_rules.logs.assemble.account import TYPES
+from exid_rules.logs.formats.raw_table import Table, as_text
+from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import LogOptions, Understood
-from exid_rules.logs.raw_table import Table, as_text
-from exid_rules.logs.roles import Role
-from exid_rules.logs.source import Source
-from exid_rules.logs.stamps import time_line
+from exid_rules.logs.parse.from_table import opened
+from exid_rules.logs.parse.roles import Role
+from exid_rules.logs.parse.stamps import time_line
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Component, Schema, fold
 from exid_trainer.workbench.rule_file import compiled
-from exid_trainer.workbench.workspace import Reading
+from exid_trainer.workbench.workspace import ReadOptions
 
 ROLES = {
     "state": "Known before deciding",
@@ -213,7 +213,7 @@ def assigned(roles: Mapping[str, str], column: str, role: str) -> dict[str, str]
     return {**roles, **dict.fromkeys(having(roles, *rivals), "ignored"), column: role}
 
 
-def reading_for(roles: Mapping[str, str], reading: Reading) -> Reading:
+def reading_for(roles: Mapping[str, str], reading: ReadOptions) -> ReadOptions:
     """The roles that a command would be told by its flags. Several results need a `reward` line."""
     flags = {"action": _DECISIONS, "episode": ("episode",), "step": ("step",)}
     flags |= {"reward": ("gain",), "cost": ("cost",)}

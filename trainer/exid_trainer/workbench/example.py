@@ -1,6 +1,6 @@
 """A simulated log and its rule file, for a first look at the workbench."""
 
-from exid_trainer.environments.garden import watering_log, watering_rules
+from exid_trainer.demo.garden import watering_log, watering_rules
 from exid_trainer.workbench.workspace import Workspace
 
 

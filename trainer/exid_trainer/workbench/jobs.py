@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import read_text
-from exid_rules.policy.destination import CHECKPOINT, MANIFEST
+from exid_rules.runtime.destination import CHECKPOINT, MANIFEST
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import FAILURE, Workspace
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from exid_rules.compiled.ruleset import RuleSet, read_source
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import read_bytes
 from exid_rules.core.limits import MOST_BYTES
+from exid_rules.runtime.ruleset import RuleSet, read_source
 from exid_rules.semantics.checker import check_source
 from exid_rules.syntax.text import Source
 from exid_trainer.workbench.workspace import Workspace

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
-from exid_rules.compiled.ruleset import RuleSet, parse
-from exid_trainer.refining.drafts import Draft, NewRule
+from exid_rules.runtime.ruleset import RuleSet, parse
+from exid_trainer.pipeline.refine.drafts import Draft, NewRule
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import SUGGESTIONS, Workspace
 
 if TYPE_CHECKING:
-    from exid_trainer.refining.refining import Refinement
+    from exid_trainer.pipeline.refine.search import Refinement
 
 Answer = Literal["open", "accepted", "rejected"]
 

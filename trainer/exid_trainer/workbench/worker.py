@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from exid_rules.compiled.ruleset import parse
 from exid_rules.core.errors import ExidError
-from exid_rules.logs.reading import read_log
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.ruleset import parse
 from exid_trainer.workbench.jobs import NEWS, REFINE, Order
-from exid_trainer.workbench.piloting import Pilot
+from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.suggestions import Suggestions
 from exid_trainer.workbench.workspace import RUNS, Workspace
@@ -38,13 +38,13 @@ def carry_out(order: Order, workspace: Workspace) -> None:
         path, options = workspace.path(order.log), asdict(workspace.options(rules.program))
         logs, earlier = [read_log(path.relative_to(workspace.root), rules, **options)], None
     if order.task == REFINE:
-        from exid_trainer.refining.refining import refine
+        from exid_trainer.pipeline.refine.search import refine
 
         found = refine(rules, logs[0], progress=_progress, **order.settings)
         Suggestions.of(rules, order.log, found).save(workspace)
         return
-    from exid_trainer.runs.resuming import train_into
-    from exid_trainer.runs.training import Training
+    from exid_trainer.pipeline.resume import train_into
+    from exid_trainer.pipeline.train import Training
 
     training = Training.of(rules, logs, order.task, 0, "default", None, earlier, order.settings)
     workspace.path(RUNS).mkdir(exist_ok=True)

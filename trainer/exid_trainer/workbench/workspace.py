@@ -16,10 +16,10 @@ from pydantic import BaseModel, ValidationError
 
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import naming, read_bytes, replace_file, scratch_beside
+from exid_rules.logs.formats.source import ARRAY_FORMATS, TABLE_FORMATS
 from exid_rules.logs.log import LogOptions
-from exid_rules.logs.source import ARRAY_FORMATS, TABLE_FORMATS
-from exid_rules.policy.destination import MANIFEST
-from exid_rules.policy.folder import Run, load_run
+from exid_rules.runtime.destination import MANIFEST
+from exid_rules.runtime.folder import Run, load_run
 from exid_rules.semantics.program import Program
 from exid_rules.syntax.diagnostics import RulesError
 
@@ -36,7 +36,7 @@ _PLAIN_NAME = re.compile(r'(?![.~])[^\x00-\x1f/\\:*?"<>|]{1,150}')
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
-class Reading(BaseModel):
+class ReadOptions(BaseModel):
     """`LogOptions`, but with no path in them, which could lead out of the folder."""
 
     action: str | None = None
@@ -54,7 +54,7 @@ class Reading(BaseModel):
     skip_bad_rows: bool = False
 
     @classmethod
-    def of(cls, seen: Mapping[str, Any]) -> "Reading":
+    def of(cls, seen: Mapping[str, Any]) -> "ReadOptions":
         """As a log that a run lists was read."""
         return cls(**seen["options"], skip_bad_rows=bool(seen["options"].get("bad_rows")))
 
@@ -65,7 +65,7 @@ class Choices(BaseModel):
     log: str | None = None
     rules: str | None = None
     roles: dict[str, str] = {}
-    reading: Reading = Reading()
+    reading: ReadOptions = ReadOptions()
     rows_are_apart: bool = False
     map: list[str] = []
     case: dict[str, str] = {}
@@ -177,7 +177,9 @@ class Workspace:
         if gone:
             self.choose(reading=chosen.reading.model_copy(update=gone))
 
-    def options(self, program: Program | None = None, reading: Reading | None = None) -> LogOptions:
+    def options(
+        self, program: Program | None = None, reading: ReadOptions | None = None
+    ) -> LogOptions:
         """A `reward` line in the rules takes the place of a column."""
         given = (reading or self.choices.reading).model_dump()
         given["bad_rows"] = str(self.path(BAD_ROWS)) if given.pop("skip_bad_rows") else None

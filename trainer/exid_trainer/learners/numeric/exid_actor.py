@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from exid_rules.policy.network import Network
+from exid_rules.runtime.network import Network
 from exid_trainer.learners.beyond_log import far_covered_states
 from exid_trainer.learners.exid import critic_knows_better
 from exid_trainer.learners.numeric.actor import Batch, paired
 from exid_trainer.learners.numeric.cql_actor import CQL
 from exid_trainer.learners.problem import Problem
-from exid_trainer.nn.loop import Descent, Figures
+from exid_trainer.nn.loop import Adam, Figures
 from exid_trainer.nn.losses import Loss, distance_loss
 from exid_trainer.nn.perceptron import Perceptron
 
@@ -31,7 +31,7 @@ class ExID(CQL):
         super().__init__(problem)
         self.first_teacher: Network = problem.teacher
         self.teacher = Perceptron.from_network(problem.teacher, problem.context.device)
-        self.teacher_descent = Descent([self.teacher])
+        self.teacher_descent = Adam([self.teacher])
         self.checks = self.updates = 0
         # Synthetic states follow the logged ones in each table.
         states, self.logged = problem.log.states, len(problem.log)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from nicegui import ui
 
 from exid_rules.core.errors import listing
-from exid_rules.policy.policy import Policy
-from exid_rules.semantics.printing import show_range
+from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.printer import show_range
 from exid_rules.semantics.schema import Feature
 from exid_rules.semantics.states import show_value
 from exid_trainer.report.briefing import sentence

@@ -10,7 +10,7 @@ from exid_rules.logs.log import Log
 from exid_trainer.workbench import column_roles, lanes
 from exid_trainer.workbench.column_roles import FIXED_ROLES, ROLES, ColumnView, Overview
 from exid_trainer.workbench.example import write_example
-from exid_trainer.workbench.inspecting import compile_text, transitions_in
+from exid_trainer.workbench.marks import compile_text, transitions_in
 from exid_trainer.workbench.reading_controls import CHOICES, SWITCHES, TYPED
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.shell import Screen

@@ -8,7 +8,7 @@ from exid_rules.core.errors import counted
 from exid_trainer.report.briefing import section
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.cases import overruled_cases
-from exid_trainer.workbench.piloting import Pilot
+from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.shell import Screen, address
 from exid_trainer.workbench.screens.suggestion_panel import SuggestionPanel

@@ -10,7 +10,7 @@ from nicegui import ui
 
 from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.text import Source
-from exid_trainer.workbench.inspecting import Note
+from exid_trainer.workbench.marks import Note
 
 _MOST_MARKS = 200
 _SIGNS = {"error": "✕", "warning": "!"}

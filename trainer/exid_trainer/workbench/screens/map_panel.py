@@ -3,12 +3,12 @@
 from matplotlib.figure import Figure
 from nicegui import ui
 
-from exid_rules.authoring.plane import plane_features
-from exid_rules.authoring.plot import draw_regions
-from exid_rules.compiled.ruleset import RuleSet
-from exid_trainer.report.pictures import picture
+from exid_rules.authoring.diagrams.plane import plane_features
+from exid_rules.authoring.diagrams.plot import draw_regions
+from exid_rules.runtime.ruleset import RuleSet
+from exid_trainer.report.images import picture
 from exid_trainer.workbench import lanes
-from exid_trainer.workbench.inspecting import decisions_if_any
+from exid_trainer.workbench.marks import decisions_if_any
 from exid_trainer.workbench.screens.widgets import Panel, box, choice, refusals, text
 from exid_trainer.workbench.workspace import Workspace
 

@@ -6,12 +6,12 @@ from nicegui import ui
 
 from exid_rules.core.errors import ExidError, UnfilledError, listing
 from exid_trainer.config.methods import DEFAULT_METHOD
-from exid_trainer.pilots.storing import DEFAULT_SHARE, Plan, Status
+from exid_trainer.pilots.plan import DEFAULT_SHARE, Plan, Status
 from exid_trainer.report.briefing import section, sentence
 from exid_trainer.report.page import refresh_report
 from exid_trainer.report.progress import Progress
 from exid_trainer.workbench import lanes
-from exid_trainer.workbench.piloting import MOST_SHOWN, Pilot
+from exid_trainer.workbench.pilot import MOST_SHOWN, Pilot
 from exid_trainer.workbench.screens.shell import Screen, address
 from exid_trainer.workbench.screens.widgets import (
     Drop,

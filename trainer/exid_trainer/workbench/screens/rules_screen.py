@@ -7,13 +7,13 @@ from functools import partial
 
 from nicegui import background_tasks, ui
 
-from exid_rules.compiled.ruleset import RuleSet
 from exid_rules.core.errors import ExidError, counted
+from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.text import Source
 from exid_trainer.report.briefing import sentence
-from exid_trainer.workbench import inspecting, lanes
-from exid_trainer.workbench.inspecting import Note
+from exid_trainer.workbench import lanes, marks
+from exid_trainer.workbench.marks import Note
 from exid_trainer.workbench.rule_file import EditedOutside, RuleFile
 from exid_trainer.workbench.screens.editor import Editor
 from exid_trainer.workbench.screens.map_panel import MapPanel
@@ -171,10 +171,10 @@ class RulesScreen(Screen):
     async def _inspect(self, typed: str) -> None:
         """The quickest findings come first. The next keystroke cancels the rest."""
         name = self.file.name
-        rules, diagnostics = await lanes.TYPING.run(inspecting.compile_text, typed, name)
+        rules, diagnostics = await lanes.TYPING.run(marks.compile_text, typed, name)
         before, self.found = self.found, _Findings(Source(typed, name), diagnostics)
-        self.found.coverage = inspecting.carried(before.coverage, before.source, self.found.source)
-        self.found.effects = inspecting.carried(before.effects, before.source, self.found.source)
+        self.found.coverage = marks.carried(before.coverage, before.source, self.found.source)
+        self.found.effects = marks.carried(before.effects, before.source, self.found.source)
         self._show()
         if rules is None:
             self.coverage.wipe()
@@ -184,7 +184,7 @@ class RulesScreen(Screen):
             return
         await self._count(rules)
         await asyncio.sleep(_PAUSE_SECONDS)
-        self.found.diagnostics = await lanes.THINKING.run(inspecting.lints, rules)
+        self.found.diagnostics = await lanes.THINKING.run(marks.lints, rules)
         self._show()
         self.remarks.show(self._list_remarks)
         await self.map.draw(rules)
@@ -194,8 +194,8 @@ class RulesScreen(Screen):
     async def _count(self, rules: RuleSet) -> None:
         def work() -> tuple[str, list[Note]]:
             log = self.workspace.log
-            decisions = inspecting.decisions_in(self.workspace, log, rules.program) if log else None
-            return inspecting.coverage_notes(rules, decisions)
+            decisions = marks.decisions_in(self.workspace, log, rules.program) if log else None
+            return marks.coverage_notes(rules, decisions)
 
         def draw(result: tuple[str, list[Note]]) -> None:
             text(result[0], classes="strong")
@@ -207,14 +207,14 @@ class RulesScreen(Screen):
 
     async def _check_effects(self, rules: RuleSet, log: str) -> None:
         """Effects, like training, need each decision's result. Counting rows did not."""
-        read = partial(inspecting.transitions_in, self.workspace, log, rules)
+        read = partial(marks.transitions_in, self.workspace, log, rules)
         await self.results.load(lanes.MODELLING, "", read, lambda _: None)
         if self.results.has_failed:
             return
-        self.found.effects = self.found.effects or inspecting.effects_awaited(rules.program)
+        self.found.effects = self.found.effects or marks.effects_awaited(rules.program)
         self._show()
         self.found.effects = []
-        check = partial(inspecting.effect_notes, self.workspace, log, rules)
+        check = partial(marks.effect_notes, self.workspace, log, rules)
         await self.results.load(lanes.MODELLING, "", check, self.found.effects.extend)
         self._show()
 

@@ -1,7 +1,7 @@
 """Runs `refine`, and lets the author accept or reject each of its changes."""
 
 from exid_rules.core.errors import counted, percent
-from exid_trainer.valuation.wording import number
+from exid_trainer.evaluation.wording import number
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.jobs import REFINE, Jobs
 from exid_trainer.workbench.screens.job_panel import follow

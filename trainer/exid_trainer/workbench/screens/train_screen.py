@@ -6,14 +6,14 @@ from datetime import datetime
 from nicegui import ui
 
 from exid_rules.core.errors import ExidError
-from exid_rules.policy.destination import MANIFEST
+from exid_rules.runtime.destination import MANIFEST
 from exid_trainer.config.methods import DEFAULT_METHOD
+from exid_trainer.evaluation import wording
 from exid_trainer.report.briefing import Briefing, section
 from exid_trainer.report.outcome import Outcome
-from exid_trainer.valuation import wording
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.jobs import REFINE
-from exid_trainer.workbench.piloting import Pilot
+from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.job_panel import follow
 from exid_trainer.workbench.screens.shell import Screen, address

@@ -1,0 +1,1 @@
+"""`test`: a file's `expect` and `prove` lines."""

@@ -1,0 +1,1 @@
+"""`coverage`: what each rule decides, and where neither the rules nor the log speak."""

@@ -1,0 +1,1 @@
+"""`diff`: where two rule files, or two runs, decide differently."""

@@ -1,0 +1,265 @@
+"""Proposes declarations from what a log holds."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from exid_rules.authoring.init.case_logs import holds_cases
+from exid_rules.authoring.init.effects import predictors, suggest_effects
+from exid_rules.authoring.init.long_tables import draft_from_events
+from exid_rules.authoring.init.odd_words import with_words
+from exid_rules.authoring.init.outline import Column, Outline, read_outline
+from exid_rules.authoring.init.starter import (
+    MOST_NAMED_ENTRIES,
+    Draft,
+    identifier,
+    round_range,
+    starter_text,
+)
+from exid_rules.core.errors import ExidError, counted, listing
+from exid_rules.core.limits import LARGEST_WHOLE
+from exid_rules.logs.assemble.account import TYPES
+from exid_rules.logs.log import LogOptions, Understood
+from exid_rules.logs.parse.cells import LARGEST_FRACTION
+from exid_rules.runtime.ruleset import parse
+from exid_rules.semantics.actions import ActionSpace
+from exid_rules.semantics.numbers import LARGEST_REAL
+from exid_rules.semantics.reading_lines import WHOLE
+from exid_rules.semantics.schema import Component, Feature, Label, Schema, fold
+from exid_rules.semantics.states import TRUTH_WORDS
+
+MOST_CATEGORIES = 20
+CASES = "ends if true  # each row is a case of its own"
+_REWARD = "reward = -0.2 * some_outcome - max(0, next(some_state) - 25)"
+_CASE_REWARD = "reward = some_outcome - 0.2 * another_outcome"
+_SPARSE = 0.05
+_IDENTIFIER = re.compile(r"(.*_)?(id|index|uuid|guid|mrn|ssn|nr|no)|unnamed:_\d+")
+_NUMBERED = re.compile(r".*(id|number|ref|code|key)|#|case|record|serial|ticket|account|invoice")
+# With fewer rows, readings may all differ, or even count up, by chance.
+_FEWEST_NAMES, _FEWEST_NUMBERS = 5, 20
+_RESULT = re.compile(
+    r"(?!(last|prev|prior|past|expected|forecast|planned))(.*_)?(outcome|result|profit|revenue|sold"
+    r"|died|death|survived|churn(ed)?|converted|purchased|recovered|readmitted|defaulted|after"
+    r"|post|final|follow_?up)(_(?!last|yesterday|prev|before).*)?"
+)
+
+
+class _Unfit(Exception):
+    """Why a column cannot be declared."""
+
+
+def draft_from_log(path: Path, options: LogOptions) -> Draft:
+    draft = declarations_from_log(path, options)
+    return draft if draft.declarations else with_findings(draft, path, options)
+
+
+def declarations_from_log(path: Path, options: LogOptions) -> Draft:
+    outline = read_outline(path, options)
+    if outline.long:
+        draft = draft_from_events(path, outline, outline.long, options.action)
+        return replace(draft, is_of_log=True)
+    features, notes = list[Feature](), list(outline.notes)
+    for column in outline.candidates:
+        try:
+            if not outline.is_vector and _is_identifier(column, outline):
+                raise _Unfit("it looks like an identifier")
+            if column.missing == outline.rows:
+                raise _Unfit("it is empty")
+            if column.numbers is None and 2 * column.missing > outline.rows:
+                raise _Unfit(
+                    f"it is text, and empty in {column.missing:,} of {outline.rows:,} rows"
+                )
+            features.append(_feature(column, len(features)))
+        except _Unfit as reason:
+            if outline.is_vector:
+                raise ExidError(f"{path}: `{column.name}` cannot be declared: {reason}") from None
+            notes.append(f"`{column.name}` is left out: {reason}.")
+            continue
+        if column.complaint and column.numbers is not None:
+            notes.append(f"{column.complaint}. Correct such rows, or train with `--bad-rows FILE`.")
+        elif not outline.is_vector and (
+            column.missing >= max(2, _SPARSE * outline.rows)
+            or np.isnan([*column.odd.values()]).any()
+        ):
+            features[-1] = replace(features[-1], optional=True)
+        elif column.missing:
+            cells = counted(column.missing, "row")
+            notes.append(f"`{column.name}` is missing in {cells}: train with `--drop-missing`.")
+    if not features:
+        raise ExidError("\n".join([f"{path}: no column can be a state", *notes]))
+    late = _late(features, outline.candidates)
+    features = [f for f in features if f.name not in late] + [
+        replace(f, range=None, optional=False) for f in features if f.name in late
+    ]
+    schema = Schema(tuple(replace(f, index=at) for at, f in enumerate(features)), len(features))
+    if late:
+        notes.append(
+            f"{listing(f'`{name}`' for name in late)}: by name or place, known only after the "
+            "decision. Make one that was known before it a `state`."
+        )
+    if outline.is_vector and len(features) > MOST_NAMED_ENTRIES:
+        schema = replace(schema, features=())
+        notes.append("Name the entries that your rules need, as in `state speed in [0, 9] at 3`.")
+    try:
+        schema = _with_actions(schema, outline.actions)
+    except _Unfit as reason:
+        names = listing(f"`{column.name}`" for column in outline.actions)
+        raise ExidError(f"{path}: {names} cannot be the action: {reason}") from None
+    heading = [
+        f"Proposed from {path.name}. The ranges are the log's: widen them to all that can happen.",
+        "Delete each state that is known only after the decision, or it will leak into the policy.",
+    ]
+    if not outline.has_reward:
+        notes.append("The log has no reward. Make each result of a decision an `outcome`, then:")
+        notes.append(_REWARD)
+    states = {feature.name: feature for feature in features}
+    roles = dict.fromkeys(states, "state") | dict.fromkeys(late, "outcome")
+    account = [
+        *outline.account,
+        *(
+            _understood(c, roles.get(c.name, "left out"), states.get(c.name))
+            for c in outline.candidates
+        ),
+        *(
+            _understood(c, "action", Feature("", "category" if schema.actions else "real", 0, ""))
+            for c in outline.actions
+        ),
+    ]
+    return Draft(
+        schema,
+        heading,
+        notes,
+        [*outline.lines],
+        account,
+        outline.rows,
+        outline.left_out,
+        reading=[*outline.reading, *_action_line(schema, options)],
+        endings={column.name: _ending(column) for column in outline.candidates},
+        results=len(late),
+        goal=_cost_lines(schema, options),
+        is_of_log=True,
+    )
+
+
+def _is_identifier(column: Column, outline: Outline) -> bool:
+    """By its name, or since no two rows share a value that is no reading."""
+    name, numbers = fold(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column.name)), column.numbers
+    if _IDENTIFIER.fullmatch(name):
+        return True
+    if numbers is None:
+        return len(column.words) == outline.rows >= _FEWEST_NAMES and not column.complaint
+    if (numbers % 1).any() or not len(np.unique(numbers)) == outline.rows >= _FEWEST_NUMBERS:
+        return False
+    counts_up = np.ptp(numbers) == outline.rows - 1 and len(outline.candidates) > 1
+    return bool(counts_up or _NUMBERED.fullmatch(name))
+
+
+def _late(features: list[Feature], columns: list[Column]) -> list[str]:
+    """Those that seem known only after the decision. A table mostly runs in order of time."""
+    names = [feature.name for feature in features]
+    by_name = [name for name in names if _RESULT.fullmatch(fold(name))]
+    placed = {column.name for column in columns if column.is_late}
+    by_place = [name for name in names if name in placed or name in by_name]
+    return next((late for late in (by_place, by_name) if len(late) < len(names)), [])
+
+
+def _ending(column: Column) -> str:
+    numbers = column.numbers if column.numbers is not None else np.zeros(0)
+    is_unclear = column.unit == "%" and np.abs(numbers).max(initial=0) < LARGEST_FRACTION
+    return with_words({**column.odd, **({WHOLE: 100} if is_unclear else {})})
+
+
+def _action_line(schema: Schema, options: LogOptions) -> list[str]:
+    name = " ".join((options.action or "").split())
+    return [f'action from "{name}"'] if name and schema.actions and '"' not in name else []
+
+
+def _cost_lines(schema: Schema, options: LogOptions) -> list[str]:
+    if not options.cost or '"' in options.cost:
+        return []
+    names = [*ActionSpace.of(schema).names, *(feature.name for feature in schema.features)]
+    names += [label.name for feature in schema.features for label in feature.categories]
+    name = identifier(options.cost, {identifier(each, set(), "value") for each in names}, "cost")
+    origin = "" if name == fold(options.cost) else f' from "{" ".join(options.cost.split())}"'
+    return [f"outcome {name}{origin}", f"reward = -{name}"]
+
+
+def with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
+    """What the rows show: separate cases or else effects, and what predicts the action."""
+    program = parse(starter_text(replace(draft, results=0)), name="the proposed file").program
+    named = [feature for feature in program.schema.features if not feature.absence_of]
+    seen = named[: len(named) - draft.results]
+    try:
+        draft = replace(draft, predictors=predictors(path, program, options, seen))
+        if CASES in draft.roles or holds_cases(path, program, options, draft.rows):
+            notes = [_CASE_REWARD if note == _REWARD else note for note in draft.notes]
+            return replace(draft, roles=[*dict.fromkeys([*draft.roles, CASES])], notes=notes)
+        # A result may be part of a state's formula, but has no next value of its own.
+        names, effects = {f.name for f in seen}, suggest_effects(path, program, options)
+        return replace(draft, effects=[each for each in effects if each.state in names])
+    except ExidError as error:
+        note = (
+            f"No effects are proposed, since the steps cannot be read: {str(error).splitlines()[0]}"
+        )
+        return replace(draft, notes=[*draft.notes, note])
+
+
+def _understood(column: Column, role: str, feature: Feature | None) -> Understood:
+    numbers, kind = column.numbers, TYPES[feature.kind] if feature else ""
+    extent = listing(column.words, most=6)
+    if numbers is not None and len(numbers):
+        extent = f"{numbers.min():.6g} to {numbers.max():.6g}"
+    return Understood(column.name, role, kind, column.unit, extent, column.missing, column.assumed)
+
+
+def _labels(words: list[str]) -> tuple[Label, ...]:
+    if len(words) > MOST_CATEGORIES:
+        raise _Unfit(f"it holds text, of {len(words):,} kinds")
+    if any(sign in word for word in words for sign in '"\n'):
+        raise _Unfit("a value has a quotation mark or a line break")
+    return tuple(Label(word, code, word) for code, word in enumerate(words))
+
+
+def _feature(column: Column, index: int) -> Feature:
+    if '"' in column.name:
+        raise _Unfit("its name has a quotation mark")
+    feature = Feature(column.name, "real", index, " ".join(column.name.split()))
+    values = column.numbers
+    if values is None:
+        if {fold(word) for word in column.words} <= {*TRUTH_WORDS, "0", "1"}:
+            return replace(feature, kind="flag", range=(0, 1))
+        if column.complaint:
+            raise _Unfit(column.complaint)
+        return replace(feature, kind="category", categories=_labels(column.words))
+    if not len(values):
+        raise _Unfit("it is empty")
+    low, high = float(values.min()), float(values.max())
+    if max(-low, high) > LARGEST_REAL / 2:
+        raise _Unfit("a value is infinite or too large")
+    if (values % 1).any() or max(-low, high) > LARGEST_WHOLE or column.unit:
+        return replace(feature, range=round_range(low, high))
+    return replace(feature, kind="flag" if (low, high) == (0, 1) else "integer", range=(low, high))
+
+
+def _with_actions(schema: Schema, columns: list[Column]) -> Schema:
+    first = columns[0]
+    if first.numbers is None:
+        if first.complaint and len(first.words) > MOST_CATEGORIES:
+            raise _Unfit(first.complaint)
+        return replace(schema, actions=_labels(first.words))
+    features = [_feature(column, 0) for column in columns]
+    codes = np.unique(first.numbers)
+    if len(columns) == 1 and features[0].kind != "real" and len(codes) <= MOST_CATEGORIES:
+        labels = (Label(str(code), code, str(code)) for code in map(int, codes))
+        return replace(schema, actions=tuple(labels))
+    taken = {fold(feature.name) for feature in schema.features}
+    parts = []
+    for feature in features:
+        name = identifier(feature.name, taken, "amount")
+        column = None if name == fold(feature.name) else feature.column
+        parts.append(
+            Component(name, feature.kind != "real", feature.range or (0, 0), column=column)
+        )
+    return replace(schema, components=tuple(parts))

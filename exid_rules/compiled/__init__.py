@@ -1,1 +1,0 @@
-"""A compiled rule file at work: deciding, sampling and remembering."""

@@ -1,1 +1,0 @@
-"""The one description of a policy, its NumPy runtime, and its folder on disk."""

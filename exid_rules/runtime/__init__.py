@@ -1,0 +1,1 @@
+"""All that serving needs, in NumPy: `RuleSet`, `Memory`, `Policy` and the run folder."""

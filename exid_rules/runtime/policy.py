@@ -1,0 +1,187 @@
+"""What every learner emits. Loading and acting know nothing else about learners."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.backends.evaluator import Decision
+from exid_rules.core.arrays import Floats, Mask, Reals
+from exid_rules.core.errors import ExidError, StateError
+from exid_rules.runtime.explanation import Explanation, explain
+from exid_rules.runtime.gate import Gate
+from exid_rules.runtime.network import Network
+from exid_rules.runtime.ruleset import RuleSet
+from exid_rules.runtime.scores import advice_table, advised_values, chances_from, values_from
+from exid_rules.semantics.actions import Actions, NumericActions
+from exid_rules.semantics.states import exact_states
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Keeps the actions that a clone of the log gives at least `fraction` of the top chance."""
+
+    clone: Network
+    fraction: float
+
+    def excluded(self, states: Reals, forbidden: Mask) -> Mask:
+        scores = np.where(forbidden, -np.inf, self.clone(states))
+        return forbidden | (np.exp(scores - scores.max(axis=1, keepdims=True)) < self.fraction)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Policy:
+    """Chooses among the actions that the limits of `rules` allow.
+
+    The chances are a softmax of the network's scores over `temperature`; at 0, the best share
+    them. With no network, the policy is the rules, and defers where they give no advice.
+    The gate knows which states are like the log's. With `fallback`, the rules decide the others.
+    """
+
+    rules: RuleSet
+    network: Network | None = None
+    temperature: float = 1.0
+    shortlist: Shortlist | None = field(default=None, kw_only=True)
+    advice_weights: Floats | None = field(default=None, kw_only=True)
+    """For each rule, what its advice adds to the scores."""
+    gate: Gate | None = field(default=None, kw_only=True)
+    fallback: bool = field(default=False, kw_only=True)
+    may_defer: bool = field(default=True, kw_only=True)
+    """False for runs of formats 1 and 2, which decide every case."""
+    deferral: Network | None = field(default=None, kw_only=True)
+    """It has one output. Where that is above 0, the case is left to today's practice."""
+    imitation: Network | None = field(default=None, kw_only=True)
+    """Of the practice. In `act`, its likeliest action stands in wherever the policy defers."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self.rules.program.source.name}>"
+
+    def probabilities(self, states: Any) -> NDArray[np.float64]:
+        """(n, actions): each action's chance, in declared order. A forbidden one has exactly 0.
+
+        Where it defers, these are the chances with which `act` draws.
+        """
+        if self.rules.space.is_numeric:
+            raise ExidError("numeric actions have no table of probabilities. Use `act`")
+        return self._served(states)[0]
+
+    def _served(
+        self, states: Any, rng: np.random.Generator | None = None
+    ) -> tuple[NDArray[Any], Mask]:
+        """`served_given`, for states that are not yet checked."""
+        states, rules = exact_states(self.rules.schema, states), self.rules
+        is_free = not (self.heeds_advice or self.shortlist or self.deferral or rules.program.bans)
+        if self.network and is_free and not rules.space.is_numeric:
+            # The rules have no say, and reading them would take longer than the network does.
+            chances = chances_from(self.network(states), None, self.temperature)
+            return chances, np.zeros(len(states), bool)
+        decision = rules.decide_checked(states, limits_only=not self.heeds_advice)
+        return self.served_given(states, decision, rng)
+
+    def served_given(
+        self, states: Reals, decision: Decision, rng: np.random.Generator | None = None
+    ) -> tuple[NDArray[Any], Mask]:
+        """The chances, or a numeric action's values, and where it defers.
+
+        There the imitation stands in, or with none, anything that the limits allow.
+        """
+        space, defers = self.rules.space, self.defers_given(states, decision)
+        if isinstance(space, NumericActions):
+            share = 0.5 if rng is None else rng.random(decision.low.shape, np.float32)
+            served: NDArray[Any] = self.values_given(states, decision, share)
+        else:
+            served = self.chances_given(states, decision)
+        if not defers.any():
+            return served, defers
+        if self.imitation:
+            usual = space.decode(decision, self.imitation(states))
+            stand_in = usual if space.is_numeric else space.encode(usual)
+        elif isinstance(space, NumericActions):
+            stand_in = space.between(decision, share)
+        else:
+            stand_in = chances_from(np.zeros_like(served), decision.forbidden, 0)
+        return np.where(defers[:, None], stand_in, served), defers
+
+    @property
+    def heeds_advice(self) -> bool:
+        return not self.network or self.fallback or self.advice_weights is not None
+
+    def scores_given(self, states: Reals, decision: Decision) -> Floats | None:
+        if self.network is None:
+            return None
+        scores = self.network(states)
+        if self.advice_weights is not None:
+            weights = np.append(np.float32(0), self.advice_weights)[decision.rule, None]
+            scores += weights * advice_table(self.rules.schema, decision)
+        return scores
+
+    def chances_given(self, states: Reals, decision: Decision) -> NDArray[np.float64]:
+        barred, scores = decision.forbidden, self.scores_given(states, decision)
+        if scores is None:
+            return chances_from(advice_table(self.rules.schema, decision), barred, 0)
+        shortlisted = self.shortlist.excluded(states, barred) if self.shortlist else barred
+        chances = chances_from(scores, shortlisted, self.temperature)
+        if self.fallback:
+            advice = decision.actions[rows := self.falls_back(states, decision)]
+            chances[rows] = advice / advice.sum(axis=1, keepdims=True)
+        return chances
+
+    def values_given(self, states: Reals, decision: Decision, share: Floats | float) -> Floats:
+        """`share` places what neither a network nor the advice sets."""
+        if (scores := self.scores_given(states, decision)) is None:
+            return advised_values(self.rules.schema, decision, share)
+        values = values_from(self.rules.schema, scores, decision)
+        if self.fallback:
+            advised = self.falls_back(states, decision)[:, None] & ~np.isnan(decision.actions)
+            values[advised] = decision.actions[advised]
+        return values
+
+    def defers_given(self, states: Reals, decision: Decision) -> Mask:
+        """Where it leaves the case to today's practice. It gives an action that is the only one."""
+        defers = np.zeros(len(states), bool)
+        if not self.may_defer:
+            return defers
+        if self.network is None:
+            defers = ~decision.covered
+        if self.deferral:
+            defers = defers | (self.deferral(states)[:, 0] > 0)
+        if self.rules.space.is_numeric:
+            return defers & (decision.low < decision.high).any(axis=1)
+        return defers & ((~decision.forbidden).sum(axis=1) > 1)
+
+    def falls_back(self, states: Reals, decision: Decision) -> Mask:
+        return self.fallback & decision.covered & ~self.is_near_log(states)
+
+    def is_near_log(self, states: Reals) -> Mask:
+        return self.gate.is_familiar(states) if self.gate else np.zeros(len(states), bool)
+
+    def explain(self, states: Any) -> Explanation:
+        """The likeliest action in each state, and what it rests on."""
+        return explain(self, exact_states(self.rules.schema, states))
+
+    def choices(self, states: Any) -> Actions:
+        """The likeliest actions as a `Log` holds them. Where it defers, some allowed action."""
+        served, _ = self._served(states)
+        return served if self.rules.space.is_numeric else served.argmax(axis=1)
+
+    def act(self, states: Any, rng: np.random.Generator | None = None) -> NDArray[Any]:
+        """(n,) action codes, or (n, components) values.
+
+        Without `rng`, the likeliest action, the first on a tie. With it, a draw. Where it defers,
+        the imitation decides. With none, it draws any allowed action, or without `rng`, raises.
+        """
+        if rng is not None and not hasattr(rng, "exponential"):
+            raise TypeError("`rng` is a generator, such as `numpy.random.default_rng(0)`")
+        served, defers = self._served(states, rng)
+        if rng is None and self.imitation is None and defers.any():
+            raise StateError(
+                int(defers.argmax()),
+                "the policy leaves this case to the usual practice, and has no imitation of that. "
+                "`explain(states).defers` marks such cases, and `rng` draws an allowed action",
+            )
+        if self.rules.space.is_numeric:
+            return served
+        if rng is not None:
+            served = np.where(served > 0, served / rng.exponential(size=served.shape), -1)
+        return self.rules.space.coded(served.argmax(axis=1))

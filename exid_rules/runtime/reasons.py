@@ -1,0 +1,70 @@
+"""A policy's likeliest actions by name, each with its reasons in words."""
+
+from typing import Any
+
+from exid_rules.backends.answers import binding_limits, show_advice, show_lines
+from exid_rules.core.arrays import Reals
+from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.states import outside_range
+
+_UNLIKE = {
+    "rules": "the log has nothing like it",
+    "neither": "neither the log nor the rules know this state",
+}
+_UNTRIED = "the log has not tried this in states like it"
+
+
+def actions_with_reasons(
+    policy: Policy, states: Reals, defer: bool = False
+) -> dict[str, list[Any]]:
+    """Columns: the action or its components, `probability`, `rule_line`, `support` and `why`."""
+    schema, explained = policy.rules.schema, policy.explain(states)
+    decision = explained.decision
+    chances = explained.probabilities
+    columns = (space := policy.rules.space).cells(space.of_codes(explained.actions))
+    if chances is not None:
+        columns["probability"] = chances.max(axis=1).round(3).tolist()
+    deferred = explained.defers | (defer & (explained.support == "neither"))
+    for cells in columns.values():
+        for row in deferred.nonzero()[0]:
+            cells[row] = None
+
+    program, outside = policy.rules.program, {f: outside_range(f, states) for f in schema.features}
+    matched = policy.rules.evaluator.trace(states).matched
+
+    def by_rules(row: int) -> str:
+        if explained.follows[row]:
+            return f"follows line {decision.line[row]}"
+        if line := decision.line[row]:
+            advice = show_advice(program, decision, row)
+            if explained.defers[row]:
+                return f"line {line} advises {advice}"
+            return f"overrules line {line}, which advises {advice}"
+        if matched[row]:
+            return f"the advice of line {policy.rules.evaluator.lines[matched[row]]} is forbidden"
+        return "no advice applies" if explained.limited[row] else "no rule applies"
+
+    def by_limits(row: int) -> str:
+        lines = show_lines(program, binding_limits(program, states[row]))
+        if deferred[row]:
+            # Whoever decides instead must still keep to them.
+            return f"the file {space.show_limits(decision, row)} ({lines})"
+        return f"{'held back' if explained.bound[row] else 'limited'} by {lines}"
+
+    def why(row: int) -> str:
+        notes = ["left to the usual practice"] if explained.defers[row] else []
+        notes.append(by_rules(row))
+        if explained.limited[row]:
+            notes.append(by_limits(row))
+        if policy.gate and explained.support[row] != "log":
+            notes.append(_UNTRIED if explained.near_log[row] else _UNLIKE[explained.support[row]])
+        notes += [f"{f.name} is outside its range" for f, where in outside.items() if where[row]]
+        if deferred[row] and not explained.defers[row]:
+            notes.append("deferred")
+        return "; ".join(notes)
+
+    return columns | {
+        "rule_line": [int(line) or None for line in decision.line],
+        "support": explained.support.tolist(),
+        "why": [why(row) for row in range(len(states))],
+    }

@@ -1,0 +1,1 @@
+"""The simulated example behind `demo` and `open --example`."""

@@ -1,0 +1,258 @@
+"""`Judge`: one log's answer to "is this policy better than that one, and by how much?"."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from exid_rules.core.arrays import Ints
+from exid_rules.runtime.policy import Policy
+from exid_trainer.config.settings import Settings
+from exid_trainer.data.assignment import Assignment, has_propensity
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.data.holdout import sampled
+from exid_trainer.data.outliers import outlier_in
+from exid_trainer.evaluation.backtest import Backtest, backtest
+from exid_trainer.evaluation.gains import Interval
+from exid_trainer.evaluation.model_free.consensus import Consensus, read_off
+from exid_trainer.evaluation.objective import Objective
+from exid_trainer.evaluation.practice import Practice
+from exid_trainer.evaluation.rollouts import served
+from exid_trainer.evaluation.sensitivity import sensitivity
+from exid_trainer.evaluation.simulation import Simulation
+from exid_trainer.evaluation.verdict import WORLD, Estimate, Figures, Grounds, conclude
+from exid_trainer.model.blueprint import FEWEST_ROWS, MOST_ROWS, Blueprint
+from exid_trainer.model.model import Model
+from exid_trainer.model.variables import Observed
+
+_FEWEST_STRETCHES = 3
+# In the rewards' mean size: a smaller gain for each step is the rounding of single precision.
+_ROUNDING = 1e-6
+_ASSUMED = {
+    "states": "what follows a decision depends on the states and the action, not on earlier history",
+    "future": "the future is like the log",
+    "effects": "the effects that the log bears out also hold beyond it",
+}
+
+
+@dataclass
+class Judge:
+    """`imitation` stands in for the logged practice where a rollout leaves the logged path."""
+
+    given: Dataset
+    settings: Settings
+    gamma: float
+    seed: int
+    imitation: Callable[[], Policy]
+    progress: Callable[[str, int, int], None] = lambda *_: None
+    heeds_outlier: bool = False
+
+    def __post_init__(self) -> None:
+        rules, log = self.given.rules, self.given.log
+        self.outlier = None if self.heeds_outlier else outlier_in(self.given)
+        self.whole = self.given
+        if self.outlier is not None:
+            log = log.take(np.delete(np.arange(len(log)), self.outlier), "an outlier")
+            self.whole = Dataset(rules, log)
+        self.dataset = self.whole
+        if len(log) > MOST_ROWS:
+            self.dataset = Dataset(rules, sampled(log, MOST_ROWS, self.rng("rows")))
+        self.objective = Objective.of(self.dataset, self.gamma, self.rng("objective"))
+        self.blueprint = Blueprint(self.dataset, self.rng("world"))
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
+
+    @cached_property
+    def practice(self) -> Practice:
+        return Practice(self.imitation(), self.dataset)
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """One for each reading of the effects, or none."""
+        blueprint, settings = self.blueprint, self.settings.model
+        if blueprint.obstacle:
+            return []
+        is_sample = self.whole is not self.dataset
+        whole = Observed(self.whole, self.rng("whole")) if is_sample else blueprint.observed
+        sizes = settings.model_hidden, settings.model_steps
+        return [
+            Model(blueprint, trials, whole, *sizes, lambda *done: self.progress("modelling", *done))
+            for trials in blueprint.readings
+        ]
+
+    @cached_property
+    def backtest(self) -> Backtest:
+        if not self.models:
+            return Backtest({"held_out": 0, "error": [], "unchanged": []}, self.blueprint.obstacle)
+        return backtest(self.models[0], self.rng("backtest"))
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the log can judge no policy at all."""
+        if lines := [check for check in self.blueprint.checks if check.confounded]:
+            return (
+                f"it shows the opposite of line {lines[0].line}, `{lines[0].text}`. Something "
+                "unrecorded probably swayed the decisions, so no switch can be recommended"
+            )
+        return None
+
+    @cached_property
+    def simulation(self) -> Simulation | None:
+        """In the first reading's model, if the log bears that out."""
+        if self.obstacle or self.backtest.failure or len(self.objective.starts) < _FEWEST_STRETCHES:
+            return None
+        return Simulation(self.models[0], self.objective, self.practice, self.rng)
+
+    def compare(
+        self, challenger: Policy, incumbent: Policy | None = None, optimism: float = 0
+    ) -> Estimate:
+        """The incumbent is the logged practice, unless one is given."""
+        found = self._verdict(challenger, incumbent, optimism)
+        vouched = np.flatnonzero(has_propensity(self.dataset))
+        if found.if_stated and len(vouched) >= FEWEST_ROWS:
+            part = self.on(vouched, "no propensity").compare(challenger, incumbent, optimism)
+            note = f"only the {part.transitions:,} rows that have a propensity count"
+            if part.supported:
+                found = part.revised(warnings=(note, *part.warnings))
+        if self.outlier is None:
+            return found
+        log = self.given.log
+        row = f"{log.origin.place(self.outlier)}, whose result is far from every other"
+        other = replace(self, heeds_outlier=True).compare(challenger, incumbent, optimism)
+        if other.recommendation != found.recommendation:
+            found = found.withheld(f"the answer hangs on {row}. Check that row", if_stated=None)
+        return found.revised(warnings=(*found.warnings, f"the model leaves out {row}"))
+
+    def on(self, rows: Ints, reason: str) -> "Judge":
+        """Of these rows of `record`. `reason` accounts for the others."""
+        return replace(self, given=Dataset(self.dataset.rules, self.dataset.log.take(rows, reason)))
+
+    def _verdict(self, challenger: Policy, incumbent: Policy | None, optimism: float) -> Estimate:
+        reading, log = self._reading(challenger, incumbent, self.gamma), self.whole.log
+        simulated, is_learned = self._simulated(challenger, incumbent, optimism)
+        changed = self._changed(challenger, incumbent)
+        if changed or incumbent:
+            grounds = self._grounds(challenger, incumbent, optimism, reading, simulated)
+        else:
+            reason = "in every logged case, it does what was done or leaves the decision as it is"
+            grounds = replace(simulated, gain=Interval(0.0, 0.0, 0.0), reason=reason)
+        is_learned = bool(changed) and (is_learned or WORLD not in grounds.rests_on)
+        episodes, assignment = int(log.episodes.max()) + 1, self.blueprint.assignment
+        rounding = _ROUNDING * float(np.abs(log.rewards).sum()) / episodes
+        if grounds.gain and max(map(abs, grounds.gain)) <= rounding:
+            grounds = replace(grounds, gain=Interval(0.0, 0.0, 0.0))
+        found = conclude(
+            grounds,
+            len(log) / episodes,
+            against="the logged practice" if incumbent is None else "the other policy",
+            per=self.objective.per,
+            optimism=optimism,
+            changed=changed,
+            assumes=tuple(self._assumptions(grounds, is_learned)),
+            support=reading.support,
+            gamma=self.gamma,
+            episodes=episodes,
+            transitions=len(log),
+            propensities=reading.propensities,
+            estimators={**reading.estimators, WORLD: simulated.figures},
+        )
+        if not (grounds.gain and is_learned):
+            return found
+        found = found.revised(
+            sensitivity=sensitivity(grounds.gain, self.blueprint.observed, len(log))
+        )
+        if assignment is not Assignment.UNKNOWN:
+            return found
+        return found.withheld(
+            "nothing says how its decisions were made, and whoever made them may have seen more "
+            "than was recorded. If they did not, add `action depends on` with the states they used",
+            if_stated=dict(zip(("gain", "gain_low", "gain_high"), grounds.gain, strict=True)),
+            sensitivity=found.sensitivity,
+        )
+
+    def _assumptions(self, grounds: Grounds, is_learned: bool) -> Iterator[dict[str, str]]:
+        applies = {
+            "decisions": is_learned,
+            "states": self.dataset.has_several_steps,
+            "future": True,
+            "effects": WORLD in grounds.rests_on and bool(self.dataset.rules.program.equations),
+        }
+        for kind, text in ({"decisions": self.blueprint.assignment.value} | _ASSUMED).items():
+            if grounds.gain and applies[kind]:
+                yield {"kind": kind, "sentence": text}
+
+    def _changed(self, challenger: Policy, incumbent: Policy | None) -> float:
+        """The share of the logged decisions in which the two differ."""
+        log = self.dataset.log
+
+        def taken(policy: Policy | None) -> np.ndarray:
+            if policy is None:
+                return log.actions
+            actions, defers = served(policy, log.states)
+            actions[defers] = log.actions[defers]
+            return actions
+
+        differs = taken(challenger) != taken(incumbent)
+        return float(differs.reshape(len(log), -1).any(axis=1).mean())
+
+    def _reading(self, challenger: Policy, incumbent: Policy | None, gamma: float) -> Consensus:
+        """Weighting by known chances is cheap enough to count every row."""
+        assignment, seen = self.blueprint.assignment, self.blueprint.observed.seen_by_practice
+        dataset = self.whole if assignment.has_known_chances else self.dataset
+        return read_off(dataset, challenger, incumbent, gamma, self.seed, seen)
+
+    def _simulated(
+        self, challenger: Policy, incumbent: Policy | None, optimism: float
+    ) -> tuple[Grounds, bool]:
+        """Also whether that rests on a learned effect of the action."""
+        if not self.simulation:
+            reason = self.obstacle or self.backtest.failure or "it is too short to replay in parts"
+            return Grounds(Figures(reason=reason), reason=reason), True
+        for model in self.models:
+            grounds = replace(self.simulation, model=model).grounds(challenger, incumbent, optimism)
+            # Of two readings the lower counts, and the second can never show a sure gain.
+            if not grounds.gain or grounds.gain.value <= 0:
+                break
+        return grounds, self.blueprint.learns_from_decisions(model.trials)
+
+    def _grounds(
+        self,
+        challenger: Policy,
+        incumbent: Policy | None,
+        optimism: float,
+        reading: Consensus,
+        simulated: Grounds,
+    ) -> Grounds:
+        """Weighting by known chances assumes the least, so it comes first. Then comes replay, which
+        other weights can widen. Fitted values count only where there is no model."""
+        # Only the model compares within units.
+        if self.obstacle or self.blueprint.observed.habits:
+            return simulated
+        is_used = reading.rests_on and (reading.by_weights or not self.simulation)
+        if is_used and self._episode_gamma != self.gamma and self.dataset.has_several_steps:
+            reading = self._reading(challenger, incumbent, self._episode_gamma)
+        if (gain := reading.difference) is None or (self.simulation and not reading.by_weights):
+            if self.simulation:
+                return simulated
+            return Grounds(reason=f"{reading.figures.reason}, and {simulated.reason}")
+        gain = gain.lowered(optimism)
+        if not self.simulation or self.blueprint.assignment.has_known_chances:
+            own = reading.figures, gain, reading.rests_on, reading.figures.reason
+            return Grounds(*own, simulated.measures, simulated.replay)
+        if simulated.gain and not gain.low <= simulated.gain.value <= gain.high:
+            reason = f"{simulated.reason}. Weighting disagrees, so the interval spans both"
+            return replace(simulated, gain=simulated.gain.spanning(gain), reason=reason)
+        return simulated
+
+    @cached_property
+    def _episode_gamma(self) -> float:
+        """The discount at which a value stands for an episode's total: none if all episodes end,
+        and else the one that looks as far ahead as they last."""
+        dataset = self.dataset
+        if dataset.terminated.sum() >= self.objective.episodes:
+            return 1.0
+        each = 1 - (self.objective.episodes - dataset.terminated.sum()) / len(dataset.log)
+        return float(each ** (1 / dataset.usual_length))

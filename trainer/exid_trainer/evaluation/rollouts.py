@@ -1,0 +1,202 @@
+"""Runs policies side by side in a `World`, from the same states and with the same luck.
+
+In *replay*, each step has the luck of the logged row in its place. What the action cannot reach so
+takes its logged value, and a policy that does what was done gets what was got.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.backends.columns import evaluate
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.runtime.policy import Policy
+from exid_trainer.evaluation.objective import Objective
+from exid_trainer.evaluation.practice import Practice
+from exid_trainer.model.world import Step, World
+
+# Fresh luck goes on from one logged row to the next with this chance, which keeps dry spells.
+PERSISTENCE = 0.98
+_WORTH_SKIPPING = 0.75
+# More rows in one step than this cost memory, and save no time.
+_MOST_ROWS = 40_000
+
+
+def served(policy: Policy, states: Floats) -> tuple[NDArray[Any], Mask]:
+    """The positions or values that `act` gives, and where it defers. A state in which the rules
+    have no answer must not stop the others."""
+    decision = policy.rules.evaluator.trace(states, not policy.heeds_advice).decision
+    with np.errstate(all="ignore"):
+        if policy.rules.space.is_numeric:
+            actions = np.nan_to_num(policy.values_given(states, decision, 0.5))
+        else:
+            actions = policy.chances_given(states, decision).argmax(axis=1)
+        return actions, policy.defers_given(states, decision)
+
+
+class Players(NamedTuple):
+    """`choose` takes (members, players, runs) states and each run's logged row. It gives actions,
+    and where they are left to `practice`."""
+
+    number: int
+    choose: Callable[[Floats, Ints], tuple[NDArray[Any], Mask]]
+    practice: Practice | None = None
+
+    @classmethod
+    def of(cls, policies: Sequence[Policy | None], practice: Practice) -> "Players":
+        """None is the practice itself."""
+        logged = practice.dataset.log.actions
+
+        def choose(states: Floats, _: Ints) -> tuple[NDArray[Any], Mask]:
+            shape = states.shape[:3]
+            actions = np.zeros((*shape, *logged.shape[1:]), logged.dtype)
+            defers = np.ones(shape, bool)
+            for at, policy in enumerate(policies):
+                if policy is not None:
+                    own, left = served(policy, seen := states[:, at].reshape(-1, states.shape[3]))
+                    if not practice.strays and left.any():
+                        own[left], left = served(practice.imitation, seen[left])[0], left & False
+                    actions[:, at] = own.reshape(actions[:, at].shape)
+                    defers[:, at] = left.reshape(shape[0], -1)
+            return actions, defers
+
+        return cls(len(policies), choose, practice)
+
+
+class Moment(NamedTuple):
+    """One step of the runs that some player is still in. Arrays are (members, players, runs)."""
+
+    runs: Ints
+    rows: Ints
+    is_logged: Mask
+    """(runs,): whether the log has gone on to `rows` with no gap."""
+    going: Mask
+    states: Floats
+    step: Step
+    """Its arrays are flat."""
+
+
+def walk(
+    world: World,
+    players: Players,
+    starts: Ints,
+    horizons: Ints,
+    replay: bool,
+    rng: np.random.Generator,
+) -> Iterator[Moment]:
+    dataset, log = world.observed.dataset, world.observed.dataset.log
+    shape, streams = (world.members, players.number, len(starts)), world.streams
+
+    def spread(array: NDArray[Any]) -> NDArray[Any]:
+        return np.broadcast_to(array, (*shape[:2], *array.shape)).copy()
+
+    runs: Any = np.arange(len(starts))
+    rows, is_logged = starts.copy(), np.ones(len(starts), bool)
+    places: Ints = rng.integers(len(world.own_rows), size=(streams.max() + 1, len(starts)))
+    states, carried = spread(log.states[starts]), spread(log.carried[starts])
+    going, on_path = np.ones(shape, bool), np.full(shape, replay)
+    for time in range(1, int(horizons.max()) + 1):
+        shape, replayed = going.shape, is_logged & replay
+        donors, uniform = world.own_rows[places], rng.random(places.shape, np.float32)
+        actions, defers = players.choose(states, rows)
+        actions[defers & on_path] = log.actions[rows[(defers & on_path).nonzero()[2]]]
+        if players.practice and (off := defers & going & ~on_path).any():
+            member, _, run = off.nonzero()
+            at = streams[member], run
+            lenders = np.where(replayed, rows, donors)[at]
+            actions[off] = players.practice.act(states[off], lenders, uniform[at])
+
+        luck = world.luck_of(donors.ravel(), rng).reshape(-1, *places.shape)[:, streams]
+        # A unit keeps its habits for life. They are the first laws.
+        for own, habit in zip(luck, world.observed.habits.values(), strict=False):
+            own[:] = habit[rows]
+        if replayed.any():
+            low, high = world.logged_luck[..., rows[replayed]]
+            shares = rng.random((len(low), len(places), low.shape[2]), np.float32)
+            luck[..., replayed] = low + (high - low) * shares[:, streams]
+        luck = luck[:, :, None].repeat(shape[1], axis=2).reshape(len(luck), going.size)
+        flat: list[Any] = [a.reshape(going.size, *a.shape[3:]) for a in (states, carried, actions)]
+        step = _step_of_going(world, going, flat, luck)
+
+        # Rounding must not carry a run off the path that it keeps to.
+        on_path &= (actions == log.actions[rows]).reshape(*shape, -1).all(axis=3)
+        kept_to = rows[on_path.nonzero()[2]]
+        step.rewards[flags := on_path.ravel()] = log.rewards[kept_to]
+        step.ended[flags] = dataset.terminated[kept_to]
+        step.following[flags] = log.next_states[kept_to]
+        yield Moment(runs, rows, is_logged, going, states, step)
+
+        states, carried = step.following.reshape(states.shape), step.carried.reshape(carried.shape)
+        going = going & ~step.ended.reshape(shape) & (time < horizons[runs])
+        is_logged = is_logged & dataset.flows[rows]
+        on_path &= is_logged
+        rows, places = rows + is_logged, fresh_places(places, len(world.own_rows), rng)
+        if not (kept := going.any(axis=(0, 1))).all():
+            if not kept.any():
+                return
+            runs, rows, is_logged, places = (a[..., kept] for a in (runs, rows, is_logged, places))
+            states, carried, going, on_path = (
+                a[:, :, kept] for a in (states, carried, going, on_path)
+            )
+
+
+def _step_of_going(world: World, going: Mask, flat: list[Any], luck: Floats) -> Step:
+    """Once many runs have ended, only the rest are worked out. The others get any row's figures."""
+    by_member = going.reshape(world.members, -1)
+    if (most := int(by_member.sum(axis=1).max())) > _WORTH_SKIPPING * by_member.shape[1]:
+        return world.step(flat[0], flat[1], flat[2], luck)
+    first = np.argsort(~by_member, axis=1, kind="stable")[:, :most]
+    rows = (first + np.arange(world.members)[:, None] * by_member.shape[1]).ravel()
+    *arrays, columns = world.step(flat[0][rows], flat[1][rows], flat[2][rows], luck[:, rows])
+    back = np.zeros(going.size, int)
+    back[rows] = np.arange(len(rows))
+    spread: Any = {name: values[back] for name, values in columns.items()}
+    return Step._make([*(each[back] for each in arrays), spread])
+
+
+def fresh_places(places: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """One step of a stationary bootstrap (Politis and Romano, 1994)."""
+    jumps = rng.integers(count, size=places.shape)
+    return np.where(rng.random(places.shape) < PERSISTENCE, (places + 1) % count, jumps)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Each is (players, members, runs)."""
+
+    rewards: Doubles
+    discounted: Doubles
+    steps: Doubles
+    measures: dict[str, Doubles]
+
+
+def play(
+    world: World,
+    objective: Objective,
+    players: Players,
+    stretches: Ints,
+    rng: np.random.Generator,
+    replay: bool = True,
+    watch: Callable[[int, Ints, Moment], None] = lambda *_: None,
+) -> Totals:
+    """One run of each of these stretches. `watch` is shown each step, with its runs' stretches."""
+    measures = world.observed.program.measures
+    sums = np.zeros((3 + len(measures), world.members, players.number, len(stretches)))
+    size = max(1, _MOST_ROWS // (world.members * players.number))
+    for first in range(0, len(stretches), size):
+        own = stretches[first : first + size]
+        moments = walk(world, players, objective.starts[own], objective.horizons[own], replay, rng)
+        for time, moment in enumerate(moments):
+            going, step = moment.going, moment.step
+            params = world.params(going.size)
+            values = [step.rewards, step.rewards * objective.gamma**time, np.ones(going.size)]
+            values += [np.nan_to_num(evaluate(m.value, step.columns, params)) for m in measures]
+            sums[..., first + moment.runs] += np.reshape(values, (-1, *going.shape)) * going
+            watch(time, own[moment.runs], moment)
+    rewards, discounted, lived, *rest = sums.swapaxes(1, 2)
+    return Totals(
+        rewards, discounted, lived, dict(zip((m.name for m in measures), rest, strict=True))
+    )

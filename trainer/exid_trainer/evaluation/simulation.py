@@ -1,0 +1,142 @@
+"""`Simulation`: what replay in one model says of policies, beside an incumbent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exid_rules.core.arrays import Doubles, Ints
+from exid_rules.runtime.policy import Policy
+from exid_trainer.data.splits import FEWEST_UNITS, FOLDS
+from exid_trainer.evaluation.gains import Gain, Interval
+from exid_trainer.evaluation.history import History
+from exid_trainer.evaluation.objective import Objective
+from exid_trainer.evaluation.practice import Practice
+from exid_trainer.evaluation.rollouts import Players, Totals, play
+from exid_trainer.evaluation.verdict import WORLD, Figures, Grounds
+
+if TYPE_CHECKING:
+    from exid_trainer.model.model import Model
+
+# The most steps that each member takes of each policy: among many, for one, and in a fold's check.
+_STEPS_TO_RANK, _STEPS_TO_JUDGE, _STEPS_TO_CHECK = 1500, 20_000, 6000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """An incumbent of None is today's practice."""
+
+    model: "Model"
+    objective: Objective
+    practice: Practice
+    rng: Callable[[str], np.random.Generator]
+
+    def _stretches(self, steps: int) -> Ints:
+        """As many as take about this many steps, or all of them."""
+        count = max(FEWEST_UNITS, round(steps / self.objective.horizons.mean()))
+        return np.sort(self.rng("stretches").permutation(len(self.objective.starts))[:count])
+
+    def _gains(
+        self, totals: Totals, stretches: Ints, incumbent: Policy | None
+    ) -> tuple[list[Gain], float]:
+        """Over an episode: each policy's gain, and the incumbent's value.
+
+        Past a gap an imitation stands for the practice, and may do it an injustice. So the practice
+        is credited with what it really earned at each step. What it may also lose by ending
+        sooner than the logged episodes did counts as doubt.
+        """
+        objective, dataset = self.objective, self.practice.dataset
+        scale, usual = objective.stretches_per_episode, float(totals.rewards[-1].mean())
+        shortfall = doubt = 0.0
+        if not incumbent and dataset.gaps.any():
+            rate, hazard = (
+                float(dataset.log.rewards.mean(dtype=float)),
+                dataset.terminated.mean() + 1e-12,
+            )
+            lasting = -np.expm1(-hazard * objective.horizons[stretches]).mean() / hazard
+            shortfall = max(0.0, rate * float(totals.steps[-1].mean()) - usual)
+            doubt = max(0.0, rate * float(lasting) - usual - shortfall)
+        share = len(stretches) / len(self._stretches(_STEPS_TO_JUDGE))
+        gains = (totals.rewards[:-1] - totals.rewards[-1] - shortfall) * scale
+        found = (Gain.of(each, objective.units[stretches], share) for each in gains)
+        widened = [each._replace(untried=max(each.untried, doubt * scale)) for each in found]
+        return widened, (usual + shortfall) * scale
+
+    def rank(
+        self, policies: Sequence[Policy], incumbent: Policy | None
+    ) -> tuple[list[Gain], float]:
+        """Each one's gain, from as many stretches as tell them apart; and the incumbent's value."""
+        stretches, players = self._stretches(_STEPS_TO_RANK), [*policies, incumbent]
+        world, objective = self.model.world, self.objective
+        totals = play(
+            world, objective, Players.of(players, self.practice), stretches, self.rng("luck")
+        )
+        return self._gains(totals, stretches, incumbent)
+
+    def values(self, policies: Sequence[Policy], fold: int | None, luck: str = "luck") -> Doubles:
+        """For a search: each one's mean total, by the rows that this fold does not hold out."""
+        world = self.model.plain(fold)
+        stretches = self._stretches(_STEPS_TO_JUDGE)
+        if (is_own := self.objective.share_in(world.rows)[stretches] >= 0.5).any():
+            stretches = stretches[is_own]
+        stretches = self._repeated(stretches, 2 * _STEPS_TO_RANK)
+        players = Players.of(policies, self.practice)
+        return play(world, self.objective, players, stretches, self.rng(luck)).rewards.mean((1, 2))
+
+    def _repeated(self, stretches: Ints, steps: int) -> Ints:
+        return np.tile(stretches, max(1, steps // self.objective.horizons[stretches].sum()))
+
+    def optimism(self, by_fold: Sequence[Sequence[Policy]], incumbent: Policy | None) -> Doubles:
+        """How far the log flatters each way of making a policy, given what it made of each fold.
+
+        That is a fold's policy's gain on the fold's own rows, in a world that those correct, less
+        its gain on the held-out rows, in a world that these correct. It is never below 0.
+        """
+        objective, folds = self.objective, self.model.observed.folds
+        stretches = self._repeated(self._stretches(_STEPS_TO_CHECK), _STEPS_TO_CHECK)
+        homes = np.argmax([objective.share_in(folds == at) for at in range(FOLDS)], axis=0)
+        found = np.zeros(len(by_fold[0]))
+        for fold, policies in enumerate(by_fold):
+            world, players = self.model.for_checking(fold), [*policies, incumbent]
+            rewards = play(
+                world, objective, Players.of(players, self.practice), stretches, self.rng("check")
+            ).rewards
+            own, held = (rewards[:-1] - rewards[-1]).swapaxes(0, 1)
+            found += np.where(homes[stretches] == fold, -held, own / (FOLDS - 1)).mean(axis=1)
+        return found.clip(0) * objective.stretches_per_episode
+
+    def grounds(self, policy: Policy, incumbent: Policy | None, optimism: float) -> Grounds:
+        world, objective, stretches = (
+            self.model.world,
+            self.objective,
+            self._stretches(_STEPS_TO_JUDGE),
+        )
+        players, history = Players.of([policy, incumbent], self.practice), History(world, objective)
+        totals = play(world, objective, players, stretches, self.rng("luck"), watch=history)
+        units = objective.units[stretches]
+
+        def interval(figures: Any) -> Interval:
+            return Gain.of(figures, units).interval
+
+        (gain,), _ = self._gains(totals, stretches, incumbent)
+        if (lowered := gain.lowered(optimism)) is None:
+            reason = "the gain hangs on decisions that the log has not tried in such states"
+            return Grounds(Figures(reason=reason), reason=reason)
+        (own, other), count = totals.discounted, len(np.unique(units))
+        figures = Figures(*interval(own), float(other.mean()), *interval(own - other), count)
+        measures = {}
+        for name, sums in totals.measures.items():
+            means = sums / totals.steps.mean(axis=(1, 2), keepdims=True)
+            parts = {"policy": means[0], "incumbent": means[1], "difference": means[0] - means[1]}
+            measures[name] = {
+                side + end: value
+                for side, part in parts.items()
+                for end, value in zip(("", "_low", "_high"), interval(part), strict=True)
+            }
+        what = "cases" if objective.per == "case" else "episodes or periods"
+        reason = (
+            f"it rests on a replay of {count:,} logged {what}, in a model that held-out rows "
+            "have checked and corrected"
+        )
+        return Grounds(figures, lowered, (WORLD,), reason, measures, history.as_json())

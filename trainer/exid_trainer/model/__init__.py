@@ -1,0 +1,1 @@
+"""The structural causal model: the effects and the fitted unknowns, with their checks."""

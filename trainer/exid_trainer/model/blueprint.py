@@ -1,0 +1,265 @@
+"""The effects as a log leaves them: each line checked, and a form for all that is left unknown."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from exid_rules.backends.columns import evaluate, params_in, reads
+from exid_rules.semantics.program import Dependence
+from exid_trainer.data.assignment import Assignment, assignment_of
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.model.causes import check_dependence, check_direction
+from exid_trainer.model.equations import check_equation, fit_params
+from exid_trainer.model.line_checks import LineCheck, checked
+from exid_trainer.model.mechanisms import Base
+from exid_trainer.model.model_selection import FittedForm, Unknown, best_trial
+from exid_trainer.model.variables import ENDING, REWARD, Observed, decided, moving, next_of, visible
+
+# Past these, fitting each unknown on its own takes too long. More rows would change no term.
+MOST_UNKNOWNS, MOST_UNNAMED, MOST_ROWS = 100, 40, 20_000
+FEWEST_ROWS = 20
+# An ending's reward is its own kind if it lies this many times as far from the mean as the others.
+_ENDING_APART = 3
+# The share of the held-out loss that is left.
+_MUCH_EXPLAINED = 0.75
+_OR_FORESEEN = (
+    ". Or else those who decided saw it coming, so the verdict takes the lower of the two readings"
+)
+
+
+@dataclass
+class Blueprint:
+    """Nothing is fitted until it is asked for."""
+
+    dataset: Dataset
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self.observed = observed = Observed(self.dataset, self.rng)
+        self.program, self.schema = observed.program, observed.schema
+        self.fitted = fit_params(observed)
+        self.params = {name: each.value for name, each in self.fitted.items()}
+        self._checks = [check_equation(observed, e, self.params) for e in self.program.equations]
+        pairs = list(zip(self.program.equations, self._checks, strict=True))
+        self.exact = {
+            e.target: e for e, found in pairs if e.exact and found.status != "contradicted"
+        }
+        self.rough = {e.target: e for e, _ in pairs if e.target not in self.exact}
+        self.unknowns = {name: self._unknown(name) for name in self._unknown_names()}
+        self._trials: dict[str, FittedForm] = {}
+        self._as_written: dict[str, FittedForm] = {}
+        for name in (name for name, equation in self.rough.items() if equation.exact):
+            self._give_outcomes(name)
+
+    def _unknown_names(self) -> Iterable[str]:
+        observed, names = self.observed, [outcome.name for outcome in self.schema.outcomes]
+        names += [next_of(feature.name) for feature in moving(self.schema)]
+        yield from (n for n in names if n not in self.exact and np.isfinite(observed[n]).any())
+        if self._has_undeclared_endings:
+            yield ENDING
+        if self.program.reward is None:
+            yield REWARD
+
+    @cached_property
+    def _has_undeclared_endings(self) -> bool:
+        """Where the log does not show that an `ends if` line was met, the ending is learned too."""
+        columns, unexplained = dict(self.observed.inputs.columns), self.observed[ENDING] == 1
+        for name in [*self.exact] * len(self.exact):
+            worked_out = evaluate(self.exact[name].value, columns, self.params)
+            columns[name] = np.where(np.isnan(columns[name]), worked_out, columns[name])
+        for ending in self.program.endings:
+            unexplained &= evaluate(ending.condition, columns) != 1
+        return bool(unexplained.any())
+
+    def _target(self, written: str) -> str:
+        return written if written in self.observed.features else REWARD
+
+    def _unknown(self, name: str) -> Unknown:
+        observed, program = self.observed, self.program
+        listed = [line for line in program.dependences if self._target(line.target) == name]
+        causes = [c for line in listed for c in line.causes] if listed else observed.known_before
+        directions = {
+            cause: 1 if line.rises else -1
+            for line in program.directions
+            if self._target(line.target) == name
+            for cause in line.causes
+        }
+        if name == REWARD and not listed and self._endings_pay_apart():
+            causes = [*causes, ENDING]
+        rough = Base(self.rough[name].value) if name in self.rough else None
+        every = tuple(dict.fromkeys([*causes, *directions, *observed.habits]))
+        return Unknown(
+            name,
+            every,
+            rough,
+            {} if rough else directions,
+            frozenset(every if listed else [*directions, *observed.habits]),
+        )
+
+    def _endings_pay_apart(self) -> bool:
+        rewards, ended = self.observed[REWARD].astype(float), self.observed[ENDING] == 1
+        if ended.all() or not ended.any():
+            return False
+        distances = (rewards - rewards[~ended].mean()) ** 2
+        return bool(distances[ended].mean() > _ENDING_APART**2 * distances[~ended].mean())
+
+    def _needs(self, name: str, unknowns: Mapping[str, Unknown]) -> set[str]:
+        """The variables that it is worked out from."""
+        equation, unknown = self.exact.get(name) or self.rough.get(name), unknowns.get(name)
+        needs = {*(reads(equation.value) if equation else ()), *(unknown.causes if unknown else ())}
+        if name == ENDING:
+            needs |= {each for line in self.program.endings for each in reads(line.condition)}
+        for state in (each for each in self.program.computed if next_of(each.feature.name) == name):
+            needs |= {next_of(each) for each in reads(state.value)} & self.observed.features.keys()
+        return needs
+
+    def _give_outcomes(self, name: str) -> None:
+        """What a wrong equation left out is often an outcome."""
+
+        def follows(other: str) -> bool:
+            return other == name or any(map(follows, self._needs(other, self.unknowns)))
+
+        unknown = self.unknowns[name]
+        more = [
+            o.name for o in self.schema.outcomes if o.name in self.unknowns and not follows(o.name)
+        ]
+        self.unknowns[name] = replace(
+            unknown, causes=tuple(dict.fromkeys([*unknown.causes, *more]))
+        )
+
+    def trial(self, name: str) -> FittedForm:
+        if name not in self._trials:
+            trial = best_trial(self.observed, self.unknowns[name], self.params)
+            self._trials[name] = (
+                self._with_next_states(trial) if name in (ENDING, REWARD) else trial
+            )
+            self.unknowns[name] = self._trials[name].unknown
+        return self._trials[name]
+
+    def _with_next_states(self, plain: FittedForm) -> FittedForm:
+        """An ending or a reward often follows from where the step led. If that explains much of
+        it, a plan cannot earn the one without the other."""
+        unknown, log = plain.unknown, self.dataset.log
+        drawn = [name for f in moving(self.schema) if (name := next_of(f.name)) in self.unknowns]
+        if unknown.stated or not (drawn and log.has_next.all() and plain.heads):
+            return plain
+        if plain.heads[0].whole.is_exact:
+            return plain
+        fuller = replace(unknown, causes=(*unknown.causes, *drawn))
+        trial = best_trial(self.observed, fuller, self.params)
+        return trial if trial.losses.mean() < _MUCH_EXPLAINED * plain.losses.mean() else plain
+
+    @cached_property
+    def assignment(self) -> Assignment:
+        found = assignment_of(self.dataset)
+        if found is Assignment.RANDOMISED and self._practice_check.status == "contradicted":
+            return Assignment.STATED
+        return found
+
+    @cached_property
+    def _practice_check(self) -> LineCheck:
+        """`action depends on` is checked as if each component were an unknown."""
+        observed, line, found = self.observed, self.program.practice, []
+        assert isinstance(line, Dependence)
+        causes = tuple(observed.seen_by_practice)
+        if {*observed.known_before} <= {*causes, *decided(self.schema)}:
+            return checked(observed, line.span, "untested", "it leaves no state out")
+        for name in decided(self.schema):
+            trial = best_trial(observed, Unknown(name, causes), self.params)
+            trial, result = check_dependence(observed, line, trial, self.params)
+            observed.seen_by_practice += trial.unknown.causes[len(causes) :]
+            found.append(result)
+        return min(found, key=lambda each: each.status != "contradicted")
+
+    @cached_property
+    def checks(self) -> list[LineCheck]:
+        """For each line, in reading order. Asking for them mends what the log contradicts."""
+        found, observed, acting = [*self._checks], self.observed, {*decided(self.schema)}
+        if len(self.dataset.log) < FEWEST_ROWS:
+            return found
+        found += [self._practice_check] if self.program.practice else []
+        for line in self.program.dependences:
+            if (name := self._target(line.target)) in self.unknowns:
+                written = self.trial(name)
+                trial, result = check_dependence(observed, line, written, self.params)
+                self._trials[name], self.unknowns[name] = trial, trial.unknown
+                is_foreseen = acting & ({*trial.unknown.causes} - {*written.unknown.causes})
+                if is_foreseen and self.assignment is Assignment.UNKNOWN:
+                    self._as_written[name] = written
+                    result = replace(result, detail=result.detail + _OR_FORESEEN)
+                found.append(result)
+        for way in self.program.directions:
+            if (name := self._target(way.target)) in self.unknowns:
+                is_randomised = self.assignment.has_known_chances
+                result = check_direction(observed, way, trial := self.trial(name), is_randomised)
+                if result.confounded and is_randomised:
+                    kept = {c: s for c, s in trial.unknown.directions.items() if c not in acting}
+                    self.unknowns[name] = trial.unknown = replace(trial.unknown, directions=kept)
+                    result = replace(result, confounded=False)
+                found.append(result)
+        return sorted(found, key=lambda each: each.line)
+
+    @cached_property
+    def readings(self) -> list[dict[str, FittedForm]]:
+        """Each unknown's form. There are two readings if decisions predict an unknown that the
+        expert says they do not cause: that those who decided saw it coming, or that they do."""
+        _ = self.checks
+        mended = {name: self.trial(name) for name in self.unknowns}
+        return [mended | self._as_written, mended] if self._as_written else [mended]
+
+    def order(self, trials: Mapping[str, FittedForm]) -> list[str]:
+        """In which the variables of a step are drawn."""
+        unknowns, habits = {n: each.unknown for n, each in trials.items()}, self.observed.habits
+        # The ending has a place in the order even where only `ends if` lines give it.
+        drawn = [*unknowns, *self.exact, ENDING]
+        computed = [next_of(state.feature.name) for state in self.program.computed]
+        given = set(self.observed.known_before)
+        needs = {name: sorted(self._needs(name, unknowns) - given) for name in [*drawn, *computed]}
+        order = TopologicalSorter(needs).static_order()
+        # A computed state is worked out early only if an effect or an ending reads it.
+        return [
+            *habits,
+            *(n for n in order if n not in computed or any(n in needs[m] for m in drawn)),
+        ]
+
+    def learns_from_decisions(self, trials: Mapping[str, FittedForm]) -> bool:
+        """Whether an effect of the action that no equation gives can reach the return."""
+        unknowns = {name: each.unknown for name, each in trials.items()}
+        acting, reward = {*decided(self.schema)}, self.program.reward
+        pending, seen = {ENDING, *(reads(reward.value) if reward else [REWARD])}, set[str]()
+        if self.dataset.has_several_steps:
+            pending |= {next_of(feature.name) for feature in visible(self.schema)}
+        while pending:
+            seen |= pending
+            pending = {n for name in pending for n in self._needs(name, unknowns)} - seen
+        for name in seen & unknowns.keys():
+            is_fitted = (
+                name in self.rough and params_in(self.rough[name].value) & self.params.keys()
+            )
+            causes = self._needs(name, unknowns) if is_fitted else {*unknowns[name].causes}
+            if acting & causes:
+                return True
+        return False
+
+    def as_json(self) -> dict[str, Any]:
+        params = {
+            name: dict(zip(("value", "low", "high"), each, strict=False))
+            for name, each in self.fitted.items()
+        }
+        warnings = [each.warning for each in self.checks if each.status == "contradicted"]
+        checks = [asdict(each) | {"rows": list(each.rows)} for each in self.checks]
+        return {"effects": checks, "params": params, "warnings": warnings}
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no world can be built."""
+        if len(self.dataset.log) < FEWEST_ROWS:
+            return "the log is too short to learn a model from"
+        is_raw = len(self.schema.entries) - len(self.schema.features) > MOST_UNNAMED
+        if len(self.unknowns) > (most := MOST_UNNAMED if is_raw else MOST_UNKNOWNS):
+            return f"a model would have more than {most} unknowns"
+        return None

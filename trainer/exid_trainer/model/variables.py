@@ -1,0 +1,124 @@
+"""States, actions and outcomes as the named columns that effects read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exid_rules.backends.history import recalled
+from exid_rules.core.arrays import Floats, Ints
+from exid_rules.semantics.program import Program
+from exid_rules.semantics.schema import Feature, Schema
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.data.splits import blocks_of, folds_of
+from exid_trainer.model.basis import Cause, Columns, Inputs
+
+# No declared name has a space in it.
+REWARD, ENDING = "the reward", "the ending"
+
+
+def next_of(name: str) -> str:
+    return f"next({name})"
+
+
+def decided(schema: Schema) -> list[str]:
+    return [part.name for part in schema.components] or ["action"]
+
+
+def visible(schema: Schema) -> list[Feature]:
+    """The states, less the flags that say which are missing."""
+    return [feature for feature in schema.entries if not feature.absence_of]
+
+
+def moving(schema: Schema) -> list[Feature]:
+    """The states whose next value does not follow from a definition."""
+    return [feature for feature in visible(schema) if not feature.computed]
+
+
+def state_columns(schema: Schema, states: Floats) -> Columns:
+    """NaN where a state is missing."""
+    rows, columns = np.ascontiguousarray(states.T), {}
+    for feature in visible(schema):
+        values, flag = rows[feature.index], schema.absence_flags.get(feature.name)
+        columns[feature.name] = np.where(rows[flag.index], np.nan, values) if flag else values
+    return columns
+
+
+def decision_columns(program: Program, states: Floats, actions: NDArray[Any]) -> Columns:
+    """`actions` are positions among the named ones, or (n, components) values."""
+    return state_columns(program.schema, states) | program.space.columns(actions)
+
+
+@dataclass
+class Observed:
+    """What a log shows of each variable."""
+
+    dataset: Dataset
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        dataset, log = self.dataset, self.dataset.log
+        self.schema = schema = dataset.rules.schema
+        self.program = dataset.rules.program
+        columns = decision_columns(self.program, log.states, log.actions)
+        self.features: dict[str, Feature] = {f.name: f for f in visible(schema)}
+        for name, values in state_columns(schema, log.next_states).items():
+            columns[next_of(name)] = np.where(log.has_next, values, np.nan)
+            self.features[next_of(name)] = self.features[name]
+        for feature, values in zip(schema.outcomes, log.outcomes.T, strict=True):
+            columns[feature.name], self.features[feature.name] = values.astype(np.float32), feature
+        columns |= recalled(self.program, columns, log.carried) if self.program.recalled else {}
+        columns[REWARD] = log.rewards
+        columns[ENDING] = (dataset.terminated & ~dataset.ends_by_the_clock).astype(np.float32)
+        self.habits = (
+            self._habits() if self.program.practice and self.program.practice.on_unit else {}
+        )
+        self.inputs = Inputs(columns | self.habits, len(log))
+        self.known_before = [*(f.name for f in visible(schema)), *self.habits, *decided(schema)]
+        self.blocks = blocks_of(log)
+        self._causes: dict[tuple[str, bool], Cause] = {}
+
+    def _habits(self) -> Columns:
+        """Each unit's mean action stands for its unrecorded traits (Mundlak, 1978)."""
+        log, space = self.dataset.log, self.dataset.rules.space
+        units = log.units if log.groups is not None else self.dataset.series
+        taken, counts = space.encode(log.actions).T, np.bincount(units)
+        return {
+            f"the habit of {name}": (np.bincount(units, own) / counts).astype(np.float32)[units]
+            for name, own in list(zip(space.names, taken, strict=True))[not space.is_numeric :]
+        }
+
+    @cached_property
+    def seen_by_practice(self) -> list[str]:
+        """The states that past decisions may have depended on."""
+        if line := self.program.practice:
+            return [*line.causes, *self.habits]
+        return [feature.name for feature in visible(self.schema)]
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.inputs.columns[name]
+
+    def codes(self, name: str) -> list[int]:
+        """In declared order. None for a number or a flag."""
+        if name == "action" and self.schema.actions:
+            return [label.code for label in self.schema.actions]
+        if (feature := self.features.get(name)) is None or feature.kind != "category":
+            return []
+        seen = np.unique(self[name][np.isfinite(self[name])]).astype(int).tolist()
+        return [label.code for label in feature.categories] or seen
+
+    def is_whole(self, name: str) -> bool:
+        parts = {part.name: part.whole for part in self.schema.components}
+        feature = self.features.get(name)
+        return feature.kind != "real" if feature else parts.get(name, name != REWARD)
+
+    def cause(self, name: str, logged: bool = False) -> Cause:
+        if (name, logged) not in self._causes:
+            self._causes[name, logged] = Cause.of(name, self[name], self.codes(name), logged)
+        return self._causes[name, logged]
+
+    @cached_property
+    def folds(self) -> Ints:
+        return folds_of(self.dataset.log, self.rng)

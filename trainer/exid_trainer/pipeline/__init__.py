@@ -1,0 +1,1 @@
+"""From rules and logs to a run folder: candidates, selection and the verdict."""

@@ -1,0 +1,26 @@
+"""The one rule by which a candidate is chosen. It knows only their gains."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from exid_trainer.evaluation.gains import Interval
+
+
+class Choice(NamedTuple):
+    name: str | None
+    """None keeps the incumbent."""
+    why: str
+
+
+def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
+    """A gain of None is one that the log cannot estimate. `experts` names the expert's own rules."""
+    known = {name: gain for name, gain in gains.items() if gain}
+    if sure := [name for name, gain in known.items() if gain.low > 0]:
+        best = max(sure, key=lambda name: known[name].low)
+        return Choice(best, "of the gains that are sure, its lower bound is the best")
+    if experts is not None and experts not in known:
+        return Choice(experts, "no gain is sure, and the log cannot estimate that of your rules")
+    if hopeful := [name for name, gain in known.items() if gain.value > 0]:
+        best = max(hopeful, key=lambda name: known[name].value)
+        return Choice(best, "no gain is sure, and its estimate is the highest")
+    return Choice(None, "no candidate shows a gain")

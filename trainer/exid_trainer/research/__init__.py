@@ -1,0 +1,1 @@
+"""The paper's baselines, experiment grids and SimPLe. The product never imports this."""

@@ -1,0 +1,1 @@
+"""The offline RL methods that the ExID paper compares with."""

@@ -1,0 +1,1 @@
+"""SimPLe: a model of what the next frame will be, and PPO inside it."""

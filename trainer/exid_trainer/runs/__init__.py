@@ -1,1 +1,0 @@
-"""From rules and logs to a run folder."""

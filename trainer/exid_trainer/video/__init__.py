@@ -1,1 +1,0 @@
-"""A model of what the next frame will be, and PPO inside it."""

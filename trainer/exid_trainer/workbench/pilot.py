@@ -1,0 +1,137 @@
+"""A run's pilot in the workbench's folder: what `pilot`, `act --pilot` and `monitor` would do."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from exid_rules.core.errors import ExidError
+from exid_rules.core.files import naming
+from exid_rules.logs.formats.raw_table import as_text
+from exid_rules.logs.formats.source import Source
+from exid_rules.logs.log import Log, LogOptions
+from exid_rules.logs.reader import read_log
+from exid_rules.runtime.destination import PROGRESS
+from exid_rules.runtime.folder import Run, remembered_options
+from exid_rules.runtime.ruleset import RuleSet
+from exid_trainer.pilots.arms import assigned
+from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status
+from exid_trainer.report.briefing import Briefing
+from exid_trainer.workbench.workspace import PILOTS, RUNS, ReadOptions, Workspace, stamp
+
+MOST_SHOWN = 2000
+_BOOKKEEPING = "chance", "explored", "action_chance", "run", "recorded_at"
+
+
+@dataclass(frozen=True)
+class Pilot:
+    workspace: Workspace
+    name: str
+    """The run's."""
+
+    @cached_property
+    def run(self) -> Run:
+        return self.workspace.run(self.name)
+
+    @property
+    def folder(self) -> Path:
+        """Opening the run has shown that none of its files leads outside."""
+        assert self.run
+        return self.workspace.path(self.name)
+
+    @property
+    def plan(self) -> Plan | None:
+        return load_plan(self.folder)
+
+    @property
+    def status(self) -> Status | None:
+        return load_status(self.folder)
+
+    def briefing(self) -> Briefing:
+        return Briefing.of(self.run, None, self.plan, self.status)
+
+    @property
+    def trained_on(self) -> list[str]:
+        return [seen["name"] for seen in self.run.record.get("logs", ())]
+
+    @property
+    def record(self) -> str:
+        return f"{PILOTS}/{self.name.removeprefix(f'{RUNS}/')}-record.csv"
+
+    @property
+    def has_record(self) -> bool:
+        return self.workspace.path(self.record).is_file()
+
+    @property
+    def is_record_unchecked(self) -> bool:
+        if not self.has_record or not (progress := self.folder / PROGRESS).exists():
+            return self.has_record
+        return stamp(self.workspace.path(self.record))[-1] > stamp(progress)[-1]
+
+    def _read(self, name: str, rules: RuleSet, options: Mapping[str, Any]) -> Log:
+        return read_log(self.workspace.path(name), rules, **options)
+
+    def training_logs(self, rules: RuleSet) -> list[Log]:
+        workspace, logs = self.workspace, self.run.record.get("logs")
+        if not logs:
+            raise ExidError("this run was compiled from rules alone. Train one on a log first")
+        options = (asdict(workspace.options(rules.program, ReadOptions.of(seen))) for seen in logs)
+        return [
+            self._read(workspace.log_of(seen), rules, how)
+            for seen, how in zip(logs, options, strict=True)
+        ]
+
+    def later_log(self, name: str, rules: RuleSet) -> Log:
+        """Rows that are not filled in yet are left out."""
+        return self._read(name, rules, remembered_options(self.run, {"drop_missing": True}))
+
+    def make_plan(self, share: float, gain: float | None, max_cost: float | None) -> None:
+        from exid_trainer.pilots.power import plan_pilot
+
+        usual = self.training_logs(self.run.rules)[0]
+        plan_pilot(self.run, usual, share=share, gain=gain, max_cost=max_cost).save(self.folder)
+
+    @property
+    def _options(self) -> LogOptions:
+        return LogOptions(**remembered_options(self.run, {})).under(self.run.rules.program)
+
+    def columns_needed(self, plan: Plan) -> list[str]:
+        """In a file of new cases."""
+        schema, options = self.run.rules.schema, self._options
+        episode, step = options.episode or schema.episode, options.step
+        if plan.unit == "episode":
+            episode = episode or "episode"
+        elif plan.unit == "block" and not schema.time_columns:
+            step = step or "step"
+        named = [schema.group, episode, step, *schema.time_columns]
+        return [*dict.fromkeys(filter(None, named + [each.column for each in schema.recorded]))]
+
+    def decide(self, states: Path) -> list[str]:
+        """Adds to the record, and returns warnings. A file that is dropped twice counts once."""
+        if (plan := self.plan) is None:
+            raise ExidError("plan the pilot first")
+        warnings = status.objections() if (status := self.status) else []
+        with naming(PILOTS):
+            (record := self.workspace.path(self.record)).parent.mkdir(exist_ok=True)
+        how = self._options, plan.share, record, 0, plan
+        assigned(self.run, states, *how, warn=warnings.extend, skips_known=True)
+        return warnings
+
+    def latest_decisions(self) -> dict[str, list[str]]:
+        """The columns of the rows that were added last, without the record's own bookkeeping."""
+        table = Source.of(self.workspace.path(self.record)).table(["arm"])
+        columns = {
+            name: as_text(table.raw(at).tail(MOST_SHOWN)).fill_null("")
+            for at, name in enumerate(table.header)
+            if name.strip()
+        }
+        if (times := columns.get("recorded_at")) is not None and len(times):
+            columns = {name: cells.filter(times == times[-1]) for name, cells in columns.items()}
+        return {name: [*cells] for name, cells in columns.items() if name not in _BOOKKEEPING}
+
+    def check(self, name: str) -> None:
+        from exid_trainer.pilots.monitor import monitor
+
+        log = self.later_log(name, self.run.rules)
+        monitor(self.run, log, plan=self.plan).save(self.folder)

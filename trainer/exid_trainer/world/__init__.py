@@ -1,1 +1,0 @@
-"""The effects and the fitted unknowns as one simulator, with its checks. No torch is needed."""
