@@ -48,7 +48,7 @@ def covers(
         as_log(problem.simulate(logging, episodes, seed), policy.rules) for seed in range(count)
     )
     found = [exid_trainer.estimate(policy, log, gamma=gamma) for log in logs]
-    ends = np.array([(each.low, each.high) for each in found if each.supported]).reshape(-1, 2)
+    ends = np.array([(e.gain_low, e.gain_high) for e in found if e.supported]).reshape(-1, 2)
     held = int(((ends[:, 0] <= exact) & (exact <= ends[:, 1])).sum())
     print(
         f"{name}: exact {exact:.4f}, logging {problem.value(logging, gamma):.4f}; {len(ends)} of "

@@ -1,9 +1,9 @@
 """Computed states, for a whole log at once or one step at a time.
 
 All memory is one mechanism: a *slot* holds the value from the latest row that counted. `Series`
-scans a log for each slot's contents, and `RowBatch` reads them from `carried`, a matrix with the clock
-and every slot, which it then moves on by one row. A short window is a slot with a place for each of
-its rows. Only a `Series` has the others, and all else that is gathered from a log.
+scans a log for each slot's contents, and `RowBatch` reads them from `carried`, a matrix with the
+clock and every slot, which it then moves on by one row. A short window is a slot with a place for
+each of its rows. Only a `Series` has the others, and all else that is gathered from a log.
 """
 
 from abc import abstractmethod

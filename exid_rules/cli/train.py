@@ -128,7 +128,8 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         checks = counted(summary["teacher_checks"], "check")
         heading = "Teacher" * (summary.get("teacher_agreement") is None)
         yield heading, f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
-    ahead = f", discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
+    horizon = counted(summary["horizon"], "step")
+    ahead = f", discount {summary['gamma']:g}: it looks about {horizon} ahead"
     trained = (
         f", {counted(summary['steps'], 'step')}{'' if is_single else ahead}"
         if summary["steps"]
@@ -140,10 +141,8 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Kept", choice["kept"] + f": {tuned}" * bool(tuned)
         yield "", choice["why"]
         if values := [f"{n} {v:.4g}" for n, v in choice["in_model"].items() if v is not None]:
-            yield (
-                "",
-                f"reward per {'case' if is_single else 'episode'} in the model: {', '.join(values)}",
-            )
+            per = "case" if is_single else "episode"
+            yield "", f"reward per {per} in the model: {', '.join(values)}"
     yield from findings.effect_lines(summary)
     if estimate := summary["estimate"]:
         yield from findings.verdict_lines(estimate)

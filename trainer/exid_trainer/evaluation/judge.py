@@ -31,7 +31,7 @@ _FEWEST_STRETCHES = 3
 # In the rewards' mean size: a smaller gain for each step is the rounding of single precision.
 _ROUNDING = 1e-6
 _ASSUMED = {
-    "states": "what follows a decision depends on the states and the action, not on earlier history",
+    "states": "what follows a decision depends on the states and the action, not on earlier ones",
     "future": "the future is like the log",
     "effects": "the effects that the log bears out also hold beyond it",
 }
@@ -127,7 +127,7 @@ class Judge:
         return found.revised(warnings=(*found.warnings, f"the model leaves out {row}"))
 
     def on(self, rows: Ints, reason: str) -> "Judge":
-        """Of these rows of `record`. `reason` accounts for the others."""
+        """Of these rows of `dataset`. `reason` accounts for the others."""
         return replace(self, given=Dataset(self.dataset.rules, self.dataset.log.take(rows, reason)))
 
     def _verdict(self, challenger: Policy, incumbent: Policy | None, optimism: float) -> Estimate:

@@ -27,7 +27,7 @@ class Practice:
     imitation: Policy
     dataset: Dataset
     strays: bool = True
-    """If not, a policy's deferred cases get the imitation's likeliest action, as in `Policy.act`."""
+    """If not, deferred cases get the imitation's likeliest action, as in `Policy.act`."""
 
     @cached_property
     def _residuals(self) -> Floats:
@@ -39,8 +39,8 @@ class Practice:
         """The ends of the uniform draws that give each row its named action."""
         log, rows = self.dataset.log, np.arange(len(self.dataset.log))
         chances = self.imitation.chances_given(log.states, self.dataset.decision)
-        high = chances.cumsum(axis=1)[rows, log.actions]
-        return high - chances[rows, log.actions], high
+        high = chances.cumsum(axis=1)[taken := (rows, log.actions.astype(int))]
+        return high - chances[taken], high
 
     def act(self, states: Floats, rows: Ints, uniform: Floats) -> NDArray[Any]:
         """Within the limits, and with the luck of these logged rows."""

@@ -94,8 +94,9 @@ def walk(
         return np.broadcast_to(array, (*shape[:2], *array.shape)).copy()
 
     runs: Any = np.arange(len(starts))
-    rows, is_logged = starts.copy(), np.ones(len(starts), bool)
-    places: Ints = rng.integers(len(world.own_rows), size=(streams.max() + 1, len(starts)))
+    rows: Any = starts.copy()
+    is_logged: Any = np.ones(len(starts), bool)
+    places: Any = rng.integers(len(world.own_rows), size=(streams.max() + 1, len(starts)))
     states, carried = spread(log.states[starts]), spread(log.carried[starts])
     going, on_path = np.ones(shape, bool), np.full(shape, replay)
     for time in range(1, int(horizons.max()) + 1):
@@ -118,7 +119,8 @@ def walk(
             shares = rng.random((len(low), len(places), low.shape[2]), np.float32)
             luck[..., replayed] = low + (high - low) * shares[:, streams]
         luck = luck[:, :, None].repeat(shape[1], axis=2).reshape(len(luck), going.size)
-        flat: list[Any] = [a.reshape(going.size, *a.shape[3:]) for a in (states, carried, actions)]
+        arrays = states, carried, actions, spread(np.where(replayed, rows, -1))
+        flat: list[Any] = [each.reshape(going.size, *each.shape[3:]) for each in arrays]
         step = _step_of_going(world, going, flat, luck)
 
         # Rounding must not carry a run off the path that it keeps to.
@@ -147,14 +149,14 @@ def _step_of_going(world: World, going: Mask, flat: list[Any], luck: Floats) -> 
     """Once many runs have ended, only the rest are worked out. The others get any row's figures."""
     by_member = going.reshape(world.members, -1)
     if (most := int(by_member.sum(axis=1).max())) > _WORTH_SKIPPING * by_member.shape[1]:
-        return world.step(flat[0], flat[1], flat[2], luck)
+        return world.step(flat[0], flat[1], flat[2], luck, flat[3])
     first = np.argsort(~by_member, axis=1, kind="stable")[:, :most]
     rows = (first + np.arange(world.members)[:, None] * by_member.shape[1]).ravel()
-    *arrays, columns = world.step(flat[0][rows], flat[1][rows], flat[2][rows], luck[:, rows])
+    step = world.step(flat[0][rows], flat[1][rows], flat[2][rows], luck[:, rows], flat[3][rows])
     back = np.zeros(going.size, int)
     back[rows] = np.arange(len(rows))
-    spread: Any = {name: values[back] for name, values in columns.items()}
-    return Step._make([*(each[back] for each in arrays), spread])
+    spread: Any = {name: values[back] for name, values in step.columns.items()}
+    return Step._make([*(each[back] for each in step[:4]), spread])
 
 
 def fresh_places(places: Ints, count: int, rng: np.random.Generator) -> Ints:

@@ -83,7 +83,7 @@ class Estimate:
         """The log cannot tell after all, so no figure is given."""
         figures = "gain", "gain_low", "gain_high", "gain_per_change", "sensitivity", "replay"
         undecided = {"verdict": CANNOT_TELL, "recommendation": "pilot", "supported": False}
-        empty = dict.fromkeys(figures) | {"measures": {}, "rests_on": ()}
+        empty: dict[str, Any] = dict.fromkeys(figures) | {"measures": {}, "rests_on": ()}
         return self.revised(**empty | undecided | fields, reason=reason)
 
     @property

@@ -31,9 +31,9 @@ def sentence(estimate: Mapping[str, Any]) -> str:
     against = estimate["against"]
     if hoped := estimate["if_stated"]:
         return (
-            f"Pilot first: this log cannot tell. If past decisions rested only on what was recorded, "
-            f"the policy would earn {_amount(hoped, estimate)}. Did those who made them know "
-            "anything else that bore on the results?"
+            "Pilot first: this log cannot tell. If past decisions rested only on what was "
+            f"recorded, the policy would earn {_amount(hoped, estimate)}. Did those who made them "
+            "know anything else that bore on the results?"
         )
     if estimate["gain"] is None:
         return f"Pilot first: this log cannot tell whether the policy beats {against}."

@@ -226,6 +226,17 @@ class Blueprint:
             *(n for n in order if n not in computed or any(n in needs[m] for m in drawn)),
         ]
 
+    def exogenous(self, trials: Mapping[str, FittedForm]) -> frozenset[str]:
+        """The variables of a step that no decision can reach, however long ago it was made."""
+        unknowns = {name: each.unknown for name, each in trials.items()}
+        needs = {name: self._needs(name, unknowns) for name in [*unknowns, *self.exact]}
+        drawn = needs.keys() - {ENDING}
+        needs |= {each.name: {next_of(each.name)} for each in moving(self.schema)}
+        found = {*needs, *self.observed.habits}
+        while reached := {name for name in found if not needs.get(name, set()) <= found}:
+            found -= reached
+        return frozenset(found & drawn)
+
     def learns_from_decisions(self, trials: Mapping[str, FittedForm]) -> bool:
         """Whether an effect of the action that no equation gives can reach the return."""
         unknowns = {name: each.unknown for name, each in trials.items()}

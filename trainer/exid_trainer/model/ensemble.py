@@ -60,7 +60,7 @@ def train_ensemble(
     steps: int,
     rng: np.random.Generator,
 ) -> Ensemble:
-    """`values` and `taught` are (nets, rows). The rows that a network is not taught stop them all."""
+    """`values` and `taught` are (nets, rows). The rows that one is not taught stop them all."""
     nets, pairs = len(taught), list(pairwise((inputs.shape[1], width, width, 1)))
     lines = [_line(inputs[own], v[own], is_flag) for v, own in zip(values, taught, strict=True)]
     line = np.array(lines)[..., None]
@@ -115,5 +115,5 @@ def train_ensemble(
                 best, kept = found, average.clone()
     *hidden, weight, bias = (each.numpy() for each in layers(kept))
     parts = [*hidden, weight * unit, bias * unit, line[:, :-1], line[:, -1:]]
-    parts = [part.astype(np.float32) for part in parts]
-    return Ensemble(list(zip(parts[::2], parts[1::2], strict=True)))
+    single = [part.astype(np.float32) for part in parts]
+    return Ensemble(list(zip(single[::2], single[1::2], strict=True)))

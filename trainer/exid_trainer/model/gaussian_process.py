@@ -1,9 +1,9 @@
 """A Gaussian process over what a regression may have missed.
 
-Its prior is fixed, so no fit can prune it away. Fitted to
-a regression's residuals it corrects that regression where the log has rows, as the weights of a
-doubly robust estimator would (Bruns-Smith et al., "Augmented balancing weights as linear
-regression"). Its posterior is the model's epistemic variance.
+Its prior is fixed, so no fit can prune it away. Fitted to a regression's residuals, it corrects
+that regression where the log has rows, as the weights of a doubly robust estimator would
+(Bruns-Smith et al., "Augmented balancing weights as linear regression"). Its posterior is the
+model's epistemic variance.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -62,8 +62,9 @@ class Kernel:
         for at in (at for at, cause in enumerate(states) if cause.named):
             directions[:, owners == at] *= rng.standard_normal((count, (owners == at).sum()))
         sizes = np.sqrt(2 / frequencies / (1 / frequencies).sum())
-        arrays = directions, rng.uniform(0, 2 * np.pi, (count, 1)), sizes
-        kernel = cls(states, [*map(observed.cause, acting)], *(a.astype("f4") for a in arrays))
+        phases = rng.uniform(0, 2 * np.pi, (count, 1)).astype("f4")
+        actions = [*map(observed.cause, acting)]
+        kernel = cls(states, actions, directions.astype("f4"), phases, sizes.astype("f4"))
         if not acting:
             return kernel
         seen = observed.seen_by_practice
@@ -162,8 +163,6 @@ class Correction:
         return (each.swapaxes(0, 1).reshape(basis.shape) * basis).sum(axis=0)
 
     def shift(self, inputs: Inputs) -> Any:
-        if not self.shifts.any():
-            return 0
         untried = self.kernel.untried(inputs).reshape(len(self.shifts), -1)
         return (untried * self.shifts[:, None]).ravel()
 

@@ -50,6 +50,8 @@ class Regression:
     ends: tuple[float, float] = -np.inf, np.inf
     """A trend may turn, so it is followed only about as far as the log's own rows take it."""
     correction: "Correction | None" = None
+    usual: tuple[float, float] = 0, np.inf
+    """The logged values' mean and spread."""
 
     def __call__(self, inputs: Inputs) -> Values:
         values = self.additive(inputs) * (1 - self.share) if self.share < 1 else np.float32(0)
@@ -58,9 +60,13 @@ class Regression:
         values = values.clip(*self.ends)
         return np.asarray(values + self.correction.smooth(inputs) if self.correction else values)
 
-    def shift(self, inputs: Inputs) -> Any:
-        """For what the log has not tried. It is added to an amount, or to a chance."""
-        return self.correction.shift(inputs) if self.correction else 0
+    def shifted(self, inputs: Inputs, values: Values) -> Values:
+        """An amount or a chance, moved where the log has not tried its causes. A prediction far
+        from the usual moves further, so that no extrapolation is ever sure of itself."""
+        if not (self.correction and self.correction.shifts.any()):
+            return values
+        mean, spread = self.usual
+        return values + self.correction.shift(inputs) * (np.abs(values - mean) / spread).clip(1)
 
 
 class Spread(NamedTuple):
@@ -139,7 +145,7 @@ class Amount:
     whole: bool
 
     def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:
-        values = self.mean(inputs) + self.mean.shift(inputs) + self.spread(inputs) * luck
+        values = self.mean.shifted(inputs, self.mean(inputs)) + self.spread(inputs) * luck
         if self.shift is not None:
             values = np.exp(values.clip(max=40)) - self.shift
         values = (values + self.base(inputs, params)).clip(*self.ends)
@@ -149,7 +155,7 @@ class Amount:
         values = values - self.base(inputs, params)
         if self.shift is not None:
             values = np.log(values + self.shift)
-        residuals = (values - self.mean(inputs) - self.mean.shift(inputs)) / self.spread(inputs)
+        residuals = (values - self.mean.shifted(inputs, self.mean(inputs))) / self.spread(inputs)
         return residuals, residuals
 
 
@@ -164,7 +170,7 @@ class Pick:
 
     def _edges(self, inputs: Inputs) -> Values:
         """(options - 1, rows): the chance of each value or an earlier one."""
-        passing = np.array([expit(each(inputs)) + each.shift(inputs) for each in self.odds])
+        passing = np.array([each.shifted(inputs, expit(each(inputs))) for each in self.odds])
         return 1 - passing.reshape(-1, inputs.count).clip(0, 1).cumprod(axis=0)
 
     def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:

@@ -66,7 +66,7 @@ class Model:
 
         def members(head: FittedHead, signs: Doubles) -> tuple[Doubles | None, Doubles]:
             shifts = _opposed(np.r_[np.zeros(DRAWS), signs[:TWINS]])
-            if head.errors is None:
+            if head.mean is None or head.errors is None:
                 return None, shifts
             return head.mean + _opposed(head.errors[twinned]), shifts
 
@@ -116,21 +116,23 @@ class Model:
             means = []
             for head in self._heads[name]:
                 weights, shifts = members(head, next(signs) * _UNTRIED * head.spread)
-                weights = None if weights is None else weights.astype(np.float32)
-                correction = Correction(head.kernel, weights, shifts.astype(np.float32))
+                single = None if weights is None else weights.astype(np.float32)
+                correction = Correction(head.kernel, single, shifts.astype(np.float32))
                 means.append(replace(head.regressions[at], correction=correction))
             ends, whole = self._ends(name), self.observed.is_whole(name)
             if trial.options is not None:
                 laws[name] = Pick(trial.base, trial.options, means, ends)
             elif means:
-                noise = self._heads[name][0].noise
-                laws[name] = Amount(trial.base, means[0], noise, trial.shift, ends, whole)
+                head, usual = self._heads[name][0], float(trial.heads[0].own.mean())
+                mean = replace(means[0], usual=(usual, head.spread or 1))
+                laws[name] = Amount(trial.base, mean, head.noise, trial.shift, ends, whole)
             else:
                 laws[name] = Resampled(trial.base)
         laws |= {name: Exact(Base(each.value)) for name, each in self.blueprint.exact.items()}
         by_member = {name: values.astype(np.float32) for name, values in params.items()}
-        order = self.blueprint.order(self.trials)
-        return World(self.observed, order, laws, by_member, self.observed.folds != at, streams)
+        order, exogenous = self.blueprint.order(self.trials), self.blueprint.exogenous(self.trials)
+        rows = self.observed.folds != at
+        return World(self.observed, order, laws, exogenous, by_member, rows, streams)
 
     def _ends(self, name: str) -> tuple[float, float]:
         """A state's range, or as far as the log goes past it. An outcome keeps its sign."""
@@ -139,7 +141,8 @@ class Model:
         if feature and feature.range:
             return min(least, feature.extent[0]), max(most, feature.extent[1])
         if name == REWARD:
-            return -np.inf, np.inf
+            # With no formula, nothing says that a step can earn more than the best logged one.
+            return -np.inf, most
         return (0 if least >= 0 else -np.inf), np.inf
 
 

@@ -168,7 +168,9 @@ def _trials(observed: Observed, unknown: Unknown, params: Params) -> Iterator[Fi
         # An outcome that the log never shows may still happen.
         feature = observed.features.get(name)
         is_event = feature is not None and (feature.kind, feature.name) == ("flag", name)
-        yield _pick(observed, unknown, Base(), values, np.arange(2) if is_event else options)
+        yield _pick(
+            observed, unknown, Base(), values, np.array([0.0, 1.0]) if is_event else options
+        )
         return
     plain = Head(observed, unknown, causes, left, "gaussian")
     for start, rest in ((Base(), values), (base, left)) if is_counted else ():

@@ -70,7 +70,7 @@ class Fitter:
         self._kernels: dict[tuple[str, ...], Kernel] = {}
 
     def fit(self, trials: Sequence[FittedForm], trial: FittedForm, draws: int) -> list[FittedHead]:
-        """`trials` are those of every unknown, since unknowns with the same causes share a kernel."""
+        """`trials` are every unknown's, since those with the same causes share a kernel."""
         names = self._doubted_over(trial)
         if names not in self._kernels:
             alike = (each for each in trials if self._doubted_over(each) == names)

@@ -45,6 +45,7 @@ class World:
     observed: Observed
     order: Sequence[str]
     laws: Mapping[str, Law]
+    exogenous: frozenset[str]
     fitted: Mapping[str, Floats]
     """Each fitted `param`, by member."""
     rows: Mask
@@ -59,8 +60,19 @@ class World:
     def params(self, count: int) -> Params:
         return {name: values.repeat(count // self.members) for name, values in self.fitted.items()}
 
-    def step(self, states: Floats, carried: Doubles, actions: NDArray[Any], luck: Floats) -> Step:
-        """`carried` is the clock and the memory of computed states, and `luck` is (laws, rows)."""
+    def step(
+        self,
+        states: Floats,
+        carried: Doubles,
+        actions: NDArray[Any],
+        luck: Floats,
+        replayed: Ints | None = None,
+    ) -> Step:
+        """`carried` is the clock and the memory of computed states, and `luck` is (laws, rows).
+
+        `replayed` is the logged row that each stands for, or -1. There what is exogenous is as
+        logged. Its luck would give the same, but for rounding that can grow from step to step.
+        """
         schema, program, count = self.observed.schema, self.observed.program, len(states)
         columns, params = decision_columns(program, states, actions), self.params(count)
         inputs, lucks = Inputs(columns, count), dict(zip(self.laws, luck, strict=True))
@@ -72,7 +84,13 @@ class World:
             columns |= recalled(program, columns, carried) if program.recalled else {}
             for name in self.order:
                 if law := self.laws.get(name):
-                    columns[name] = law.draw(inputs, params, lucks[name]).astype(np.float32)
+                    values = self._as_logged(name, replayed)
+                    if values is None or np.isnan(values).any():
+                        drawn = law.draw(inputs, params, lucks[name])
+                        values = (
+                            drawn if values is None else np.where(np.isnan(values), drawn, values)
+                        )
+                    columns[name] = values.astype(np.float32)
                 elif name not in columns:
                     self._advance(columns, carried)
                 for line in program.endings if name == ENDING else ():
@@ -85,6 +103,11 @@ class World:
             rewards = np.where(np.isfinite(rewards), rewards, self.observed[REWARD].min())
         rewards = rewards.astype(np.float32)
         return Step(following, carried, rewards, columns[ENDING] == 1, columns)
+
+    def _as_logged(self, name: str, rows: Ints | None) -> Floats | None:
+        if rows is None or name not in self.exogenous:
+            return None
+        return np.where(rows < 0, np.nan, self.observed[name][rows])
 
     def _advance(self, columns: Columns, carried: Doubles) -> tuple[Floats, Doubles]:
         """The next states, whose computed ones join `columns`. One with no answer stays put."""

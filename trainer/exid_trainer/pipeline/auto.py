@@ -102,7 +102,8 @@ class Auto(Learner):
 
     def _searched(self, simulation: Simulation) -> dict[str, Search]:
         """Adds what each search finds in the whole log. Gives the search behind each name."""
-        searches, makers = Searches(self.problem, simulation), {}
+        searches = Searches(self.problem, simulation)
+        makers: dict[str, Search] = {}
         for search in searches.plans, searches.tuned, searches.corrected:
             found = search(None)
             # Several plans may have fallen back to one start.

@@ -13,7 +13,7 @@ class Choice(NamedTuple):
 
 
 def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
-    """A gain of None is one that the log cannot estimate. `experts` names the expert's own rules."""
+    """A gain of None is one that the log cannot estimate. `experts` names the expert's rules."""
     known = {name: gain for name, gain in gains.items() if gain}
     if sure := [name for name, gain in known.items() if gain.low > 0]:
         best = max(sure, key=lambda name: known[name].low)

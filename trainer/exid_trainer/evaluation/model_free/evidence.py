@@ -68,6 +68,7 @@ class Evidence:
         # The logged actions' positions, and the policy's (points, actions) chances. Where it
         # defers, `Estimators` fills in those of the practice.
         own, self.defers = served(self.policy, self.points)
+        self.chances: Doubles
         self.actions, self.chances = (
             in_cells(dataset.rules.schema, log.actions.astype(np.float32), own, self.rng)
             if dataset.rules.schema.components
