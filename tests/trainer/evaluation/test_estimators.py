@@ -13,9 +13,10 @@ from exid_trainer.evaluation.model_free.importance_weights import Weighting
 from exid_trainer.evaluation.wording import TITLES
 
 WALK, COIN = slippery_walk(), np.full((6, 2), 0.5)
-RIGHT = exid_rules.Policy(exid_rules.parse(WALK_RULES + "otherwise -> right"))
-# Goes right at 2, and tosses a coin elsewhere.
-MIXED = exid_rules.Policy(exid_rules.parse(WALK_RULES + "if x == 2 -> right"))
+STATED = WALK_RULES + "action depends on x\n"
+RIGHT = exid_rules.Policy(exid_rules.parse(STATED + "otherwise -> right"))
+# Goes right at 2, and leaves the rest to the practice.
+MIXED = exid_rules.Policy(exid_rules.parse(STATED + "if x == 2 -> right"))
 # episode, x, action, reward, next x, terminated, propensity
 BY_HAND = """episode,x,action,reward,next_x,terminated,propensity
 a,2,right,1,3,0,0.5

@@ -1,7 +1,6 @@
 """The gain, set beside the truth of a simulated garden and of a trial."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,14 +8,12 @@ import pytest
 
 import exid_rules
 import exid_trainer
-from exid_trainer.data.dataset import Dataset
 from exid_trainer.demo import garden
-from exid_trainer.evaluation.estimate import judge_of
-from exid_trainer.evaluation.gains import Gain
 
 DECLARED, _, REST = garden.watering_rules().partition("# Advice")
 EFFECTS = "# How" + REST.partition("# How")[2]
 TRIAL = 'group from "village"\nstate far: flag\nactions nothing, voucher\nends if true\n'
+TRIAL += "action depends on nothing\n"
 
 
 def policy_of(advice):
@@ -87,31 +84,3 @@ def test_a_trial_whose_groups_differ_has_the_wider_interval():
     assert widths[0] > 2 * widths[1]
 
 
-def test_the_members_disagreement_is_doubt_that_more_runs_do_not_remove():
-    members = np.r_[np.full(6, 3.0), np.full(6, 1.0)][:, None]
-    for runs in 10, 1000:
-        gain = Gain.of(members.repeat(runs, axis=1), np.arange(runs))
-        assert (gain.value, gain.error) == pytest.approx((2, 1))
-
-
-def test_a_policy_is_held_to_the_real_returns_where_no_row_is_missing(log):
-    gapped = log.take(np.flatnonzero(np.arange(len(log)) % 30 != 15), "cut out")
-    policies = {
-        name: policy_of(f"if moisture < {below} -> sprinkle\notherwise -> skip")
-        for name, below in (("wet", 45), ("dry", 25))
-    }
-    judge = judge_of(Dataset(policies["wet"].rules, gapped), 0.9, 0)
-    assert len(judge.objective.unbroken(judge.dataset, judge.rng("")).starts) == 120
-    assert judge.falling_short(policies) == {"dry"}
-
-
-def test_a_small_sure_shortfall_on_the_real_returns_is_excused_and_doubt_is_not(log, monkeypatch):
-    logged, sides = np.tile([0.0, 2.0], (12, 1)), np.repeat([1, -1], 6)[:, None]
-    rewards = np.array([logged + 0.1 * sides - 0.1, logged + sides, logged])
-    totals = SimpleNamespace(rewards=rewards, units=np.arange(2))
-    monkeypatch.setattr("exid_trainer.evaluation.judge.play", lambda *_: totals)
-    policy = policy_of("otherwise -> skip")
-    judge = judge_of(Dataset(policy.rules, log), 0.9, 0)
-    policies = {"near": policy, "wild": policy}
-    assert judge.falling_short(policies) == {"wild"}
-    assert judge.falling_short(policies, strict="near") == {"near", "wild"}

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from exid_rules.core.arrays import Doubles, Ints
+from exid_trainer.data.clusters import clusters_of
 from exid_trainer.model.world import DRAWS
 
 LEVEL = 0.9
@@ -43,13 +44,13 @@ class Gain(NamedTuple):
         sides = figures.reshape(2, -1, figures.shape[1])
         drawn, twins = sides[:, :DRAWS].mean(axis=2), sides[:, DRAWS:].mean(axis=2)
         by_run, (first, second) = sides[:, :DRAWS].mean(axis=(0, 1)), drawn
-        totals = np.bincount(np.unique(units, return_inverse=True)[1], by_run - by_run.mean())
+        totals = (by_run - by_run.mean()) / len(units) @ clusters_of(units)
         spare = max(1, len(totals) - 1)
         parts = np.array(
             [
                 np.mean((first - second) ** 2) / 4,
                 np.var(first + second, ddof=1) / 4 / DRAWS,
-                share * np.square(totals).sum() / len(units) ** 2 * len(totals) / spare,
+                share * np.square(totals).sum(),
             ]
         )
         shares = parts / (parts.sum() or 1)

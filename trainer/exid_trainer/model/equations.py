@@ -10,6 +10,7 @@ from exid_rules.core.arrays import Doubles, Mask
 from exid_rules.core.errors import counted, percent
 from exid_rules.logs.precision import ROUNDING, last_digit
 from exid_rules.semantics.program import Equation
+from exid_trainer.data.clusters import clusters_of
 from exid_trainer.model.line_checks import LineCheck, checked
 from exid_trainer.model.mechanisms import Params
 from exid_trainer.model.variables import Observed
@@ -73,7 +74,7 @@ def fit_params(observed: Observed, rows: Mask | slice = slice(None)) -> dict[str
         result = least_squares(scaled, shares, bounds=(1, 2), loss="soft_l1", diff_step=1e-3)
         shares = result.x
     slopes, blocks = result.jac, np.tile(observed.blocks[rows], len(equations))
-    pulls = np.stack([np.bincount(blocks, each * result.fun.clip(-2, 2)) for each in slopes.T])
+    pulls = slopes.T * result.fun.clip(-2, 2) @ clusters_of(blocks)
     # A param that the log cannot pin down keeps the spread of its range, whose variance is 1/12.
     inverse = np.linalg.inv(slopes.T @ slopes + 12 * np.eye(len(free)))
     sizes, axes = np.linalg.eigh(inverse @ (pulls @ pulls.T + 12 * np.eye(len(free))) @ inverse)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from exid_rules.core.arrays import Doubles, Floats, Ints
+from exid_trainer.data.clusters import clusters_of
 from exid_trainer.model.basis import Cause, Inputs
 from exid_trainer.model.overlap import Untried, beyond_log, fit_overlap
 from exid_trainer.model.variables import Observed, decided
@@ -186,9 +187,10 @@ class Process:
     def errors(self, scores: Doubles, units: Ints, count: int, rng: np.random.Generator) -> Doubles:
         """(count, columns): draws of the mean's error. They are what the prior leaves open, plus
         a wild cluster bootstrap of the residuals, since the rows of a unit may err together."""
-        signs = rng.choice([-1.0, 1.0], (units.max() + 1, count))
+        clusters = clusters_of(units)
+        signs = clusters @ rng.choice([-1.0, 1.0], (clusters.shape[1], count))
         noise = sum(
-            design @ (scores[part, None] * signs[units[part]])
+            design @ (scores[part, None] * signs[part])
             for part, design in self.kernel.designs(self.inputs)
         )
         prior = rng.standard_normal(np.shape(noise))

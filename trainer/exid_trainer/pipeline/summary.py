@@ -46,10 +46,8 @@ def _warnings(problem: Problem) -> list[str]:
             "which no state shows, call the column `truncated`"
         )
     if problem.rules.program.rules and not problem.decision.covered.any():
-        is_numeric = problem.rules.schema.components
-        effect = "the rules speak only beyond it" if is_numeric else "ExID is plain CQL here"
         warnings.append(
-            f"no rule covers any row of the log, so {effect}. "
+            "no rule covers any row of the log, so the rules speak only beyond it. "
             "Check that the rules and the log use the same units"
         )
     return warnings
