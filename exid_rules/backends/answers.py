@@ -98,4 +98,4 @@ def binding_limits(program: p.Program, state: Reals) -> list[p.Ban | p.Bound]:
 
 def show_lines(program: p.Program, limits: list[p.Ban | p.Bound]) -> str:
     lines = [program.line(limit.span) for limit in limits]
-    return f"line{'s' * (len(lines) > 1)} {listing(lines)}"
+    return f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"

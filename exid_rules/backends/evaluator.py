@@ -70,7 +70,7 @@ class Evaluator:
             for start in range(0, len(states), _CHUNK):
                 part = slice(start, start + _CHUNK)
                 chunk = rows if len(states) <= _CHUNK else rows[part]
-                reading = _Reading(self.program, Frame(states[part]), chunk)
+                reading = _Walk(self.program, Frame(states[part]), chunk)
                 reading.apply_limits()
                 if not limits_only:
                     reading.descend(self.program.tree, reading.undecided)
@@ -124,7 +124,7 @@ class Evaluator:
     def endings(self, states: Reals) -> tuple[Mask, Ints]:
         """Where an `ends if` line on states alone holds, and the line that had no value, or 0."""
         rows = _Rows.blank(self.program, len(states))
-        reading = _Reading(self.program, Frame(states), rows)
+        reading = _Walk(self.program, Frame(states), rows)
         going = reading.undecided
         with np.errstate(all="ignore"):
             for condition, span in self.program.state_endings:
@@ -186,7 +186,7 @@ class _Rows:
         return _Rows(*(array[part] for array in vars(self).values()))
 
 
-class _Reading:
+class _Walk:
     """One pass through the program for one chunk of states."""
 
     def __init__(self, program: p.Program, frame: Frame, rows: _Rows) -> None:

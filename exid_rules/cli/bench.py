@@ -54,7 +54,6 @@ def command(
     grids = [read_grid(path, logs) for path in paths]
     if len({grid.name for grid in grids}) < len(grids):
         raise ExidError("two grids have the same file name, so their tables would too")
-    output.print_warnings([warning for grid in grids for warning in grid.warnings])
     store = Store(folder)
     cells = {entry.cell.key: entry.cell for grid in grids for entry in grid.entries}
     results = {key: result for key, cell in cells.items() if (result := store.get(cell))}

@@ -113,7 +113,7 @@ def command(
         output.print_warnings(log.warnings)
         transitions = transitions_of(log)
     else:
-        epsilon = _NOISY_EPSILON * (kind == "noisy") if epsilon is None else epsilon
+        epsilon = (_NOISY_EPSILON if kind == "noisy" else 0.0) if epsilon is None else epsilon
         train_steps = train_steps or (steps if kind == "replay" else 100_000)
         from exid_trainer.environments.collection import Recipe, collect
 
@@ -136,7 +136,7 @@ def _report(path: Path, kept: int, made: int, returns: list[float], as_json: boo
             {"rows": kept, "before_cut": made, "episodes": len(returns), "mean_return": mean}
         )
         return
-    click.echo(f"Wrote {counted(kept, 'row')}{f' of {made:,}' * (kept < made)} to {path}")
+    click.echo(f"Wrote {counted(kept, 'row')}{f' of {made:,}' if kept < made else ''} to {path}")
     if mean is not None:
         click.echo(
             f"Mean return {mean:.5g} over {counted(len(returns), 'whole simulated episode')}"

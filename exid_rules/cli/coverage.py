@@ -40,7 +40,6 @@ def _pairs(_: click.Context, __: click.Parameter, groups: tuple[str, ...]) -> di
     callback=_pairs,
     help="Hold another state here in the plot.  [default: its median]",
 )
-@click.option("--reach", type=options.share, hidden=True)
 @options.known_environment
 @options.as_json
 @options.log_columns
@@ -51,7 +50,6 @@ def command(
     plot: Path | None,
     features: str | None,
     at: dict[str, str],
-    reach: float | None,
     env: str | None,
     as_json: bool,
     **columns: Any,
@@ -65,10 +63,6 @@ def command(
         raise click.UsageError("--plot takes a file that ends in .png, .svg or .pdf")
     if len(axes) > 2 or ((axes or at) and not plot):
         raise click.UsageError("--features takes two states, and it and --at go with --plot")
-    if reach is not None:
-        output.print_warnings(
-            ["--reach does nothing now: near the log means what it does in `act`"]
-        )
     rules = load(rules_path, env=env)
     output.print_diagnostics(rules.diagnostics)
     how = LogOptions(**columns)
@@ -120,7 +114,7 @@ def _print_effects(report: dict[str, Any]) -> None:
     wrap = partial(click.wrap_text, width=100, initial_indent=" " * 6, subsequent_indent=" " * 6)
     for each in report["effects"]:
         click.echo(f"   line {each['line']}, {each['status']}: {printable(each['text'])}")
-        worst = f". Furthest off: row {listing(each['rows'])}" * bool(each["rows"])
+        worst = f". Furthest off: row {listing(each['rows'])}" if each["rows"] else ""
         click.echo(wrap(printable(each["detail"] + worst)))
     click.echo()
     output.print_table(list(findings.effect_lines(report)), "<<")
@@ -128,7 +122,11 @@ def _print_effects(report: dict[str, Any]) -> None:
 
 def _print_rules(rules: RuleSet, report: dict[str, Any], as_tree: bool) -> None:
     has_log, numbered = "log" in report, [report["uncovered"], *report["rules"]]
-    heads = ["line", "of range", *["logged rows", "log agrees", "out of range"] * has_log]
+    heads = [
+        "line",
+        "of range",
+        *(["logged rows", "log agrees", "out of range"] if has_log else []),
+    ]
 
     def cells(number: int | None) -> list[str]:
         if number is None:
@@ -156,7 +154,7 @@ def _print_rules(rules: RuleSet, report: dict[str, Any], as_tree: bool) -> None:
 def _print_log(report: dict[str, Any], read: Decisions) -> None:
     log, broken = report["log"], report["broken_limits"]
     covered = log["rows"] - report["uncovered"]["rows"]
-    agreement = f", and the log agrees in {percent(log['agreement'])} of those" * bool(covered)
+    agreement = f", and the log agrees in {percent(log['agreement'])} of those" if covered else ""
     click.echo(f"They decide {covered:,} of {counted(log['rows'], 'logged row')}{agreement}.")
     click.echo("\nHow the log was understood:")
     output.print_table([(" ", *row) for row in as_table(list(read.account))], "<" * 7)

@@ -25,7 +25,6 @@ from exid_rules.semantics.program import Program
 @click.argument("old_path", metavar="OLD", type=options.PATH)
 @click.argument("new_path", metavar="NEW", type=options.PATH)
 @click.argument("log_path", metavar="[LOG]", type=options.PATH, required=False)
-@click.option("--log", "named_log", type=options.PATH, hidden=True)
 @options.known_environment
 @options.state_columns
 @options.time_limit(SECONDS)
@@ -34,7 +33,6 @@ def command(
     old_path: Path,
     new_path: Path,
     log_path: Path | None,
-    named_log: Path | None,
     env: str | None,
     seconds: float,
     as_json: bool,
@@ -48,7 +46,6 @@ def command(
     If OLD or NEW is a run folder, it compares the actions that the two give on each row of the LOG.
     The exit status is then 0 if none differs.
     """
-    log_path = log_path or named_log
     if old_path.is_dir() or new_path.is_dir():
         if not log_path:
             raise click.UsageError("runs are compared on the states of a LOG: give one")
@@ -131,7 +128,9 @@ def _print_declarations(declarations: list[str]) -> None:
 
 def _print(result: Comparison, declarations: list[str], log: dict[str, Any] | None) -> None:
     if result.differences:
-        share = f" on {percent(result.share, 1e-9)} of the range" * (result.share is not None)
+        share = (
+            f" on {percent(result.share, 1e-9)} of the range" if result.share is not None else ""
+        )
         click.echo(f"The files differ{share}.")
     elif result.is_undecided:
         click.echo("Could not decide: no difference was found, and the solver gave no proof.")
@@ -143,5 +142,5 @@ def _print(result: Comparison, declarations: list[str], log: dict[str, Any] | No
         click.echo(f"\n{where}\n  old: {each.old}\n  new: {each.new}")
     _print_declarations(declarations)
     if log:
-        which = f": row {listing(log['changed_rows'], most=5)}" * bool(log["changed"])
+        which = f": row {listing(log['changed_rows'], most=5)}" if log["changed"] else ""
         click.echo(f"\n{log['changed']:,} of {counted(log['rows'], 'logged row')} change{which}.")

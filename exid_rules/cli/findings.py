@@ -23,7 +23,7 @@ def verdict_lines(estimate: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for at, (name, figures) in enumerate(estimate["measures"].items()):
         own, other = (wording.number(figures[side]) for side in ("policy", "incumbent"))
         change = wording.spanned(figures, "difference", "+")
-        yield "Measures" * (not at), f"{name}: {own} {each}, against {other}: {change}"
+        yield "Measures" if not at else "", f"{name}: {own} {each}, against {other}: {change}"
 
 
 def effect_lines(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -34,7 +34,7 @@ def effect_lines(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Effects", f"{tally} by the log"
     for at, (name, fitted) in enumerate(found["params"].items()):
         value, low, high = (wording.number(fitted[key]) for key in ("value", "low", "high"))
-        yield "Fitted" * (not at), f"{name} = {value} ({low} to {high})"
+        yield "Fitted" if not at else "", f"{name} = {value} ({low} to {high})"
 
 
 def replay_rows(replay: Mapping[str, Any], against: str) -> list[Sequence[str]]:

@@ -29,7 +29,7 @@ def command(paths: tuple[Path, ...], check: bool, as_json: bool) -> None:
         if not check:
             replace_file(path, data)
         if not as_json:
-            click.echo(f"{path}: {'would be ' * check}reformatted")
+            click.echo(f"{path}: {'would be ' if check else ''}reformatted")
     if as_json:
         output.print_json({"changed": list(map(str, changed))})
     sys.exit(int(check and bool(changed)))

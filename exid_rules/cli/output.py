@@ -24,7 +24,9 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic], err: bool = True) -> No
 
 
 def print_warnings(warnings: Sequence[str], most: int = 10) -> None:
-    more = [f"and {len(warnings) - most} more; `--json` has them all"] * (len(warnings) > most)
+    more = (
+        [f"and {len(warnings) - most} more; `--json` has them all"] if len(warnings) > most else []
+    )
     for warning in [*warnings[:most], *more]:
         click.echo(f"{click.style('warning:', fg='yellow')} {printable(warning)}", err=True)
 

@@ -80,5 +80,5 @@ def command(
 
 def _cells(row: Mapping[str, Any], kept: int) -> tuple[object, ...]:
     over = counted(row["episodes"], "episode") if row["episodes"] else "part of an episode"
-    mark = "kept" * (row["round"] == kept)
+    mark = "kept" if row["round"] == kept else ""
     return row["round"] or "rules", f"{row['real_steps']:,}", f"{row['return']:.4g}", over, mark

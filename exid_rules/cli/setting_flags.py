@@ -9,7 +9,7 @@ import click
 from exid_rules.cli.options import CommandT
 from exid_rules.core.errors import ExidError
 from exid_trainer.config.fields import Derived, Setting
-from exid_trainer.config.settings import DECLARED, RETIRED, SECTIONS
+from exid_trainer.config.settings import DECLARED, SECTIONS
 
 _WANTS_ALL = "help-all"
 
@@ -49,7 +49,9 @@ def _option(name: str, setting: Setting) -> Callable[[Any], Any]:
         shape = {"type": _widths, "metavar": "N,N"}
     elif isinstance(default, str) and setting.allowed:
         shape = {"type": click.Choice(setting.allowed)}
-    numeric = f"; {shown(setting.numeric)} for numeric actions" * (setting.numeric is not None)
+    numeric = (
+        f"; {shown(setting.numeric)} for numeric actions" if setting.numeric is not None else ""
+    )
     help = f"{setting.help}  [default: {shown(default)}{numeric}]"
     flags = _flag(name, isinstance(default, bool)), *setting.other_flags
     return click.option(
@@ -59,23 +61,10 @@ def _option(name: str, setting: Setting) -> Callable[[Any], Any]:
 
 def settings(*names: str) -> Callable[[CommandT], CommandT]:
     """A flag for each of these settings, or for all. One that is not given arrives as None."""
-
-    def decorate(command: CommandT) -> CommandT:
-        for name in reversed(names or [*DECLARED, *RETIRED]):
-            if name in RETIRED:
-                kind = click.Choice(takes) if isinstance(takes := RETIRED[name], tuple) else takes
-                flag = _flag(name, kind is bool)
-                command = click.option(flag, name, type=kind, default=None, hidden=True)(command)
-            else:
-                command = _option(name, DECLARED[name])(command)
-        return command
-
-    return decorate
+    return flags_for({name: DECLARED[name] for name in names or DECLARED})
 
 
 def flags_for(declared: Mapping[str, Setting]) -> Callable[[CommandT], CommandT]:
-    """For a command with settings of its own."""
-
     def decorate(command: CommandT) -> CommandT:
         for name, setting in reversed([*declared.items()]):
             command = _option(name, setting)(command)
@@ -86,7 +75,7 @@ def flags_for(declared: Mapping[str, Setting]) -> Callable[[CommandT], CommandT]
 
 def take_settings(arguments: dict[str, Any]) -> dict[str, Any]:
     """Remove the settings from a command's arguments, and return those that were given."""
-    taken = {name: arguments.pop(name, None) for name in [*DECLARED, *RETIRED]}
+    taken = {name: arguments.pop(name, None) for name in DECLARED}
     return {name: value for name, value in taken.items() if value is not None}
 
 

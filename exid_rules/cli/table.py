@@ -63,4 +63,4 @@ def command(
     read, used = counted(table.summary()["rows_read"], "row"), f"{table.transitions:,}"
     lines = [f"{read} hold {counted(table.decisions, 'decision')}, and training uses {used}."]
     lines += [f"  {counted(count, 'row')} {why}" for why, count in table.left_out.items()]
-    click.echo("\n".join(lines + [f"The table is in {path}"] * bool(path)), err=not path)
+    click.echo("\n".join(lines + ([f"The table is in {path}"] if path else [])), err=not path)

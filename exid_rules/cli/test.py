@@ -79,7 +79,8 @@ def _print(results: Results, unreached: list[int], missed_floor: float | None) -
     for case in results.cases:
         outcome = "FAILED" if case.outcome == "failed" else case.outcome
         rows += [(f"line {case.line}", outcome, case.text)]
-        rows += [("", "", f"  {case.detail}")] * bool(case.detail)
+        if case.detail:
+            rows.append(("", "", f"  {case.detail}"))
     output.print_table(rows, "<<<")
     counts = Counter(case.outcome for case in results.cases)
     tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())

@@ -112,7 +112,7 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     by_rules = summary["ended_by_rules"]
     ended = f"{counted(summary['terminated'], 'terminal transition')}"
     if not is_single:
-        yield "", ended + f", {by_rules:,} of them by `ends if` alone" * bool(by_rules)
+        yield "", ended + (f", {by_rules:,} of them by `ends if` alone" if by_rules else "")
     if broke := summary["broke_limits"]:
         yield "", f"{counted(broke, kind)} broke a limit: learned from, never imitated"
     covered = percent(summary["covered"] / summary["transitions"])
@@ -126,24 +126,20 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Teacher", f"agrees with the rules on {agreement} of fresh covered states"
     if summary.get("teacher_updates") is not None:
         checks = counted(summary["teacher_checks"], "check")
-        heading = "Teacher" * (summary.get("teacher_agreement") is None)
+        heading = "Teacher" if summary.get("teacher_agreement") is None else ""
         yield heading, f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
-    ahead = f", discount {summary['gamma']:g}: it looks about {counted(summary['horizon'], 'step')} ahead"
-    trained = (
-        f", {counted(summary['steps'], 'step')}{'' if is_single else ahead}"
-        if summary["steps"]
-        else ""
-    )
-    yield "Policy", summary["method"] + "+D" * summary["fallback"] + trained
+    trained = f", {counted(summary['steps'], 'step')}" if summary["steps"] else ""
+    if trained and not is_single:
+        horizon = counted(summary["horizon"], "step")
+        trained += f", discount {summary['gamma']:g}: it looks about {horizon} ahead"
+    yield "Policy", summary["method"] + ("+D" if summary["fallback"] else "") + trained
     if choice := summary.get("choice"):
         tuned = ", ".join(f"{name} = {value:g}" for name, value in choice["tuned"].items())
-        yield "Kept", choice["kept"] + f": {tuned}" * bool(tuned)
+        yield "Kept", choice["kept"] + (f": {tuned}" if tuned else "")
         yield "", choice["why"]
         if values := [f"{n} {v:.4g}" for n, v in choice["in_model"].items() if v is not None]:
-            yield (
-                "",
-                f"reward per {'case' if is_single else 'episode'} in the model: {', '.join(values)}",
-            )
+            per = "case" if is_single else "episode"
+            yield "", f"reward per {per} in the model: {', '.join(values)}"
     yield from findings.effect_lines(summary)
     if estimate := summary["estimate"]:
         yield from findings.verdict_lines(estimate)

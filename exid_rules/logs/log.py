@@ -22,6 +22,8 @@ PILOT_COLUMNS = ("arm", "chance", "block", "explored", "run")
 NAME_THE_ZONE = (
     'Name the local zone on the `time` line, as in `zone "Europe/London"`, or with `--timezone`'
 )
+# Fewer leave too little to split or resample.
+_FEWEST_NAMES = 8
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ class Origin:
 
     def place(self, index: int) -> str:
         """The row, and its file if there are several."""
-        return f"row {self.rows[index]}" + f" of {self.file(index)}" * (self.files is not None)
+        return f"row {self.rows[index]}" + (
+            f" of {self.file(index)}" if self.files is not None else ""
+        )
 
     def error(self, index: int, cause: str) -> ExidError:
         return ExidError(f"{self.file(index)}, row {self.rows[index]}: {cause}")
@@ -193,6 +197,8 @@ class Log:
     """Under `discount ... per`: how many of that time each step took."""
     identifiers: Ints | None = None
     """A number for each value of the `episode` column, however gaps or endings cut its rows up."""
+    identifier_names: Mapping[int, str] | None = None
+    """As `group_names`. None for a plain `episode` column, which each log may count afresh."""
 
     @property
     def owners(self) -> Ints:
@@ -204,10 +210,15 @@ class Log:
 
     @property
     def units(self) -> Ints:
-        """What stays together in a split or a resample: groups, or else episodes."""
-        return (
-            self.episodes if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        )
+        """What stays together in a split or a resample: a group, or else all the rows under one
+        name in the `episode` column. Where those are a few long series, their parts stand in."""
+        if self.groups is not None:
+            return np.unique(self.groups, return_inverse=True)[1]
+        if self.identifiers is not None and self.series is None:
+            names, units = np.unique(self.identifiers, return_inverse=True)
+            if len(names) >= _FEWEST_NAMES:
+                return units
+        return self.episodes
 
     def __len__(self) -> int:
         return len(self.rewards)

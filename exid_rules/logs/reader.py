@@ -18,12 +18,12 @@ from exid_rules.core.arrays import Doubles, Floats, Ints, Mask, Reals
 from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, StateError, UnfilledError, counted, listing
 from exid_rules.core.files import PathLike
+from exid_rules.core.series import cut
 from exid_rules.logs.assemble import ambiguities
 from exid_rules.logs.assemble.account import account
 from exid_rules.logs.assemble.derived import Derived, derive, is_whole, picked
 from exid_rules.logs.assemble.film import Film, moved_on
-from exid_rules.logs.assemble.order import REPEATED, check_direction, sequence, series_of, unordered
-from exid_rules.logs.assemble.order import Sequence as RowSequence
+from exid_rules.logs.assemble.order import REPEATED, RowOrder, check_direction, sequence, unordered
 from exid_rules.logs.assemble.overlaps import Tally, tallies
 from exid_rules.logs.assemble.transitions import (
     HIDDEN,
@@ -39,13 +39,13 @@ from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import Decisions, Log, LogOptions, Origin, Situations
 from exid_rules.logs.parse.checks import strike_impossible
 from exid_rules.logs.parse.roles import Purpose, Request, Role, request_for
-from exid_rules.logs.parse.rows import Rows
+from exid_rules.logs.parse.rows import Rows, series_of
 from exid_rules.logs.union import joined
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import ActionSpace
 from exid_rules.semantics.checker import unpictured
 from exid_rules.semantics.program import Program
-from exid_rules.semantics.schema import Schema
+from exid_rules.semantics.schema import Schema, fold
 from exid_rules.semantics.states import exact_states
 
 _RESULTS: tuple[Role, ...] = ("action", "outcome")
@@ -56,7 +56,7 @@ _FEW_EPISODES, _BLOCKS, _SHORTEST_BLOCK = 20, 50, 20
 @dataclass(frozen=True)
 class Read:
     rows: Rows
-    sequence: RowSequence
+    sequence: RowOrder
     derived: Derived
     kept: dict[str, list[str]]
 
@@ -215,7 +215,7 @@ def read_situations(
     def chosen(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
         return {name: [texts[at] for at in answered] for name, texts in columns.items()}
 
-    steps, recorded = rows.single("step"), rows.columns.get("state", []) * is_placed
+    steps, recorded = rows.single("step"), rows.columns.get("state", []) if is_placed else []
     return Situations(
         origin,
         states,
@@ -385,6 +385,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         steps = links.places[links.has_next]
         rows.warnings += ambiguities.of_silences(schema, rows, read.sequence.order, steps)
     states, names = _checked(schema, rows, chosen, links.states), rows.single("episode")
+    is_named = names is not None and fold(rows.name("episode")) != "episode"
     return Log(
         schema=schema,
         origin=rows.origin.take(chosen),
@@ -409,6 +410,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         groups=None if groups is None else groups[chosen].astype(int),
         group_names={} if groups is None else rows.columns["group"][0].names(),
         identifiers=None if names is None else names[chosen].astype(int),
+        identifier_names=rows.columns["episode"][0].names() if is_named else None,
         minutes=rows.times.minutes[chosen] if rows.times else None,
         sources=1 + int(np.count_nonzero(np.diff(picked(series_of(rows), order)))),
         notes=None if rows.notes is None else rows.notes[chosen],
@@ -433,8 +435,8 @@ def _blanks(rows: Rows) -> dict[str, int]:
 
 def _in_blocks(episodes: Ints) -> Ints:
     """A series that never ends has too few episodes to split or resample, so blocks stand in."""
-    times = np.arange(len(episodes)) - episodes.searchsorted(episodes)
-    return np.cumsum(times % max(_SHORTEST_BLOCK, len(episodes) // _BLOCKS) == 0) - 1
+    lengths = np.bincount(episodes)
+    return cut(lengths, -(-lengths // max(_SHORTEST_BLOCK, len(episodes) // _BLOCKS)))
 
 
 def _propensities(schema: Schema, rows: Rows, chosen: Ints, actions: NDArray[Any]) -> Floats | None:

@@ -25,12 +25,8 @@ class Cut:
         try:
             program = check_source(Source(f"ends if {self.keep}"), resolved=schema)
         except RulesError as error:
-            found = error.diagnostics
-        else:
-            found = program.diagnostics
-        # Given declarations mark a stored run, whose mistakes are forgiven. This text is new.
-        if first := next((d for d in found if d.forgiven or d.severity == "error"), None):
-            raise ExidError(f"in `{self.keep}`: {first.message}. {first.help}")
+            first = next(each for each in error.diagnostics if each.severity == "error")
+            raise ExidError(f"in `{self.keep}`: {first.message}. {first.help}") from None
         if not program.state_endings:
             raise ExidError(f"`{self.keep}` reads more than states, so it cannot choose rows")
         self._evaluator = Evaluator(program)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Ints
 from exid_rules.core.decimals import widened
-from exid_rules.core.errors import listing
 from exid_rules.logs.log import Log, Origin
 
 
 def joined(logs: Sequence[Log]) -> Log:
-    """No episode spans two of them, but a group may. A column that one lacks is left out."""
+    """No episode spans two of them, but a person may. A column that one lacks is left out."""
     if len(logs) == 1:
         return logs[0]
     arrays: dict[str, Any] = {}
@@ -26,16 +25,19 @@ def joined(logs: Sequence[Log]) -> Log:
     for name in (n for n in ("episodes", "series", "identifiers") if arrays.get(n) is not None):
         counts = [0, *(int(getattr(log, name).max()) + 1 for log in logs[:-1])]
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
-    numbers: dict[str, int] = {}
+    group_names, identifier_names = {}, None
     if arrays.get("groups") is not None:
-        arrays["groups"] = np.concatenate([_renumbered(log, numbers) for log in logs])
-    rows = np.concatenate([log.origin.rows for log in logs])
+        arrays["groups"], group_names = _by_name([(log.groups, log.group_names) for log in logs])
+    if all(log.identifier_names is not None for log in logs):
+        named = [(log.identifiers, log.identifier_names) for log in logs]
+        arrays["identifiers"], identifier_names = _by_name(named)
     return replace(
         logs[0],
-        origin=Origin(listing(log.origin.name for log in logs), rows),
-        group_names={number: name for name, number in numbers.items()},
+        origin=Origin.of_several([log.origin for log in logs]),
+        group_names=group_names,
+        identifier_names=identifier_names,
         trusts_row_order=any(log.trusts_row_order for log in logs),
-        sources=max(len(numbers), *(log.sources for log in logs)),
+        sources=max(len(group_names), *(log.sources for log in logs)),
         rows_read=sum(log.rows_read for log in logs),
         left_out=dict(sum((Counter(log.left_out) for log in logs), Counter())),
         warnings=tuple(f"{log.origin.name}: {text}" for log in logs for text in log.warnings),
@@ -43,12 +45,14 @@ def joined(logs: Sequence[Log]) -> Log:
     )
 
 
-def _renumbered(log: Log, numbers: dict[str, int]) -> Ints:
-    """Its groups by `numbers`, which gains the names that are new."""
-    assert log.groups is not None
-    own, places = np.unique(log.groups, return_inverse=True)
-    names = (log.group_names.get(group, str(group)) for group in own.tolist())
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names])[places]
+def _by_name(parts: Sequence[tuple[Any, Any]]) -> tuple[Ints, dict[int, str]]:
+    """Each log's numbers and their names, as one numbering in which a name has one number."""
+    numbers, found = dict[str, int](), []
+    for values, names in parts:
+        own, places = np.unique(values, return_inverse=True)
+        texts = (names.get(value, str(value)) for value in own.tolist())
+        found.append(np.array([numbers.setdefault(text, len(numbers)) for text in texts])[places])
+    return np.concatenate(found), dict(enumerate(numbers))
 
 
 def _end_to_end(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:

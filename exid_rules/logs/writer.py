@@ -77,7 +77,7 @@ def _columns(schema: Schema, key: str, values: NDArray[Any]) -> list[pl.Series]:
             pl.Series(_COLUMNS[key], values.astype(np.int8) if values.dtype == bool else values)
         ]
     features = action_features(schema, None) if key == "actions" else schema.entries
-    prefix, table = "next_" * key.startswith("next_"), values.reshape(len(values), -1)
+    prefix, table = "next_" if key.startswith("next_") else "", values.reshape(len(values), -1)
     return [_cells(f, table[:, f.index]).alias(prefix + f.column) for f in features]
 
 

@@ -24,14 +24,16 @@ from exid_rules.runtime.destination import (
     reserved,
     write_folder,
 )
+from exid_rules.runtime.manifest import Manifest, with_arrays, without_arrays
+from exid_rules.runtime.migration import FORMAT_VERSION, migrate
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet, load
 from exid_rules.runtime.weights import arrays_of, head_of, policy_from
-from exid_rules.semantics.checker import check_source
+from exid_rules.semantics.checker import recheck
 from exid_rules.semantics.schema import Schema
 from exid_rules.syntax.text import Source
 
-FORMAT, FORMAT_VERSION = "exid-rules", 3
+FORMAT = "exid-rules"
 MOST_RECORD_BYTES, MOST_WEIGHT_BYTES = 100_000_000, 2_000_000_000
 _DAMAGE = ValueError, LookupError, TypeError, AttributeError, RecursionError, SafetensorError
 
@@ -40,14 +42,13 @@ _DAMAGE = ValueError, LookupError, TypeError, AttributeError, RecursionError, Sa
 class Run(Policy):
     """A policy with the record of how it was made."""
 
-    record: Mapping[str, Any] = field(default_factory=dict)
+    record: Manifest = field(default_factory=Manifest)
     metrics: Sequence[Mapping[str, float]] = ()
 
     @property
     def summary(self) -> Mapping[str, Any]:
         """What the command that made this run prints with `--json`."""
-        summary: Mapping[str, Any] = self.record["summary"]
-        return summary
+        return self.record["summary"]
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a self-contained folder. One that already holds a run needs `overwrite`."""
@@ -57,9 +58,14 @@ class Run(Policy):
             write_folder(folder, files_of(self))
 
 
+def record_of(policy: object) -> Manifest:
+    """Empty for a policy that is no run."""
+    return policy.record if isinstance(policy, Run) else {}
+
+
 def remembered_options(policy: object, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options for reading a log that were given, over those that a run's was read with."""
-    logs = getattr(policy, "record", {}).get("logs")
+    logs = record_of(policy).get("logs")
     stored = logs[-1]["options"] if logs else {}
     # A spelling belongs to a file, and a reward replaces a cost.
     replaced = {"decimal", "dates", "sheet", "encoding", "bad_rows"}
@@ -72,10 +78,11 @@ def files_of(run: Run) -> dict[str, bytes]:
         RULES: run.rules.program.source.text.encode(),
         METRICS: "".join(json.dumps(row) + "\n" for row in run.metrics).encode(),
     }
-    if arrays := arrays_of(run):
+    arrays = arrays_of(run)
+    record = without_cells(without_arrays(run.record, arrays))
+    if arrays:
         files[WEIGHTS] = safetensors.numpy.save(arrays)
     digests = {name: _digest(name, data) for name, data in files.items()}
-    record = without_cells(dict(run.record))
     rest = {**record, "declarations": asdict(run.rules.schema), "policy": head_of(run)}
     digests[MANIFEST] = _digest(MANIFEST, _canonical(json.loads(json.dumps(rest))))
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **rest, "sha256": digests}
@@ -111,13 +118,6 @@ def load_run(path: PathLike) -> Run:
         raise ExidError(f"{folder / MANIFEST}: the file is damaged ({cause})") from error
 
 
-def _migrated(head: dict[str, Any], version: int) -> dict[str, Any]:
-    """A stored policy's head in today's format. Before format 3, a run decided every case."""
-    if version >= 3:
-        return head
-    return {"tuned": {}} | head | {"may_defer": False, "deferral": None, "imitation": None}
-
-
 def _read_run(folder: Path) -> Run:
     def read(name: str) -> bytes:
         # A rule file may have grown threefold in UTF-8.
@@ -145,14 +145,15 @@ def _read_run(folder: Path) -> Run:
     digests = record.pop("sha256")
     if _digest(MANIFEST, _canonical(record)) != digests[MANIFEST]:
         raise ValueError("it has changed since the run was saved")
-    head = _migrated(record.pop("policy"), version)
     schema = Schema.from_json(record.pop("declarations"))
     if schema.given_size > MOST_ENTRIES:
         raise ValueError(f"it claims over the limit of {MOST_ENTRIES:,} entries in a state")
     source = Source(read_checked(RULES).decode(), str(folder / RULES))
-    program = check_source(source, resolved=schema)
-    reading = replace(program.reading, is_lenient=version < 3)
+    migrate(record, version, schema)
+    head, program = record.pop("policy"), recheck(source, schema)
+    reading = replace(program.reading, is_lenient=bool(head["lenient"]))
     rules = RuleSet(replace(program, reading=reading), verified=True)
     arrays = safetensors.numpy.load(read_checked(WEIGHTS)) if WEIGHTS in digests else {}
     metrics = [json.loads(line) for line in read_checked(METRICS).splitlines()]
-    return Run(**vars(policy_from(rules, head, arrays)), record=record, metrics=metrics)
+    manifest = with_arrays(record, arrays)
+    return Run(**vars(policy_from(rules, head, arrays)), record=manifest, metrics=metrics)

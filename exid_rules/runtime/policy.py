@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from exid_rules.backends.evaluator import Decision
 from exid_rules.core.arrays import Floats, Mask, Reals
 from exid_rules.core.errors import ExidError, StateError
-from exid_rules.runtime.explanation import Explanation, explain
+from exid_rules.runtime.explanation import Explanation
 from exid_rules.runtime.gate import Gate
 from exid_rules.runtime.network import Network
 from exid_rules.runtime.ruleset import RuleSet
@@ -158,7 +158,42 @@ class Policy:
 
     def explain(self, states: Any) -> Explanation:
         """The likeliest action in each state, and what it rests on."""
-        return explain(self, exact_states(self.rules.schema, states))
+        states = exact_states(self.rules.schema, states)
+        rules, rows = self.rules, np.arange(len(states))
+        decision = rules.decide_checked(states)
+        served, defers = self.served_given(states, decision)
+        scores, chances = self.scores_given(states, decision), None
+        if isinstance(space := rules.space, NumericActions):
+            actions, low, high = served, space.low, space.high
+            limited = ((decision.low != low) | (decision.high != high)).any(axis=1)
+            at_low, at_high = (actions == edge for edge in (decision.low, decision.high))
+            bound = ((at_low & (actions > low)) | (at_high & (actions < high))).any(axis=1)
+        else:
+            chances, actions = served, served.argmax(axis=1)
+            limited = decision.forbidden.any(axis=1)
+            advice = rules.evaluator.advice[rules.evaluator.trace(states).matched]
+            bound = advice.any(axis=1) & decision.forbidden[rows, advice.argmax(axis=1)]
+            if scores is not None:
+                barred = decision.forbidden[rows, scores.argmax(axis=1)]
+                bound = np.where(self.falls_back(states, decision), bound, barred)
+        is_known = near_log = self.is_near_log(states)
+        if self.gate:
+            # The usual practice is what the log shows, whatever stands in for it here.
+            is_known = near_log & (defers | self.gate.has_tried(states, space.encode(actions)))
+        follows = space.follows(decision, actions) & ~defers
+        return Explanation(
+            space.coded(actions),
+            chances,
+            scores,
+            decision,
+            follows=follows,
+            overrules=decision.covered & ~follows & ~defers,
+            limited=limited,
+            bound=bound & ~defers,
+            support=np.select([is_known, decision.covered], ["log", "rules"], "neither"),
+            defers=defers,
+            near_log=near_log,
+        )
 
     def choices(self, states: Any) -> Actions:
         """The likeliest actions as a `Log` holds them. Where it defers, some allowed action."""

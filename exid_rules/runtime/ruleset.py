@@ -16,7 +16,7 @@ from exid_rules.core.limits import MOST_BYTES
 from exid_rules.core.privacy import blurred_range
 from exid_rules.runtime.sampler import Sampler
 from exid_rules.runtime.verification import verify
-from exid_rules.semantics.checker import check_source, with_tuned_advice
+from exid_rules.semantics.checker import check_source, recheck, with_tuned_advice
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
 from exid_rules.semantics.states import as_states, exact_states
@@ -108,7 +108,7 @@ class RuleSet:
 
         features = tuple(ranged(f) if f.lacks_range else f for f in self.schema.features)
         schema = replace(self.schema, features=features)
-        return RuleSet(check_source(self.program.source, resolved=schema))
+        return RuleSet(recheck(self.program.source, schema))
 
 
 def parse(text: str, *, env: str | None = None, name: str = "<rules>") -> RuleSet:

@@ -24,7 +24,7 @@ def require_ranges(program: Program) -> None:
     report = Report(program.source)
     for feature in program.schema.features:
         if feature.lacks_range:
-            kind = ": integer" * (feature.kind == "integer")
+            kind = ": integer" if feature.kind == "integer" else ""
             report.add(
                 "missing-range",
                 program.declared.get(feature.name, NOWHERE),

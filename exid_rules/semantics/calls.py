@@ -88,8 +88,8 @@ class Calls:
             report_decimal_comma(self.report, tight[-1])
             return False
         noun = "number" if function.takes == "numbers" else "argument"
-        count = _COUNTS[function.count] + " or more" * function.takes_more
-        message = f"`{function.name}` takes {count} {noun}{'s' * (function.count > 1)}"
+        count = _COUNTS[function.count] + (" or more" if function.takes_more else "")
+        message = f"`{function.name}` takes {count} {noun}{'s' if function.count > 1 else ''}"
         self.report.add("wrong-kind", node.span, message, f"Write it like `{function.usage}`.")
         return False
 
@@ -143,7 +143,7 @@ class Calls:
         if not (value and where):
             return None
         ahead, is_exclusive = reader.scope.ahead, reader.scope.gives_action and reach.is_forward
-        text = f"next({text})" if ahead else text + " for the action" * is_exclusive
+        text = f"next({text})" if ahead else text + (" for the action" if is_exclusive else "")
         window = t.Window(
             *(text, function, t.Choose(((where, value),), t.NO_VALUE), ahead),
             value=value,
@@ -161,7 +161,7 @@ class Calls:
         tests = [node.condition] if isinstance(node, s.Filtered) else []
         subject = node.value if isinstance(node, s.Filtered) else node
         value = t.ONE if counts else self._number(subject)
-        parts = [self.reader.condition(each) for each in [subject] * counts + tests]
+        parts = [self.reader.condition(each) for each in ([subject] if counts else []) + tests]
         return value, t.Shared(t.AllOf(tuple(filter(None, parts)))) if all(parts) else None
 
     def _is_open(self, node: s.Call, window: t.Window) -> bool:

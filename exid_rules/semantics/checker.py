@@ -1,7 +1,6 @@
 """Turns a syntax tree into a `Program`, reporting every mistake on the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,9 +19,9 @@ from exid_rules.semantics.formulas import Formulas
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.reading_lines import read_reading
 from exid_rules.semantics.schema import Feature, Schema
-from exid_rules.semantics.scopes import EFFECT, ENDING, FORMULA, RULE, Scope
+from exid_rules.semantics.scopes import EFFECT, ENDING, FORMULA, RULE
 from exid_rules.syntax import nodes as s
-from exid_rules.syntax.diagnostics import Related, Report
+from exid_rules.syntax.diagnostics import Related, Report, RulesError
 from exid_rules.syntax.parser import parse_syntax
 from exid_rules.syntax.text import Source
 
@@ -33,22 +32,35 @@ _UNREAD = t.AllOf(())
 def check_source(
     source: Source, environment: str | None = None, resolved: Schema | None = None
 ) -> p.Program:
-    """Raises `RulesError`. A `resolved` schema, as a run stores it, replaces the declarations.
-
-    Such a file has compiled before, so what only this release refuses in it is a warning.
-    """
+    """Raises `RulesError`. A `resolved` schema replaces the declarations."""
     report = Report(source)
     file = parse_syntax(report)
     schema = resolved or read_schema(file, report, environment)
-    program = _Checker(file, schema, report, was_checked=resolved is not None).program()
+    program = _Checker(file, schema, report).program()
     report.raise_errors()
     return program
+
+
+def recheck(source: Source, schema: Schema) -> p.Program:
+    """Rules that have compiled before, as a run's have. Only what decides is judged again."""
+    report = Report(source)
+    file = parse_syntax(report)
+    program = _Checker(file, schema, report).program()
+    spans = [line.span for line in file.statements if isinstance(line, s.Branch | s.Ban | s.Bound)]
+    errors = [each for each in program.diagnostics if each.severity == "error"]
+    if any(start <= each.span.start < end for each in errors for start, end in spans):
+        raise RulesError(program.diagnostics)
+    return replace(
+        program,
+        reading=replace(program.reading, is_stored=True),
+        diagnostics=tuple(each for each in program.diagnostics if each not in errors),
+    )
 
 
 @lru_cache(16)
 def unpictured(program: p.Program) -> p.Program:
     """The same rules, on states that leave the picture out. Rules read none of it but by name."""
-    return check_source(program.source, resolved=program.schema.unpictured)
+    return recheck(program.source, program.schema.unpictured)
 
 
 def with_tuned_advice(program: p.Program, values: Mapping[str, float]) -> p.Program:
@@ -60,7 +72,7 @@ def with_tuned_advice(program: p.Program, values: Mapping[str, float]) -> p.Prog
         for line in program.syntax.statements
     )
     file, report = replace(program.syntax, statements=statements), Report(program.source)
-    checker = _Checker(file, program.schema, report, was_checked=True)
+    checker = _Checker(file, program.schema, report)
     tree = checker.tree(file.of_kind(s.Branch), 1)
     report.raise_errors()
     return replace(program, tree=tree, rules=tuple(checker.rules), tuned=values)
@@ -71,8 +83,7 @@ def _names_in(root: s.Node) -> list[str]:
 
 
 class _Checker:
-    def __init__(self, file: s.File, schema: Schema, report: Report, was_checked: bool) -> None:
-        self.was_checked = was_checked
+    def __init__(self, file: s.File, schema: Schema, report: Report) -> None:
         self.file = file
         self.schema = schema
         self.report = report
@@ -87,7 +98,7 @@ class _Checker:
 
     def program(self) -> p.Program:
         file, reader = self.file, Formulas(self.file, self.expressions)
-        with self.formula(FORMULA):
+        with self.expressions.within(FORMULA):
             formulas = tuple(reader.in_order())
         effects = Effects(file, self.expressions, [f for f in formulas if f.feature.computed])
         tree = self.tree(file.of_kind(s.Branch), 1)
@@ -103,7 +114,7 @@ class _Checker:
             formulas=formulas,
             decision=reader.decision(),
             skip=reader.skip(),
-            reading=read_reading(file, self.report, self.was_checked),
+            reading=read_reading(file, self.report),
             reward=next(
                 (p.Reward(self.result(n.value), n.span) for n in file.of_kind(s.Reward)), None
             ),
@@ -125,26 +136,18 @@ class _Checker:
             declared={name.text: name.span for name in value_names(file) + action_names(file)},
             diagnostics=(),
         )
-        with self.formula(RULE):
+        with self.expressions.within(RULE):
             self.expressions.check_unused()
         return replace(
             program, tests=tuple(self.expressions.tests), diagnostics=self.report.diagnostics
         )
 
-    @contextmanager
-    def formula(self, scope: Scope, latest: t.Known = t.Known.AFTERWARDS) -> Iterator[None]:
-        """For the lines that the first release checked less strictly than it did rules."""
-        self.report.is_forgiving = self.was_checked
-        with self.expressions.within(scope, latest):
-            yield
-        self.report.is_forgiving = False
-
     def result(self, node: s.Expression) -> t.Number:
-        with self.formula(EFFECT):
+        with self.expressions.within(EFFECT):
             return self.expressions.number(node) or t.NO_VALUE
 
     def ending(self, node: s.Ends) -> p.Ending:
-        with self.formula(ENDING):
+        with self.expressions.within(ENDING):
             condition = self.expressions.condition(node.condition)
         later = {*self.expressions.decided, *self.expressions.outcomes, "next()", WINDOW}
         later = (

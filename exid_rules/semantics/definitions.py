@@ -19,7 +19,7 @@ WINDOW, FORWARD_WINDOW = "a window", "a window ahead"
 
 def key_of(node: Definition) -> str:
     """A table may share its name with a state, so its key is `name()`."""
-    return node.name.text + "()" * isinstance(node, s.Table)
+    return node.name.text + ("()" if isinstance(node, s.Table) else "")
 
 
 def _kinds_of_row(file: s.File) -> set[s.Node]:

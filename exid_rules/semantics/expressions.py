@@ -89,11 +89,6 @@ class Expressions:
         help = f"Did you mean `{meant}`?" if meant else f"The choices are {listing(known)}."
         self.report.add("unknown-name", name.span, f"there is no {what} `{name.text}`", help)
 
-    def _refuses(self, code: str, span: Span, message: str, help: str) -> bool:
-        """Report a mistake that still has a meaning, which a stored run goes on using."""
-        self.report.add(code, span, message, help)
-        return not self.report.is_forgiving
-
     def condition(self, node: s.Expression) -> t.Condition | None:
         value = self.value(node)
         if value is None or value.is_condition:
@@ -251,9 +246,8 @@ class Expressions:
                 self.report.add("bad-window", node.span, message, help)
                 return None
 
-    def _literal(self, node: s.Number) -> t.Constant | None:
-        if exact_number(node, self.report) is None and not self.report.is_forgiving:
-            return None
+    def _literal(self, node: s.Number) -> t.Constant:
+        exact_number(node, self.report)
         return constant(node.value)
 
     def _missing(self, node: s.Missing) -> t.Condition | None:
@@ -271,7 +265,9 @@ class Expressions:
     @property
     def _names(self) -> list[str]:
         defined = (key for key in self.definitions.lines if not key.endswith("()"))
-        later = [*self.columns, *self.decided, *self.outcomes] * (self.latest > t.Known.IN_STATE)
+        later = (
+            [*self.columns, *self.decided, *self.outcomes] if self.latest > t.Known.IN_STATE else []
+        )
         return list(dict.fromkeys([*self.features, *defined, *later]))
 
     def _is_undefined(self, node: s.Expression) -> bool:
@@ -359,11 +355,9 @@ class Expressions:
         for sign, operand, written in zip(
             node.operators, operands[1:], node.operands[1:], strict=True
         ):
-            is_zero = sign == "/" and isinstance(operand, t.Constant) and operand.value == 0
-            help = "Divide by something that is not 0."
-            if is_zero and self._refuses(
-                "zero-divisor", written.span, "this divides by zero", help
-            ):
+            if sign == "/" and isinstance(operand, t.Constant) and operand.value == 0:
+                help = "Divide by something that is not 0."
+                self.report.add("zero-divisor", written.span, "this divides by zero", help)
                 return None
         if not all(operands):
             return None
@@ -374,9 +368,10 @@ class Expressions:
 
     def finite(self, node: s.Node, value: t.Number) -> t.Number | None:
         first = value.first if isinstance(value, t.Fold) else value
-        message = "this has no value, or comes to a number too large to hold"
-        help = "Check its numbers. They go up to about 3e38."
-        if first is t.NO_VALUE and self._refuses("bad-number", node.span, message, help):
+        if first is t.NO_VALUE:
+            message = "this has no value, or comes to a number too large to hold"
+            help = "Check its numbers. They go up to about 3e38."
+            self.report.add("bad-number", node.span, message, help)
             return None
         return value
 
@@ -432,13 +427,14 @@ class Expressions:
     def _chain(self, node: s.Comparison) -> t.Condition | None:
         operands = [self._compared(operand) for operand in node.operands]
         is_mixed = {sign[0] for sign in node.operators} not in ({"<"}, {">"})
-        help = "A chain runs one way, as in `0 < x <= 5`. Join other tests with `and`."
-        message = "these comparisons do not form a range"
-        if is_mixed and self._refuses("mixed-chain", node.span, message, help):
-            return None
+        if is_mixed:
+            help = "A chain runs one way, as in `0 < x <= 5`. Join other tests with `and`."
+            self.report.add("mixed-chain", node.span, "these comparisons do not form a range", help)
         if not all(operands):
             return None
         numbers = cast(list[t.Number], operands)
+        if is_mixed:
+            return t.AllOf(tuple(map(compare, node.operators, numbers, numbers[1:])))
         if len(numbers) == 2:
             return compare(node.operators[0], *numbers)
         help = "Put the ends in order. To wrap around, write `hour >= 22 or hour < 6`."
@@ -459,8 +455,8 @@ class Expressions:
             elif not self.scope.decides or max(low.known, high.known) == t.Known.ALWAYS:
                 wrapped = t.AllOf((compare(">", low, high), t.AnyOf(parts)))
                 return t.AnyOf((wrapped, t.AllOf(parts)))
-        if not can_rise(numbers[::way], signs[::way]) and self._refuses("empty-range", *if_empty):
-            return None
+        if not can_rise(numbers[::way], signs[::way]):
+            self.report.add("empty-range", *if_empty)
         return t.AllOf(parts)
 
     def _membership(self, node: s.Membership) -> t.Condition | None:

@@ -39,7 +39,7 @@ class Picture:
 
     def __str__(self) -> str:
         sides = " by ".join(map(str, self.frame[: 2 + (self.layers > 1)]))
-        return f"{sides}: {self.kind}" + f" stack {self.stack}" * (self.stack > 1)
+        return f"{sides}: {self.kind}" + (f" stack {self.stack}" if self.stack > 1 else "")
 
     def newest(self, states: NDArray[Any]) -> NDArray[Any]:
         """(n, rows, columns, layers): each state's own frame."""
@@ -57,7 +57,7 @@ class Picture:
             if _sides(array.shape[1:]) in (_sides(shape), _sides((math.prod(shape),))):
                 check_bytes(array.reshape(len(array), math.prod(shape)))
                 return array.reshape(len(array), *shape).astype(np.uint8, copy=False)
-        stacks = f", or a stack of them, {_sides(self.shape)}" * (self.stack > 1)
+        stacks = f", or a stack of them, {_sides(self.shape)}" if self.stack > 1 else ""
         raise ExidError(
             f"each picture has shape {array.shape[1:]}, but `observation {self}` needs "
             f"{_sides(self.frame)}{stacks}"
@@ -126,5 +126,5 @@ class Sighting:
             f"{first} to {last}" if first < last else str(first)
             for first, last in (self.rows, self.columns, self.values)
         )
-        layer = f", layer {self.layer}" * bool(self.layer)
+        layer = f", layer {self.layer}" if self.layer else ""
         return f"{self.measure} of {values} in rows {rows}, columns {columns}{layer}"

@@ -94,13 +94,13 @@ def _merged(feature: Feature | None, tests: list[t.Compare]) -> Iterator[str]:
 def show_labels(labels: Sequence[Label]) -> str:
     coded = [label.code for label in labels] != list(range(len(labels)))
     return ", ".join(
-        label.name + f" = {label.code}" * coded + _origin(label.name, label.text)
+        label.name + (f" = {label.code}" if coded else "") + _origin(label.name, label.text)
         for label in labels
     )
 
 
 def _origin(name: str, text: str) -> str:
-    return f' from "{text}"' * (text != name)
+    return f' from "{text}"' if text != name else ""
 
 
 def show_range(ends: Iterable[float]) -> str:
@@ -110,7 +110,7 @@ def show_range(ends: Iterable[float]) -> str:
 def show_feature(feature: Feature, placed: bool = False) -> str:
     if feature.sighting:
         return f"state {feature.name} = {feature.sighting}"
-    traits = " cyclic" * feature.cyclic + " optional" * feature.optional
+    traits = (" cyclic" if feature.cyclic else "") + (" optional" if feature.optional else "")
     carry = f" carry {feature.carry:g} min" if feature.carry else ""
     return _plain_feature(feature, placed) + traits + carry
 
@@ -122,13 +122,14 @@ def _plain_feature(feature: Feature, placed: bool) -> str:
     elif feature.kind == "flag":
         values = ": flag"
     else:
-        values = ": integer" * (feature.kind == "integer")
+        values = ": integer" if feature.kind == "integer" else ""
         values += show_range(feature.range) if feature.range else ""
-    origin = _origin(feature.name, feature.column) + f" at {feature.index}" * placed
+    origin = _origin(feature.name, feature.column) + (f" at {feature.index}" if placed else "")
     return f"state {feature.name}{values}{origin}"
 
 
 def show_component(component: Component) -> str:
-    text = f"action {component.name}{': integer' * component.whole}{show_range(component.range)}"
+    kind = ": integer" if component.whole else ""
+    text = f"action {component.name}{kind}{show_range(component.range)}"
     text += f" step {shortest(component.step)}" if component.step else ""
     return text + ("" if component.column is None else _origin(component.name, component.column))

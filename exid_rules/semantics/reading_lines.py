@@ -65,7 +65,7 @@ def objection(option: str, value: str) -> str | None:
     return None
 
 
-def read_reading(file: s.File, report: Report, is_stored: bool) -> Reading:
+def read_reading(file: s.File, report: Report) -> Reading:
     roles = {role.word: role for role in file.of_kind(s.Role)}
     traits = {trait.word: trait for role in roles.values() for trait in role.traits}
     for first, second in ("leaves", "stays"), ("repeats", "without repeats"):
@@ -96,7 +96,6 @@ def read_reading(file: s.File, report: Report, is_stored: bool) -> Reading:
         leaves="leaves" in traits if traits.keys() & {"leaves", "stays"} else None,
         drops_repeats="without repeats" in traits,
         step_falls="falling" in traits,
-        is_stored=is_stored,
     )
 
 

@@ -76,12 +76,10 @@ class Diagnostic:
     source: Source = field(repr=False, compare=False)
     related: Related | None = None
     example: Example | None = field(default=None, compare=False)
-    forgiven: bool = False
-    """A mistake in a stored run's rules, which an earlier release let through."""
 
     @property
     def severity(self) -> Severity:
-        return "warning" if self.forgiven else SEVERITIES[self.code]
+        return SEVERITIES[self.code]
 
     @property
     def line(self) -> int:
@@ -148,7 +146,6 @@ class Report:
 
     def __init__(self, source: Source, found: Iterable[Diagnostic] = ()) -> None:
         self.source = source
-        self.is_forgiving = False
         self._found = dict.fromkeys(found)
 
     def add(
@@ -160,8 +157,7 @@ class Report:
         related: Related | None = None,
         example: Example | None = None,
     ) -> None:
-        forgiven = self.is_forgiving and SEVERITIES[code] == "error"
-        found = Diagnostic(code, message, help, span, self.source, related, example, forgiven)
+        found = Diagnostic(code, message, help, span, self.source, related, example)
         self._found[found] = None
 
     def __len__(self) -> int:

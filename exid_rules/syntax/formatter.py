@@ -115,4 +115,4 @@ class _Layout:
 
 
 def _placed(after_gap: bool, level: int, text: str) -> list[str]:
-    return [""] * after_gap + [_INDENT * min(level, MOST_NESTING) + text]
+    return ([""] if after_gap else []) + [_INDENT * min(level, MOST_NESTING) + text]

@@ -272,7 +272,7 @@ class Recovery:
         if failure.token.type == "ELSE" and not clause:
             where = slice(where.start, where.stop + 1)
             if failure.tokens[where.stop].type == "IF":
-                return failure.replaced(where, [token_at(span, "_NL")] * bool(where.start))
+                return failure.replaced(where, [token_at(span, "_NL")] if where.start else [])
         filler = self._tokens_at(span, "if true")
         if failure.tokens[where.stop].type not in {"BLOCK_OPEN", "_ARROW"}:
             filler += [token_at(span, "_ARROW"), token_at(span, "NAME")]

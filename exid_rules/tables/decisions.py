@@ -118,6 +118,6 @@ def _listed(tally: Tally) -> list[str]:
     for start, end in zip(
         *(counted.searchsorted(at).tolist() for at in tally.extent[2:]), strict=True
     ):
-        more = f" and {end - start - _MOST_LISTED:,} more" * (end - start > _MOST_LISTED)
+        more = f" and {end - start - _MOST_LISTED:,} more" if end - start > _MOST_LISTED else ""
         cells.append("; ".join(names[start : min(end, start + _MOST_LISTED)]) + more)
     return cells

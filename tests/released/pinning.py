@@ -1,6 +1,6 @@
 """What a release promises, read off whichever exid-rules is installed.
 
-Run with a release's Python, this writes the run folders, their names and `promises.json` beside it,
+Run with a release's Python, this writes run folders, a pilot and `promises.json` beside it,
 where they are absent. The tests read the same things off today's code. What a release wrote is
 never written again.
 """
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import polars as pl
 from click.testing import CliRunner
 
 import exid_rules
@@ -26,6 +27,7 @@ import exid_trainer
 from exid_rules import strategies
 from exid_rules.cli import main
 from exid_trainer.pilots.arms import run_name
+from tests.support import catch
 
 HERE = Path(__file__).parent
 TINY = "--steps 150 --hidden 8 --teacher-steps 150 --teacher-hidden 8"
@@ -73,6 +75,9 @@ REPORTING = [
     "demo --steps 5 --teacher-steps 5",
     "act missing named.csv",
 ]
+PILOTING = "--pilot 0.3 --record record.csv --keep episode"
+CALLS = "state spend in [0, 100]\nactions wait, call\nends if true\nif spend > 50 -> call\n"
+ROUNDS = "--budget 120 --rounds 2 --video-steps 2 --ppo-steps 1 --video-width 8 --video-depth 1"
 # The keys inside these come from the data.
 _OPEN_TABLES = {"left_out", "in_model"}
 
@@ -189,6 +194,42 @@ def _pin_runs():
     path.write_text(json.dumps(names, indent=1) + "\n")
 
 
+def _pin_pilot():
+    """The loop of docs/pilots.md, with the arms that the next cases were then given."""
+    rng = np.random.default_rng(0)
+
+    def cases(first, count):
+        spend = rng.integers(100, size=count)
+        return pl.DataFrame({"episode": first + np.arange(count), "spend": spend})
+
+    def lived(rows):
+        rows = rows.with_columns(pl.col("action").fill_null("wait"))
+        lift = np.where((rows["action"] == "call") & (rows["spend"] > 50), 30, 0)
+        return rows.with_columns(
+            reward=rows["spend"] / 2 + lift + rng.normal(0, 20, len(rows)).round()
+        )
+
+    Path("calls.rules").write_text(f"{CALLS}otherwise -> wait\n")
+    lived(cases(0, 400).with_columns(action=pl.lit("wait"))).write_csv("log.csv")
+    cases(400, 400).write_csv("new.csv")
+    cases(800, 40).write_csv("later.csv")
+    run("train calls.rules log.csv --method rules -o run")
+    run("pilot run --log log.csv --gain 10")
+    run(f"act run new.csv {PILOTING}")
+    lived(pl.read_csv("record.csv")).write_csv("record.csv")
+    run("monitor run record.csv")
+    shutil.copytree("run", HERE / "pilot/run", ignore=shutil.ignore_patterns("report.html"))
+    for name in "record.csv", "later.csv":
+        shutil.copy(name, HERE / "pilot")
+    (HERE / "pilot/arms.csv").write_text(run(f"act run later.csv {PILOTING}").stdout)
+
+
+def _pin_rounds():
+    Path("blank.rules").write_text("observation 5 by 5: pixels stack 2\nactions left, stay, right")
+    run(f"rounds blank.rules --env {catch.ENV} -o rounds {ROUNDS}")
+    shutil.copytree("rounds", HERE / "rounds", ignore=shutil.ignore_patterns("report.html"))
+
+
 def _pin_promises(docs):
     shutil.rmtree("auto", ignore_errors=True)
     manual = "".join(page.read_text() for page in docs.glob("*.md"))
@@ -214,5 +255,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         copy_inputs()
         _pin_runs()
+        for name, pin in {"pilot": _pin_pilot, "rounds": _pin_rounds}.items():
+            if not (HERE / name).exists():
+                pin()
         if not (HERE / "promises.json").exists():
             _pin_promises(docs)

@@ -1,7 +1,9 @@
 """What the releases at d9729fa and 611198f wrote and offered still works."""
 
 import json
+import re
 import shutil
+from base64 import b64decode
 from contextlib import chdir
 from pathlib import Path
 
@@ -12,16 +14,27 @@ import pytest
 import exid_rules
 import exid_trainer
 from exid_rules.syntax.diagnostics import SEVERITIES
+from exid_trainer.config.settings import DECLARED
 from exid_trainer.demo import garden
 from exid_trainer.pilots.arms import run_name
 from tests.released import pinning
 from tests.released.pinning import HERE, LOGS, RUNS
+from tests.support.paths import ROOT
 
+CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 PROMISES = json.loads((HERE / "promises.json").read_text())
 
 
 def missing(promised, found):
-    return sorted(set(promised) - set(found))
+    """What has gone with no row in the changelog. A flag is named with its command, or alone."""
+    gone = sorted(set(promised) - set(found))
+    return [each for each in gone if not any(f"`{name}`" in CHANGELOG for name in names_of(each))]
+
+
+def names_of(promise):
+    if flag := re.match(r"\w+ --(?:no-)?(\S+)", promise):
+        return [flag[0], f"--{flag[1]}"]
+    return [promise, promise.rpartition(".")[2]]
 
 
 @pytest.fixture(params=RUNS)
@@ -88,7 +101,11 @@ def test_a_stored_run_is_reported_on_and_trained_from(stored, cli):
 def test_a_stored_run_is_judged_on_a_log_and_knows_it_for_its_own(stored, cli):
     printed = cli("evaluate", "old", "--log", *LOGS[stored[0]].split(), "--json").stdout
     found = json.loads(printed)
-    assert found["verdict"] in {"better", "worse", "no clear difference", "this log cannot tell"}
+    (entry,) = exid_rules.load_policy("old").record["logs"]
+    held_out = sum(end - start for start, end in entry["held_out"])
+    assert found["transitions"] == (
+        held_out or exid_rules.load_policy("old").summary["transitions"]
+    )
     assert any("trained on this log" in warning for warning in found["warnings"])
 
 
@@ -117,14 +134,55 @@ def test_diagnostic_codes_remain():
     assert missing(PROMISES["codes"], SEVERITIES) == []
 
 
-def test_each_setting_is_still_a_keyword_that_is_used_or_warned_of():
+def test_each_setting_is_still_a_keyword_that_is_used():
     rules = exid_rules.load(HERE / "inputs/named.rules")
     log = exid_rules.read_log(HERE / "inputs/named.csv", rules)
-    given = PROMISES["settings"] | {"estimate": False}
-    run = exid_trainer.train(rules, log, "rules", **given)
-    kept, warnings = json.loads(json.dumps(run.record["settings"])), str(run.summary["warnings"])
-    changed = [name for name, value in given.items() if kept.get(name) != value]
-    assert [name for name in changed if f"`{name}`" not in warnings] == []
+    flags = {name: f"train --{name.replace('_', '-')}" for name in PROMISES["settings"]}
+    assert missing(flags.values(), [flags[name] for name in flags.keys() & DECLARED]) == []
+    given = {name: PROMISES["settings"][name] for name in flags.keys() & DECLARED}
+    run = exid_trainer.train(rules, log, "rules", **given | {"estimate": False})
+    kept = json.loads(json.dumps(run.record["settings"]))
+    assert [name for name, value in given.items() if kept[name] != value] == ["estimate"]
+
+
+def test_a_pilot_goes_on_from_its_stored_plan_and_record(cli):
+    shutil.copytree(HERE / "pilot", ".", dirs_exist_ok=True)
+    then = json.loads(Path("run/monitor.json").read_text())
+    assert "Stop, and switch" in report_of(cli, "run")
+    now = json.loads(cli("monitor", "run", "record.csv", "--json").stdout)
+    assert (now["recommendation"], now["units"]) == ("switch", then["units"])
+    assert now["gain"] == pytest.approx(then["gain"], rel=0.1)
+    before = Path("record.csv").read_bytes()
+    printed = cli("act", "run", "later.csv", *pinning.PILOTING.split()).stdout
+    arms = [line.split(",")[:3] for line in printed.splitlines()]
+    assert arms == [line.split(",")[:3] for line in Path("arms.csv").read_text().splitlines()]
+    added = Path("record.csv").read_bytes().removeprefix(before)
+    assert len(added.splitlines()) == len(arms) - 1
+
+
+def report_of(cli, run):
+    cli("report", run, "-o", "page.html")
+    return Path("page.html").read_text(encoding="utf-8")
+
+
+def test_stored_arrays_move_out_of_the_manifest_and_keep_their_values(cli):
+    stored = json.loads((HERE / "rounds/manifest.json").read_text())["frames"]["cells"]
+    exid_rules.load_policy(HERE / "rounds").save("again")
+    assert stored not in Path("again/manifest.json").read_text()
+    assert exid_rules.load_policy("again").record["frames"]["cells"].tobytes() == b64decode(stored)
+    assert "svg+xml" in report_of(cli, "again")
+    stored = json.loads((HERE / "runs/auto-2/manifest.json").read_text())["watch"]["forecasts"]
+    exid_rules.load_policy(HERE / "runs/auto-2").save("auto")
+    law = exid_rules.load_policy("auto").record["watch"]["forecasts"]["laws"][0]
+    assert law["mean"]["mean"].tobytes() == b64decode(stored["laws"][0]["mean"]["mean"]["float32"])
+
+
+def test_a_stored_run_can_gain_no_line_so_a_question_is_a_warning_also_when_saved_again(write):
+    exid_rules.load_policy(HERE / "pilot/run").save("again")
+    log = write("log.csv", "spend,action,reward\n-9999,wait,0\n3,wait,0")
+    with pytest.raises(exid_rules.ExidError, match="-9999"):
+        exid_rules.read_log(log, exid_rules.load("again/rules.rules"))
+    assert "-9999" in exid_rules.read_log(log, exid_rules.load_policy("again").rules).warnings[0]
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +199,7 @@ def test_json_keys_remain(line, workplace, monkeypatch):
         pinning.run(next(each for each in PROMISES["json"] if "-o run" in each))
     elif "-o run" in line:
         shutil.rmtree("run", ignore_errors=True)
-    asked = line
+    asked = re.sub(r" --(search-rounds|ppo-rounds|rollout-steps) \d+", "", line)
     if line.startswith("refine"):
         # A change has keys only if there is one, so these rules leave plenty to gain.
         Path("garden.rules").write_text(garden.watering_rules(), encoding="utf-8")

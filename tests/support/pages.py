@@ -12,6 +12,7 @@ import exid_rules
 from exid_rules.cli import main
 
 _FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+_FINDING = r"error|fail|differ|change"
 
 
 def blocks_of(text):
@@ -47,7 +48,8 @@ def _run_command(text):
     if destination:
         Path(destination).write_text(printed, encoding="utf-8")
         printed = ""
-    assert printed or not result.exit_code, result.output
+    # A command fails only where the page shows it finding a difference or a mistake.
+    assert not result.exit_code or re.search(_FINDING, wanted), result.output
     assert doctest.OutputChecker().check_output(wanted, printed, _FLAGS), result.output
     return printed
 

@@ -44,9 +44,7 @@ def clinic():
 
 def lists_in(record):
     """Every number, in the list that holds it."""
-    if isinstance(record, dict) and "float32" in record:
-        yield np.frombuffer(base64.b64decode(record["float32"]), "<f4")
-    elif isinstance(record, dict | list):
+    if isinstance(record, dict | list):
         parts = list(record.values() if isinstance(record, dict) else record)
         yield np.array([part for part in parts if isinstance(part, float)])
         for part in parts:
@@ -71,13 +69,17 @@ def test_a_run_holds_no_identifier_and_nobodys_values(cli, write):
     assert not {*map(str, secrets)} & {*re.findall(r"\d+\.\d{3}(?!\d)", words)}
 
     records = [json.loads(text) for name, text in texts.items() if name.endswith(".json")]
-    gate = {
-        name[5:]: v for name, v in load_file("run/weights.safetensors").items() if "gate." in name
-    }
+    weights = load_file("run/weights.safetensors")
+    gate = {name.removeprefix("gate."): v for name, v in weights.items() if "gate." in name}
     places = np.vstack([gate["centres"], gate["low"] + 0.1, gate["high"] - 0.1])
     stored = [*lists_in(records), (places * gate["scaling.scale"] + gate["scaling.shift"]).ravel()]
+    stored += [v.ravel() for name, v in weights.items() if name.startswith("manifest.")]
     stored.append(np.diff(json.loads(texts["manifest.json"])["watch"]["yardstick"]["profile"][1]))
     numbers = np.concatenate(stored)
     assert len(numbers) > 1000
     assert not [value for value in secrets if np.isclose(numbers, value, rtol=2e-7, atol=0).any()]
+    # A person's traits never change, so the mean of their own rows would give them away.
+    traits = log.select("age", "weight", "income").unique().to_numpy()
+    scaled = (traits - gate["scaling.shift"][1:]) / gate["scaling.scale"][1:]
+    assert np.abs(gate["centres"][:, None, 1:] - scaled).max(axis=2).min() > 1 / 32
     assert max(np.isin(log["age"].unique(), each).sum() for each in stored) < 3

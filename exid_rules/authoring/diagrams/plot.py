@@ -53,7 +53,7 @@ def plot_regions(
     with matplotlib.rc_context({"text.parse_math": False, "hatch.color": "#9aa3ad"}):
         figure = Figure(figsize=(9, 6), layout="constrained")
         others = draw_regions(figure, rules, log, names, fixed)
-        title = Path(rules.program.source.name).name + f", at {others}" * bool(others)
+        title = Path(rules.program.source.name).name + (f", at {others}" if others else "")
         figure.suptitle(textwrap.fill(title, 80), fontsize=10)
         figure.savefig(image := io.BytesIO(), format=path.suffix[1:].lower(), dpi=120)
     replace_file(path, image.getvalue())
@@ -75,7 +75,8 @@ def draw_regions(
     gaps = silent & ~np.isin(_cells(features, states), _cells(features, log.states) if log else [])
     hatch(axes, cell_edges(features), gaps)
     label = "gap: no rule, no data" if log else "gap: no rule"
-    handles += [Patch(facecolor="white", hatch=HATCH, label=label)] * bool(gaps.any())
+    if gaps.any():
+        handles.append(Patch(facecolor="white", hatch=HATCH, label=label))
     # Logged rows outside the declared ranges widen the plot.
     if log:
         handles += _scatter(axes, rules, features, log)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from exid_rules.core.errors import ExidError, listing
-from exid_rules.semantics.checker import check_source
+from exid_rules.semantics.checker import recheck
 from exid_rules.semantics.printer import show_component, show_feature, show_labels
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Label
@@ -116,6 +116,4 @@ def on_common_ground(old: Program, new: Program) -> list[Program]:
         "size": max(1, len(features)),
         "actions": actions,
     }
-    return [
-        check_source(each.source, resolved=replace(each.schema, **common)) for each in (old, new)
-    ]
+    return [recheck(each.source, replace(each.schema, **common)) for each in (old, new)]

@@ -112,7 +112,7 @@ def _example(
     example: dict[str, Any] = {
         "state": as_example(features, states[1][row]),
         "where": show_state(features[:_MOST_SHOWN_STATES], states[1][row])
-        + ", ..." * (len(features) > _MOST_SHOWN_STATES),
+        + (", ..." if len(features) > _MOST_SHOWN_STATES else ""),
     }
     for side, policy, own, said in zip(("old", "new"), policies, states, explained, strict=True):
         space = policy.rules.space

@@ -99,8 +99,8 @@ class _Search:
         text, values, room = "", np.zeros(len(self.moves)), 0.0
         for at in sorted(weights, key=rank):
             term, weight = self.terms[at], weights[at]
-            factors = [shortest(abs(weight))] * (abs(weight) != 1 or not term.text)
-            sign = (" - " if weight < 0 else " + ") if text else "-" * (weight < 0)
+            factors = [shortest(abs(weight))] if abs(weight) != 1 or not term.text else []
+            sign = (" - " if weight < 0 else " + ") if text else ("-" if weight < 0 else "")
             text += sign + " * ".join(filter(None, [*factors, term.text]))
             values, room = values + weight * term.values, room + abs(weight) * term.digit
         return Formula(text or "0", values, room, len(weights))

@@ -35,10 +35,15 @@ class _Kinds:
                 "action's column with `--action`"
             )
         self.rows = np.bincount(table.places)
+        filled = [np.bincount(table.places, ~np.isnan(each)) for each in table.values.T]
+        self.homes = np.argmax(filled, axis=0)
+        """The column that holds each kind's values."""
         self.values = [self._values(at) for at in range(self.count)]
         self.varies = np.array([len(each) > 0 and np.ptp(each) > 0 for each in self.values])
         taken = {"time", "action", "reading", "given", "given_lately", "reward"}
-        self.kind, self.value = (identifier(n, taken, "column") for n in (table.kind, table.value))
+        self.kind, *self.columns = (
+            identifier(n, taken, "column") for n in (table.kind, *table.columns)
+        )
         self.are_codes = all(w.removeprefix("-").isdecimal() and w.isascii() for w in table.kinds)
         self.are_codes = self.are_codes and max(abs(int(w)) for w in table.kinds) <= LARGEST_WHOLE
         self.taken, self.names = taken, table.kinds
@@ -50,8 +55,11 @@ class _Kinds:
                 taken.add(fold(self.names[-1]))
 
     def _values(self, kind: int) -> Doubles:
-        values = self.table.values[self.table.places == kind]
+        values = self.table.values[self.table.places == kind, self.homes[kind]]
         return values[np.abs(values) < LARGEST_WHOLE**2]
+
+    def value(self, kind: int) -> str:
+        return self.columns[self.homes[kind]]
 
     def test(self, kinds: Ints) -> str:
         names = [self.names[at] for at in kinds]
@@ -68,7 +76,7 @@ class _Kinds:
 
     def declarations(self) -> list[str]:
         def origin(name: str, column: str) -> str:
-            return f' from "{" ".join(column.split())}"' * (name != fold(column))
+            return f' from "{" ".join(column.split())}"' if name != fold(column) else ""
 
         labels = [
             Label(name, code, name if name == fold(word) else word)
@@ -77,8 +85,12 @@ class _Kinds:
         domain = ": integer" if self.are_codes else f" in {{{show_labels(labels)}}}"
         return [
             f"column {self.kind}{domain}{origin(self.kind, self.table.kind)}",
-            f"column {self.value} optional{origin(self.value, self.table.value)}"
-            + with_words(self.table.odd),
+            *(
+                f"column {name} optional{origin(name, column)}{with_words(odd)}"
+                for name, (column, odd) in zip(
+                    self.columns, self.table.columns.items(), strict=True
+                )
+            ),
         ]
 
     def listed(self) -> list[str]:
@@ -87,7 +99,9 @@ class _Kinds:
             values = self.values[at]
             held = f", from {values.min():g} to {values.max():g}" if self.varies[at] else ""
             lines.append(f"  {self.names[at]}: {counted(int(self.rows[at]), 'row')}{held}")
-        return lines + [f"  and {self.count - _MOST_LISTED} more"] * (self.count > _MOST_LISTED)
+        return lines + (
+            [f"  and {self.count - _MOST_LISTED} more"] if self.count > _MOST_LISTED else []
+        )
 
 
 def _guess(kinds: _Kinds, named: int | None) -> tuple[int, Ints, float]:
@@ -111,6 +125,7 @@ def _guess(kinds: _Kinds, named: int | None) -> tuple[int, Ints, float]:
     best = int(leads.argmax())
     medians = np.array([np.median(v) if len(v) else np.nan for v in kinds.values])
     is_alike = (medians * _ALIKE >= medians[best]) & (medians <= medians[best] * _ALIKE)
+    is_alike &= kinds.homes == kinds.homes[best]
     is_prompt = is_alike & (leads >= _LEAST_SHARE * np.maximum(kinds.rows, leads[best]))
     prompts = np.union1d(np.flatnonzero(is_prompt), [best])
     delays = gaps[pairs & np.isin(before, prompts) & (after == action)]
@@ -132,7 +147,7 @@ def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str
             f"{listing(table.kinds, most=_MOST_LISTED)}"
         )
     action, prompts, soon = _guess(kinds, folded.index(fold(named)) if named else None)
-    acted, value = np.array([action]), kinds.value
+    acted, value = np.array([action]), kinds.value(action)
     past = duration(_rounded_up(4 * soon, 1440), exact=True)
 
     def amount(window: str) -> str:
@@ -151,7 +166,7 @@ def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str
         *kinds.declarations(),
         f"decision when {kinds.test(prompts)}",
         "",
-        f"state reading = {value}{show_range(kinds.extent(prompts))}",
+        f"state reading = {kinds.value(prompts[0])}{show_range(kinds.extent(prompts))}",
         f"state given_lately = {amount(f'last {past}')}{show_range(extent(4))}",
     ]
     others = [at for at in np.argsort(-kinds.rows, kind="stable") if at not in {action, *prompts}]
@@ -162,7 +177,8 @@ def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str
         )
         if kinds.varies[at]:
             ends = show_range(kinds.extent(at[None]))
-            lines.append(f"state {name} = latest({value} where {test}, last {past}){ends} optional")
+            latest = f"latest({kinds.value(at)} where {test}, last {past})"
+            lines.append(f"state {name} = {latest}{ends} optional")
         else:
             lines.append(f"state {name}: flag = count({test}, last {past}) > 0")
     lines.append(

@@ -14,7 +14,6 @@ from exid_rules.core.errors import ExidError
 from exid_rules.core.files import PathLike
 from exid_rules.logs.assemble.account import understood, understood_times
 from exid_rules.logs.assemble.ambiguities import duration
-from exid_rules.logs.assemble.order import series_of
 from exid_rules.logs.formats.raw_table import Table
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import LogOptions, Understood
@@ -31,7 +30,7 @@ from exid_rules.logs.parse.roles import (
     Role,
     lookalike_lines,
 )
-from exid_rules.logs.parse.rows import Rows, Times
+from exid_rules.logs.parse.rows import Rows, Times, series_of
 from exid_rules.logs.parse.stamps import readings, time_columns, time_line
 from exid_rules.semantics.schema import Feature, fold
 from exid_rules.semantics.states import TRUTH_WORDS
@@ -50,6 +49,7 @@ _MOST_BLANK = 0.05
 _STEADY = 0.8
 # Where a column says whose row it is: the share of distinct times, and each owner's rows.
 _MOST_DISTINCT, _FEWEST_OWN_ROWS = 2 / 3, 4
+_MOST_SETTINGS = 20
 _GUESSED = "which is a guess"
 _Test = Callable[[Doubles, Ints], bool]
 
@@ -75,17 +75,18 @@ class Column:
 
 @dataclass(frozen=True)
 class LongTable:
-    """A table with one column that says what each row is, and one that holds its value."""
+    """A table with one column that says what each row is, and one or more for its value."""
 
     kind: str
-    value: str
+    columns: Mapping[str, Mapping[str, float]]
+    """By the name of each column of values, what the words in it are taken for."""
     kinds: list[str]
     places: Ints
     """Each row's kind, among `kinds`. The rows are in order of series and time."""
     values: Doubles
+    """(rows, columns)"""
     gaps: Doubles
     """The minutes since the row before, or infinity at the start of a series."""
-    odd: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _of_table(source: Source, options: LogOptions) -> Outline:
     }
     wanted = [name or role for role, name in named.items()]
     # `--action` may name a kind of event, and a row of that kind is no header.
-    of_events = [*_EVENT_KINDS, *_EVENT_VALUES] * bool(options.action)
+    of_events = [*_EVENT_KINDS, *_EVENT_VALUES] if options.action else []
     table, rows = opened(source.table(wanted + of_events))
     if table.find(str(named["action"])) is None:
         if long := _long(table, rows, options):
@@ -150,7 +151,9 @@ def _of_table(source: Source, options: LogOptions) -> Outline:
         if of_events:
             # A title's `name` or `type` may have passed for the header.
             table, rows = opened(source.table(wanted))
-    table.require([([n], ACTION_REMEDY * (role == "action")) for role, n in named.items() if n])
+    table.require(
+        [([n], ACTION_REMEDY if role == "action" else "") for role, n in named.items() if n]
+    )
     if not len(rows):
         raise ExidError(f"{source.name}: the log has no rows")
     found = {role: table.find(name or role) for role, name in named.items()}
@@ -223,10 +226,10 @@ def _log_line(table: Table, options: LogOptions) -> list[str]:
 
 def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
     """For a table of events, which has no column for the action."""
-    kind, value = table.find(*_EVENT_KINDS), table.find(*_EVENT_VALUES)
-    if kind is None or value is None or not len(rows):
+    kind = table.find(*_EVENT_KINDS)
+    if kind is None or not len(rows) or not (held := _value_columns(table, kind)):
         return None
-    if not (found := _first_times(table, [kind, value], options)):
+    if not (found := _first_times(table, [kind, *held], options)):
         raise ExidError(
             f"{table.origin.name}: this looks like a log of events, but no column has dates. "
             "If it has one row for each decision, name the action's column with `--action`"
@@ -236,14 +239,18 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
         roles["episode"] = episode
     lines = [_time_line(table, timed, times, options)]
     lines += [_role_line(table, *each) for each in roles.items()]
-    lines += _more_roles(table, roles, [*timed, kind, value], times, _is_stacked)
-    odd, account = odd_words(table.raw(value)), [understood_times(times)]
-    cells = Cells(table, [value], options.decimal, rows.faults, _folded({value: odd}))
+    lines += _more_roles(table, roles, [*timed, kind, *held], times, _is_stacked)
+    odd, account = {at: odd_words(table.raw(at)) for at in held}, [understood_times(times)]
+    cells = Cells(table, held, options.decimal, rows.faults, _folded(odd))
     for role, at in ((role, roles[role]) for role in IDENTIFIERS if role in roles):
         rows.columns[role] = [cells.identifiers(at, Feature(role, "real", 0, ""))]
         account.append(understood(role, rows.columns[role][0]))
-    values, texts = cells.typed(value, Feature("value", "real", 0, "")), table.column(kind)
-    series = series_of(rows)
+    typed = [cells.typed(at, Feature("value", "real", 0, "")) for at in held]
+    values = np.column_stack([widened(each.values) for each in typed])
+    for at, column in zip(held, values.T, strict=True):
+        odd[at] |= (marks := without_marks(column)[1])
+        column[np.isin(column, [*map(float, marks)])] = np.nan
+    series, texts = series_of(rows), table.column(kind)
     order = np.flatnonzero(~np.isnan(times.minutes + series) & ~is_missing(texts).to_numpy())
     order = order[np.lexsort([times.minutes[order], series[order]])]
     gaps = np.diff(times.minutes[order], prepend=0)
@@ -255,26 +262,43 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
     notes = [note for note in rows.warnings if "log encoding" not in note]
     notes += [
         f"`{name}` is not read."
-        + f' If it says whose row it is, add `group from "{name}"`.' * (not roles)
+        + (f' If it says whose row it is, add `group from "{name}"`.' if not roles else "")
         for at, name in enumerate(table.header)
-        if name and at not in {*timed, kind, value, *roles.values()}
+        if name and at not in {*timed, kind, *held, *roles.values()}
     ]
-    if bad := rows.faults.first() or len(order) < len(rows):
+    if bad := rows.faults.first() or len(order) < len(rows) - np.isnan(times.minutes).argmin():
         example = f"{bad}. " if isinstance(bad, str) else "Some rows have no time, or no kind. "
         notes.append(f"{example}Correct such rows, or add `--bad-rows FILE` to each command.")
-    names = table.header[kind], table.header[value]
+    names = table.header[kind], {table.header[at]: odd[at] for at in held}
     kinds = [spellings[key] for key in numbers]
     return Outline(
         *([], [], len(rows), False, tuple(notes), False, tuple(lines)),
-        account=(*account, understood("column", values)),
+        account=(*account, *(understood("column", each) for each in typed)),
         left_out=dict(rows.skipped),
-        long=LongTable(*names, kinds, places.to_numpy(), values.values[order], gaps, odd),
-        reading=(*_log_line(table, options), *missing_line([odd])),
+        long=LongTable(*names, kinds, places.to_numpy(), values[order], gaps),
+        reading=(*_log_line(table, options), *missing_line(odd.values())),
     )
 
 
+def _value_columns(table: Table, kind: int) -> list[int]:
+    """The one that is called so. Or else several of numbers, of which a row fills at most one."""
+    if (named := table.find(*_EVENT_VALUES)) is not None:
+        return [named]
+    places = (at for at in range(len(table.header)) if at != kind and table.is_plain(at))
+    filled = {at: ~is_missing(table.column(at)).to_numpy() for at in places}
+    sparse = [
+        at
+        for at, cells in filled.items()
+        if cells.any() and not cells.all() and _is_mostly_numbers(table, at)
+    ]
+    take_turns = (np.sum([filled[at] for at in sparse], axis=0) > 1).mean() <= _MOST_BLANK
+    return sparse if len(sparse) > 1 and take_turns else []
+
+
 def _can_place_rows(table: Table, place: int) -> bool:
-    blank = int(is_missing(table.column(place)).sum())
+    # Settings may stand above the first row that has one.
+    is_blank = is_missing(table.column(place)).to_numpy()
+    blank = int(is_blank[min(int(is_blank.argmin()), _MOST_SETTINGS) :].sum())
     return '"' not in table.header[place] and blank <= _MOST_BLANK * len(table.cells)
 
 

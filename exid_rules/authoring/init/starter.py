@@ -103,24 +103,28 @@ def _first_test(feature: Feature) -> str:
     if feature.categories:
         return f"{feature.name} == {feature.categories[0].name}"
     middle = sum(feature.range or (0, 0)) / 2
-    return feature.name + f" < {shortest(float(f'{middle:.2g}'))}" * (feature.kind != "flag")
+    return feature.name + (
+        f" < {shortest(float(f'{middle:.2g}'))}" if feature.kind != "flag" else ""
+    )
 
 
 def starter_text(draft: Draft) -> str:
     schema = _named(draft.schema)
     placed = any(feature.index != at for at, feature in enumerate(schema.features))
-    top = [f'environment "{schema.environment}"'] * bool(schema.environment) + draft.roles
+    top = ([f'environment "{schema.environment}"'] if schema.environment else []) + draft.roles
     top += draft.reading
     if schema.is_partly_named:
         top.append(
-            f"observation {schema.size}" + f": {schema.unnamed_kind}" * bool(schema.unnamed_kind)
+            f"observation {schema.size}"
+            + (f": {schema.unnamed_kind}" if schema.unnamed_kind else "")
         )
     lines = [
         show_feature(own, placed) + draft.endings.get(given.name, "")
         for own, given in zip(schema.features, draft.schema.features, strict=True)
     ]
     declarations, results = lines[: len(lines) - draft.results], lines[len(lines) - draft.results :]
-    declarations += [f"actions {show_labels(schema.actions)}"] * bool(schema.actions)
+    if schema.actions:
+        declarations.append(f"actions {show_labels(schema.actions)}")
     declarations += map(show_component, schema.components)
     declarations += [f"outcome{line.removeprefix('state')}" for line in results] + draft.goal
     test = _first_test(schema.features[0]) if schema.features else "true"

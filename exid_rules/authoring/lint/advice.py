@@ -94,11 +94,11 @@ def uncovered_regions(inquiry: Inquiry) -> None:
     help = "There the log alone decides. Add a rule if you know what to do."
     has_ranges = not any(feature.lacks_range for feature in program.deciding_features)
     for region in regions:
-        share = f" ({percent(region.share, at_least=1e-9)} of the range)" * has_ranges
+        share = f" ({percent(region.share, at_least=1e-9)} of the range)" if has_ranges else ""
         where = f"`{region.text}`{share}" if region.condition.parts else "any state"
         inquiry.add("uncovered", span, f"no rule covers {where}", help, region.example)
     if rest is NoState.UNDECIDED:
-        inquiry.undecided(span, f"whether any {'other ' * bool(regions)}state is uncovered")
+        inquiry.undecided(span, f"whether any {'other ' if regions else ''}state is uncovered")
     elif not isinstance(rest, NoState):
         message = f"{'more' if regions else 'some'} states are uncovered"
         inquiry.add("uncovered", span, message, help, rest)

@@ -46,7 +46,7 @@ def _report_constant(inquiry: Inquiry, test: Test, value: bool, state: Found) ->
     caveat = "" if search.is_exact([test.condition]) else UP_TO_ROUNDING
     message = f"`{program.source.excerpt(test.span)}` is always {word} in range{caveat}"
     ranges = listing(f"{f.name}{show_range(f.range)}" for f in features if f.range)
-    help = "Check its numbers and their units" + f" against {ranges}" * bool(ranges) + "."
+    help = "Check its numbers and their units" + (f" against {ranges}" if ranges else "") + "."
     if isinstance(state, NoState):
         inquiry.report.add(f"always-{word}", test.span, message, help)
     else:

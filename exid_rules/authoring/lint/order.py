@@ -39,7 +39,7 @@ def _report_unreachable(inquiry: Inquiry, rule: Rule, rivals: Rivals) -> None:
     else:
         hiders = [program.rules[number - 1] for number in sorted(rivals.states)]
         lines = [program.line(hider.span) for hider in hiders]
-        others = ["others"] * (rivals.has_more or rivals.is_undecided)
+        others = ["others"] if rivals.has_more or rivals.is_undecided else []
         is_one = len(lines) + len(others) == 1
         who = f"line {lines[0]} comes" if is_one else f"lines {listing([*lines, *others])} come"
         help = "The first rule that matches decides. Move this one up, or remove it."
@@ -56,7 +56,8 @@ def overlaps(inquiry: Inquiry) -> None:
     found = inquiry.contest.overlaps(live, matching)
     for number, rivals in found.items():
         if rivals.is_undecided:
-            question = f"whether any {'other ' * bool(rivals.states)}earlier rule overlaps this one"
+            which = "any other" if rivals.states else "any"
+            question = f"whether {which} earlier rule overlaps this one"
             inquiry.undecided(program.rules[number - 1].span, question)
     cases = [(n, *case) for n, rivals in found.items() for case in sorted(rivals.states.items())]
     if not cases:
@@ -78,6 +79,7 @@ def overlaps(inquiry: Inquiry) -> None:
             "If that is the order you mean, add `# allow: overlap`. If not, narrow the earlier "
             "rule, or move this one above it and allow the overlap there."
         )
-        help += " More rules overlap this one than are listed." * found[number].has_more
+        if found[number].has_more:
+            help += " More rules overlap this one than are listed."
         related = Related(earlier.span, "this rule comes first")
         inquiry.add("overlap", rule.span, message, help, state, related)

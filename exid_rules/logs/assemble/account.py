@@ -30,7 +30,7 @@ def understood_times(times: Times) -> Understood:
     extent = " to ".join(shown).replace("T", " ")
     kind, missing = "date and time" if times.has_clock else "date", len(times.wall) - len(wall)
     return Understood(
-        times.column, "time", kind, "UTC" * times.is_in_utc, extent, missing, times.assumed
+        times.column, "time", kind, "UTC" if times.is_in_utc else "", extent, missing, times.assumed
     )
 
 
@@ -46,7 +46,7 @@ def as_table(columns: list[Understood], most: int = 40) -> list[tuple[str, ...]]
         (
             *(each.column or '""', each.role, each.type, each.unit, each.range),
             "; ".join(
-                filter(None, [f"{each.missing:,} missing" * bool(each.missing), each.assumed])
+                filter(None, [f"{each.missing:,} missing" if each.missing else "", each.assumed])
             ),
         )
         for each in columns

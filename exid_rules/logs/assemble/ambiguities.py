@@ -7,7 +7,7 @@ import numpy as np
 from exid_rules.backends.windows import SAY_IF_REPEATS_COUNT
 from exid_rules.core.arrays import Doubles, Ints
 from exid_rules.core.errors import ExidError, counted, listing, quoted
-from exid_rules.logs.assemble.order import Sequence
+from exid_rules.logs.assemble.order import RowOrder
 from exid_rules.logs.log import NAME_THE_ZONE
 from exid_rules.logs.parse.roles import NAMED
 from exid_rules.logs.parse.rows import Rows, Typed
@@ -20,6 +20,8 @@ SENTINELS = np.array(
     [sign * size for size in (999, 999.9, 9999, 99999, 999999) for sign in (-1, 1)]
     + [-99, -99.9, -32768, 32767, 65535]
 )
+# With none declared, only the marks below this are doubted, since a price may well be 999.
+_NO_RANGE = -100, np.inf
 # A silence this many times the usual step is unlikely to be one step.
 _LONG_SILENCE = 10
 _FEW_REPEATS = 0.01
@@ -40,17 +42,19 @@ def settle(rows: Rows, program: Program) -> None:
 
 
 def of_ranges(rows: Rows) -> Iterator[str]:
-    for column in (c for role in NAMED for c in rows.columns.get(role, ())):
-        if column.feature.range is None or column.feature.kind == "flag":
+    for role, column in ((r, c) for r in NAMED for c in rows.columns.get(r, ())):
+        extent = column.feature.range or (_NO_RANGE if role in {"column", "state"} else None)
+        if extent is None or column.feature.kind == "flag":
             continue
         # A little room, for values that differ from an end only as float32 does.
-        (low, high), name = column.feature.range, f"`{column.feature.column}`"
-        room, values = 1e-6 * max(abs(low), abs(high)), column.values
+        (low, high), name = extent, f"`{column.feature.column}`"
+        room, values = 1e-6 * max(map(abs, column.feature.range or [0])), column.values
         if not len(places := np.flatnonzero((values < low - room) | (values > high + room))):
             continue
         marks = places[np.isin(values[places], SENTINELS.astype(values.dtype))]
         others = np.delete(values, marks)
-        ends = np.fmin.reduce(others, initial=low), np.fmax.reduce(others, initial=high)
+        least, most = column.feature.range or (0, 0)
+        ends = np.fmin.reduce(others, initial=least), np.fmax.reduce(others, initial=most)
         # A count that runs past its range passes through 999 too, but does not leap there.
         leaps = np.maximum(ends[0] - values[marks], values[marks] - ends[1])
         is_mark = leaps > np.minimum(ends[1] - ends[0], np.abs(values[marks])) / 2
@@ -58,10 +62,10 @@ def of_ranges(rows: Rows) -> Iterator[str]:
             mark = f"{values[marks[0]]:g}"
             rows.questions.append(
                 f"{name} is {mark} in {counted(len(marks), 'row')}, such as "
-                f"{rows.origin.place(int(marks[0]))}, far outside its range. If that means no "
-                f'reading, add the line `missing "{mark}"`. If it is one, widen the range'
+                f"{rows.origin.place(int(marks[0]))}, far from its other values. If that means no "
+                f'reading, add the line `missing "{mark}"`. If not, give a range that holds it'
             )
-        elif 2 * len(places) > np.count_nonzero(values == values):
+        elif column.feature.range and 2 * len(places) > np.count_nonzero(values == values):
             runs = quoted(f"{np.nanmin(values):g} to {np.nanmax(values):g}")
             yield (
                 f"{name} is outside its range, [{low:g}, {high:g}], in most rows: it runs from "
@@ -111,7 +115,7 @@ def _has_no_codes(program: Program, names: list[str]) -> bool:
     )
 
 
-def of_time(rows: Rows, sequence: Sequence, reads_clock: bool) -> Iterator[str]:
+def of_time(rows: Rows, sequence: RowOrder, reads_clock: bool) -> Iterator[str]:
     if not (times := rows.times):
         return
     if count := len(sequence.outages):

@@ -11,7 +11,7 @@ from exid_rules.backends.history import Series
 from exid_rules.core.arrays import Doubles, Ints, Mask, Reals
 from exid_rules.core.decimals import widened
 from exid_rules.logs.assemble.formulas import Computed, Timeline, Unfinished
-from exid_rules.logs.assemble.order import Sequence
+from exid_rules.logs.assemble.order import RowOrder
 from exid_rules.logs.parse.roles import NAMED, Purpose, Role
 from exid_rules.logs.parse.rows import Rows, Typed
 from exid_rules.semantics.numbers import LARGEST_REAL
@@ -54,7 +54,7 @@ def picked(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     return values if is_whole(rows, len(values)) else values.take(rows, axis=0)
 
 
-def derive(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose) -> Derived:
+def derive(program: Program, rows: Rows, sequence: RowOrder, purpose: Purpose) -> Derived:
     """What formulas give of the action and the outcomes joins the columns of `rows`."""
     order, logged = sequence.order, rows.single("reward")
     rewards = None if logged is None else picked(logged, order)
@@ -72,7 +72,7 @@ def derive(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose) -
     return Derived(states, following, rewards, nowhere, np.zeros((len(order), 0)), nowhere)
 
 
-def _computed(program: Program, rows: Rows, sequence: Sequence, purpose: Purpose) -> Derived:
+def _computed(program: Program, rows: Rows, sequence: RowOrder, purpose: Purpose) -> Derived:
     schema, order, count = program.schema, sequence.order, len(sequence.order)
     with_results = purpose in {"table", "transitions"}
     columns = {
@@ -134,8 +134,8 @@ def _add_results(
         return Typed(feature, np.where(wrong, np.nan, values), "", "by its formula", if_blank=cause)
 
     wanted: dict[Role, Iterable[Feature]] = {
-        "action": program.space.variables * (purpose != "states"),
-        "outcome": program.schema.outcomes * (purpose in {"table", "transitions"}),
+        "action": program.space.variables if purpose != "states" else (),
+        "outcome": program.schema.outcomes if purpose in {"table", "transitions"} else (),
     }
     for role, features in wanted.items():
         if any(feature.name in program.formula_of for feature in features):

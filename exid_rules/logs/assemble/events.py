@@ -12,7 +12,7 @@ from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.logs.assemble import ambiguities
-from exid_rules.logs.assemble.order import REPEATED, placeless_rows, series_of
+from exid_rules.logs.assemble.order import REPEATED, placeless_rows
 from exid_rules.logs.formats.raw_table import Table, as_text
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import NAME_THE_ZONE, Origin
@@ -22,7 +22,7 @@ from exid_rules.logs.parse.columns import fill
 from exid_rules.logs.parse.faults import Faults
 from exid_rules.logs.parse.from_table import kept_text, table_for
 from exid_rules.logs.parse.roles import IDENTIFIERS, Request, Role, Wanted
-from exid_rules.logs.parse.rows import EventLog, Rows, Times, Typed
+from exid_rules.logs.parse.rows import EventLog, Rows, Times, Typed, series_of
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import fold
 from exid_rules.semantics.terms import raw_name

@@ -10,7 +10,7 @@ import numpy as np
 
 from exid_rules.core.arrays import Floats, Ints, Reals
 from exid_rules.core.errors import ExidError, StateError, listing
-from exid_rules.logs.assemble.order import Sequence
+from exid_rules.logs.assemble.order import RowOrder
 from exid_rules.logs.formats.sizes import MOST_VALUES, check_size
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import Origin
@@ -58,7 +58,7 @@ class Film:
         except (ExidError, ValueError) as error:
             raise ExidError(f"{self.name}: in `{key}`, {error}") from None
 
-    def stacks(self, sequence: Sequence, origin: Origin) -> Ints:
+    def stacks(self, sequence: RowOrder, origin: Origin) -> Ints:
         """For each of those rows, its frames' numbers. Where the file gives single frames, the
         first of an unbroken stretch stands in for those before it."""
         own = self._numbers[_KEYS[0]]

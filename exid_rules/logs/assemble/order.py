@@ -9,7 +9,7 @@ from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.assemble.repeats import repeats
 from exid_rules.logs.parse.roles import PLACING
-from exid_rules.logs.parse.rows import Rows
+from exid_rules.logs.parse.rows import Rows, series_of
 from exid_rules.semantics.schema import Schema
 
 REPEATED = "repeating an earlier row"
@@ -22,7 +22,7 @@ _MOST = 0.75
 
 
 @dataclass(frozen=True)
-class Sequence:
+class RowOrder:
     """The masks have an entry for each row in `order`."""
 
     order: Ints
@@ -53,22 +53,14 @@ class Sequence:
         return np.r_[0.0, np.cumsum(ends)][:-1]
 
 
-def unordered(count: int) -> Sequence:
+def unordered(count: int) -> RowOrder:
     """For rows that are each read alone."""
     none = np.zeros(0, np.int64)
     is_last = np.ones(count, bool)
-    return Sequence(np.arange(count), is_last, ~is_last, np.zeros(count), none, none, True)
+    return RowOrder(np.arange(count), is_last, ~is_last, np.zeros(count), none, none, True)
 
 
-def series_of(rows: Rows) -> Doubles:
-    """A number for each group and episode, or NaN."""
-    episodes, groups = rows.single("episode"), rows.single("group")
-    if episodes is None or groups is None:
-        return next((ids for ids in (episodes, groups) if ids is not None), np.zeros(len(rows)))
-    return groups * (np.fmax.reduce(episodes, initial=0) + 1) + episodes
-
-
-def sequence(rows: Rows, schema: Schema) -> Sequence:
+def sequence(rows: Rows, schema: Schema) -> RowOrder:
     series, steps, count = series_of(rows), rows.single("step"), len(rows)
     clock = rows.times.minutes if rows.times else steps
     placeless = placeless_rows(rows)
@@ -120,7 +112,7 @@ def sequence(rows: Rows, schema: Schema) -> Sequence:
     is_last[silences] = True
     before_gap = np.append(skips, False)[: len(order)] & ~is_last
     is_sorted = is_sorted or steps is not None
-    return Sequence(order, is_last, before_gap, missing, repeated, originals, is_sorted, silences)
+    return RowOrder(order, is_last, before_gap, missing, repeated, originals, is_sorted, silences)
 
 
 def placeless_rows(rows: Rows) -> Mask:

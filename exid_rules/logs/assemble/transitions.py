@@ -11,7 +11,7 @@ from exid_rules.backends.evaluator import Evaluator
 from exid_rules.core.arrays import Floats, Ints, Mask, Reals
 from exid_rules.logs.assemble.ambiguities import settle
 from exid_rules.logs.assemble.derived import Derived, picked
-from exid_rules.logs.assemble.order import Sequence, check_direction
+from exid_rules.logs.assemble.order import RowOrder, check_direction
 from exid_rules.logs.log import LogOptions
 from exid_rules.logs.parse.roles import Role
 from exid_rules.logs.parse.rows import Rows
@@ -87,7 +87,7 @@ def require_states(
             _lacks(rows, order[is_blank], feature.name, "state")
 
 
-def undecided_rows(rows: Rows, sequence: Sequence) -> Mask:
+def undecided_rows(rows: Rows, sequence: RowOrder) -> Mask:
     """The newest row of an episode may have its readings and no decision yet."""
     order = sequence.order
     lasts = np.flatnonzero(sequence.is_last)
@@ -97,7 +97,7 @@ def undecided_rows(rows: Rows, sequence: Sequence) -> Mask:
 
 
 def link(
-    program: Program, rows: Rows, sequence: Sequence, derived: Derived, options: LogOptions
+    program: Program, rows: Rows, sequence: RowOrder, derived: Derived, options: LogOptions
 ) -> Links:
     order, states, rewards = sequence.order, derived.states, derived.rewards
     count, stateless = len(order), unknown_rows(states)

@@ -68,7 +68,7 @@ def _text(cell: Any) -> str:
 def _without_mark(number: float) -> str:
     """A true number says nothing of what a comma means in the text beside it."""
     sign, digits, exponent = Decimal(str(number)).as_tuple()
-    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if digits else ""
+    return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}" if digits else ""
 
 
 def table_of(

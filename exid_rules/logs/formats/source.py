@@ -15,7 +15,6 @@ from exid_rules.logs.formats.sizes import MOST_BYTES, check_size
 
 if TYPE_CHECKING:
     from exid_rules.logs.formats.raw_table import Table
-    from exid_rules.logs.parse.from_arrays import Arrays
 
 # By ending, a module of `formats/`, imported when used. Any other file is a delimited table.
 TABLE_FORMATS = {
@@ -27,6 +26,8 @@ ARRAY_FORMATS = {".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5"}
 IN_MEMORY = "memory"
 # By folded name, the columns whose text need not be kept if it is all `int` or all `float`.
 Numbers = Mapping[str, type]
+# An observation may be a mapping or a tuple of arrays, as in Gymnasium.
+Arrays = Mapping[str, Any]
 _GZIP_MARK, _PIECE = b"\x1f\x8b", 1 << 24
 
 
@@ -38,7 +39,7 @@ class Source:
     frame: Any = None
     sheet: str | None = None
     encoding: str | None = None
-    loaded: "Arrays" = field(default_factory=dict)
+    loaded: Arrays = field(default_factory=dict)
     """Arrays that are already in memory, and stand for the file's."""
 
     @classmethod
@@ -67,7 +68,7 @@ class Source:
         table: Table = self._module().read_table(self, wanted, numbers or {})
         return table
 
-    def arrays(self, wanted: Collection[str]) -> "Arrays":
+    def arrays(self, wanted: Collection[str]) -> Arrays:
         """By D4RL's keys. One that is there but not wanted may be None."""
         if self.format == IN_MEMORY:
             return self.loaded

@@ -150,7 +150,7 @@ class Cells:
             ),
         )
         values[strays] = np.nan
-        return Typed(feature, values, unit, "decimal commas" * (self.decimal == ","))
+        return Typed(feature, values, unit, "decimal commas" if self.decimal == "," else "")
 
     def _words(self, cells: pl.Series, feature: Feature) -> Typed:
         if cells.dtype.is_numeric() and not has_numbers_as_labels(feature):

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.core.errors import ExidError, listing
-from exid_rules.logs.assemble.order import series_of
 from exid_rules.logs.formats.raw_table import Table
 from exid_rules.logs.log import PILOT_COLUMNS, LogOptions
 from exid_rules.logs.parse.cells import Cells, is_number
@@ -22,7 +21,7 @@ from exid_rules.logs.parse.roles import (
     action_features,
     lookalike_lines,
 )
-from exid_rules.logs.parse.rows import Rows, Times
+from exid_rules.logs.parse.rows import Rows, Times, series_of
 from exid_rules.logs.parse.stamps import (
     time_columns,
     time_line,

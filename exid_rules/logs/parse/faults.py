@@ -103,8 +103,10 @@ class Faults:
         if options.bad_rows:
             count = self._write(Path(options.bad_rows))
             warning = f"{counted(count, 'bad row')} left out, and listed in {options.bad_rows}"
-            caveat = ". That is so many that the rest may mislead" * (not self._are_few(count))
-            return [warning + caveat] * bool(count)
+            caveat = (
+                ". That is so many that the rest may mislead" if not self._are_few(count) else ""
+            )
+            return [warning + caveat] if count else []
         if standing := [f for f in self._found if not (f.is_blank and options.drop_missing)]:
             raise self._refusal(standing, can_drop_missing)
         return []
@@ -126,7 +128,7 @@ class Faults:
             if can_drop_missing and all(fault.is_blank for fault in faults):
                 advice += ", and `--drop-missing` only leaves them out"
         first = _first(self.origin, faults)
-        return ExidError(f"{first}{'.' * (first[-1] not in '.?')} {advice}")
+        return ExidError(f"{first}{'' if first[-1] in '.?' else '.'} {advice}")
 
     def _write(self, path: Path) -> int:
         """Replaces this log's lines in an earlier list, so that several logs can share one."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import ExidError, StateError, listing
-from exid_rules.logs.formats.source import Source
+from exid_rules.logs.formats.source import Arrays, Source
 from exid_rules.logs.log import Origin
 from exid_rules.logs.observations import arranged
 from exid_rules.logs.parse.faults import Faults
@@ -18,8 +18,6 @@ from exid_rules.logs.parse.rows import Rows, Typed
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import from_columns
 
-# An observation may be a mapping or a tuple of arrays, as in Gymnasium.
-Arrays = Mapping[str, Any]
 _STATE_KEYS: dict[Role, str] = {"state": "observations", "next state": "next_observations"}
 # The keys of the columns that a table has under their roles' own names.
 _KEYS = {
@@ -89,7 +87,7 @@ class Archive:
 
 def _key(wanted: Wanted, keys: Arrays) -> str:
     usual = _KEYS.get(wanted.role) if wanted.spellings == (wanted.role,) else None
-    spellings = [*[usual] * bool(usual), *wanted.spellings]
+    spellings = [*([usual] if usual else []), *wanted.spellings]
     return str(next((key for key in spellings if key in keys), spellings[0]))
 
 
@@ -107,7 +105,7 @@ def read_rows(
     keys = ["observations", *(_STATE_KEYS.get(r) or _KEYS.get(r, r) for r in by_role), *keep]
     times = [name for names, _ in request.time for name in names]
     keys += [*times, *(name for each in singles for name in each.spellings)]
-    archive = Archive(source, keys + [actions] * ("action" in by_role))
+    archive = Archive(source, keys + ([actions] if "action" in by_role else []))
     rows = Rows(Faults(archive.origin))
     for role, key in _STATE_KEYS.items():
         if role in by_role and key in archive.arrays:
@@ -115,7 +113,7 @@ def read_rows(
     if "action" in by_role:
         rows.blocks["action"] = archive.numbers(actions, len(by_role["action"]))
     for role, block in rows.blocks.items():
-        prefix = "next_" * (role == "next state")
+        prefix = "next_" if role == "next state" else ""
         rows.columns[role] = [
             Typed(replace(each.feature, column=prefix + each.feature.column), values)
             for each, values in zip(by_role[role], block.T, strict=True)

@@ -125,7 +125,7 @@ def request_for(
         ]
     needed = program.remembered
     if purpose != "states":
-        results = [*program.space.variables, *schema.outcomes * is_whole]
+        results = [*program.space.variables, *(schema.outcomes if is_whole else ())]
         needed |= program.columns_behind(*map(Variable, results)) | {f.name for f in results}
     columns += [
         Wanted("column", f, (f.column, f.name), raw_name(f) in needed, _STATE_REMEDY)
@@ -133,7 +133,13 @@ def request_for(
     ]
     if purpose != "states" or program.remembers_actions:
         columns += [
-            Wanted("action", f, (f.column, *[f.name] * (not options.action)), True, ACTION_REMEDY)
+            Wanted(
+                "action",
+                f,
+                (f.column, *([f.name] if not options.action else [])),
+                True,
+                ACTION_REMEDY,
+            )
             for f in action_features(schema, options.action)
             if f.name not in formulas
         ]
@@ -151,11 +157,12 @@ def request_for(
     if is_ordered := purpose != "states" or is_placed or remembers:
         columns += [
             _single("episode", options.episode or schema.episode),
-            *[_single("step", options.step)] * (not schema.has_events),
+            *([_single("step", options.step)] if not schema.has_events else []),
             _single("terminated", None, "flag"),
             _single("truncated", None, "flag"),
         ]
-        columns += [_single("group", schema.group)] * (schema.group is not None)
+        if schema.group is not None:
+            columns.append(_single("group", schema.group))
     sifting = tuple(_sifting(program, options, columns))
     return Request(program, options, purpose, tuple(columns), is_ordered, is_placed, sifting)
 

@@ -217,7 +217,8 @@ class _Classes:
         starts = np.r_[0, rows + 1][rows.searchsorted(totals)]
         for row, start in zip(totals, starts, strict=True):
             sums = np.nansum(self.numbers[start:row], axis=0, keepdims=True)
-            found += [row] * bool(row - start > 1 and _agrees(self.numbers[row], sums))
+            if row - start > 1 and _agrees(self.numbers[row], sums):
+                found.append(row)
         # Where most such rows add up, the rest are the totals of groups of one.
         return found + totals if 2 * len({*found} & {*totals}) > len(totals) else found
 
@@ -274,7 +275,7 @@ class _Classes:
         is_sum = np.isclose(numbers[last], sums[0], rtol=_ROUNDING)
         # A label could be a case's name, so one sum is then too little.
         is_shown = (is_sum & is_large).sum() > bool(labels)
-        return [last] * bool(is_shown and _agrees(numbers[last], sums))
+        return [last] if is_shown and _agrees(numbers[last], sums) else []
 
 
 def _statistics(numbers: Doubles) -> Doubles:

@@ -121,3 +121,11 @@ class Rows:
         return np.ascontiguousarray(
             np.array(columns if is_narrow else list(map(widened, columns))).T
         )
+
+
+def series_of(rows: Rows) -> Doubles:
+    """A number for each group and episode, or NaN."""
+    episodes, groups = rows.single("episode"), rows.single("group")
+    if episodes is None or groups is None:
+        return next((ids for ids in (episodes, groups) if ids is not None), np.zeros(len(rows)))
+    return groups * (np.fmax.reduce(episodes, initial=0) + 1) + episodes

@@ -102,7 +102,7 @@ def joined_stamps(columns: Sequence[pl.Series]) -> pl.Series:
         # An hour, or hours and minutes whose leading zeros a spreadsheet has dropped.
         longest = digits.str.len_chars().to_numpy().max(initial=0)
         is_hour = int(longest) <= 2 and (digits.cast(pl.Float64, strict=False) <= 24).all()
-        padded = (clock[0] + "00" * is_hour).str.zfill(6 if longest > 4 else 4)
+        padded = (clock[0] + ("00" if is_hour else "")).str.zfill(6 if longest > 4 else 4)
         padded = padded.str.replace_all(r"(\d\d)", "${1}:").str.strip_suffix(":")
         clock[0] = padded.zip_with(clock[0] != "", clock[0])
     whole = date.str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")

@@ -47,7 +47,6 @@ def test_near_the_log_means_what_it_does_to_a_policy(report, cli):
     gate = fit_gate(rules.schema, np.float32([row[:2] for row in ROWS]), np.random.default_rng(1))
     near = gate.is_familiar(rules.sample(20_000)).mean()
     assert split["rules_and_log"] + split["log_only"] == pytest.approx(near, abs=0.02)
-    assert "--reach does nothing" in cli("coverage", "a.rules", "log.csv", "--reach", "9%").stderr
 
 
 def test_it_shows_how_the_log_was_understood(report, cli):

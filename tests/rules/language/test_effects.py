@@ -9,7 +9,7 @@ import pytest
 import exid_rules
 from exid_rules.backends.columns import evaluate, params_in, reads
 from exid_rules.backends.history import Series, advance
-from exid_rules.semantics.checker import check_source
+from exid_rules.semantics.checker import recheck
 from exid_rules.syntax.formatter import formatted
 from exid_rules.syntax.text import Source
 
@@ -117,12 +117,13 @@ def test_memory_starts_afresh_after_a_gap():
     assert seen == [0, 5, 0]
 
 
-def test_a_stored_run_keeps_a_reward_that_is_now_a_mistake():
-    head = "state x in [0, 9]\nactions a\n"
-    source = Source(f"{head}reward = 2 + (x in [9, 2])")
-    program = check_source(source, resolved=exid_rules.parse(head).schema)
-    assert [(d.code, d.severity) for d in program.diagnostics] == [("empty-range", "warning")]
-    assert evaluate(program.reward.value, {"x": np.array([5])}).tolist() == [2]
+@pytest.mark.parametrize(("test", "reward"), [("x in [9, 2]", 2), ("1 < x > 2", 3)])
+def test_a_stored_run_keeps_a_reward_that_is_now_a_mistake_but_no_such_limit(test, reward):
+    schema = exid_rules.parse(head := "state x in [0, 9]\nactions a, b\n").schema
+    program = recheck(Source(f"{head}reward = 2 + ({test})"), schema)
+    assert evaluate(program.reward.value, {"x": np.array([5])}).tolist() == [reward]
+    with pytest.raises(exid_rules.RulesError):
+        recheck(Source(f"{head}never a if {test}"), schema)
 
 
 def test_check_counts_notes_and_shows_them_when_asked(cli, write):

@@ -44,6 +44,19 @@ def test_a_group_in_two_logs_is_one(write):
     assert (log.units.tolist(), log.sources) == ([0, 1, 2, 0, 2, 3, 3], 4)
 
 
+@pytest.mark.parametrize(("column", "units"), [("patient", 12), ("episode", 20)])
+def test_a_patient_in_two_logs_or_two_stays_is_one_but_counted_episodes_are_not(
+    column, units, write
+):
+    def rows(names):
+        return f"{column},x,action,reward\n" + "".join(f"{name},1,a,0\n" * 2 for name in names)
+
+    paths = [write("a.csv", rows(range(10))), write("b.csv", rows(["002", *range(3, 12)]))]
+    log = read_log(paths, parse(f'episode from "{column}"\n{CASES}'))
+    assert (log.episodes.max() + 1, log.units.max() + 1) == (40, units)
+    assert log.origin.place(20) == "row 2 of b.csv"
+
+
 @pytest.mark.parametrize("names", [("12", "0012"), ("0012", "12")])
 def test_leading_zeros_name_no_other_episode(names, read):
     rows = "".join(f"{name},1,a,0\n" * 2 for name in names)

@@ -162,6 +162,13 @@ SALES = "A,2024-05-01,count,1,,\n" + "A,2024-05-02,sale,3,paid,1\n" * 2
             [0, 1, 0],
         ),
         (
+            "v,action,reward\n-9999,a,0\n3,a,0",
+            (text := "column v optional\n" + CASES.replace("x in", "x = v in")),
+            'missing "-9999"',
+            f'{text}missing "-9999"',
+            [0, 1, 0],
+        ),
+        (
             "x,action,reward\n4%,a,0",
             CASES,
             'with "100%" = 1',
@@ -305,6 +312,17 @@ def test_init_reads_numbers_and_switches_in_one_column_of_events(cli, write):
     text = cli("init", "log.csv", "--action", "fan").stdout
     log = read_log("log.csv", parse(f"{text}reward = 1"), drop_missing=True)
     assert log.actions[:4, 0].tolist() == [0, 1, 0, 1]
+
+
+def test_init_reads_events_with_a_column_for_each_kind_under_rows_of_settings(cli, write):
+    rows = [",Serial,,", ",Alarm,12,", ",Alarm,3,"]
+    for hour, level in enumerate(["5.5", "Low", "7", "9.5", "6", "-9999", "High", "8"]):
+        rows += [f"2024-05-01 {hour:02}:00,Probe,{level},", f"2024-05-01 {hour:02}:02,Feed,,{hour}"]
+    write("log.csv", "\n".join(["When,Event type,Level (m),Feed (kg)", *rows]))
+    text = cli("init", "log.csv").stdout
+    log = read_log("log.csv", parse(f"{text}reward = 1\nends if true"), drop_missing=True)
+    assert log.states[:, 0].tolist() == [5.5, 4.5, 7, 9.5, 6, 10.5]
+    assert (log.actions[:, 0].tolist(), log.left_out["of settings"]) == ([0, 1, 2, 3, 4, 6], 3)
 
 
 @pytest.mark.parametrize("word", ["बारिश", "மழை", "ฝนตกหนัก", "ភ្លៀង", "مَطَر"])

@@ -53,7 +53,7 @@ class Setting:
             if is_number and low <= value <= high:
                 return int(value) if whole else float(value)
             reach = f"from {low:,} to {high:,}" if high < math.inf else f"of at least {low}"
-            wanted = f"a {'whole ' * whole}number {reach}"
+            wanted = f"a {'whole ' if whole else ''}number {reach}"
         raise ExidError(f"`{name}` must be {wanted}, not {value!r}")
 
 

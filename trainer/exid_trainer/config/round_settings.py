@@ -73,7 +73,7 @@ def resolve_round_settings(preset: str, schema: Schema, given: Mapping[str, Any]
         if name not in ROUND_SETTINGS:
             meant = closest(name, ROUND_SETTINGS)
             raise ExidError(
-                f"there is no setting `{name}`" + f". Did you mean `{meant}`?" * bool(meant)
+                f"there is no setting `{name}`" + (f". Did you mean `{meant}`?" if meant else "")
             )
         values[name] = ROUND_SETTINGS[name].checked(name, value)
     if (settings := RoundSettings(**values)).steps_per_round < _FEWEST_STEPS:

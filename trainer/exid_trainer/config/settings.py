@@ -24,17 +24,6 @@ from exid_trainer.config.fields import (
 from exid_trainer.config.methods import DEFAULT_METHOD, method_named
 
 PRESETS = ("default", "paper")
-# Released settings whose machinery is gone. Each is accepted wherever a setting is, with a warning.
-# Each is given with what its flag takes.
-RETIRED: dict[str, type | tuple[str, ...]] = {
-    "model_members": int,
-    "model_latent": int,
-    "improver": ("search", "ppo", "both"),
-    "search_rounds": int,
-    "ppo_rounds": int,
-    "rollout_steps": int,
-    "blend": bool,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,9 +64,6 @@ class Settings:
     lspi: own.LSPISettings = field(metadata={"title": "lspi"})
     model: own.ModelSettings = field(metadata={"title": "auto and model"})
 
-    warnings: tuple[str, ...] = ()
-    """One for each retired setting that was given."""
-
     def flat(self) -> dict[str, Any]:
         """Every value by its name, as `resolve_settings` takes them."""
         owners = self, *(getattr(self, name) for name in _PARTS)
@@ -105,10 +91,10 @@ def resolve_settings(
         if name in DECLARED:
             if not (value is None and isinstance(DECLARED[name].default, Derived)):
                 values[name] = DECLARED[name].checked(name, value)
-        elif name not in RETIRED:
+        else:
             meant = closest(name, DECLARED)
             raise ExidError(
-                f"there is no setting `{name}`" + f". Did you mean `{meant}`?" * bool(meant)
+                f"there is no setting `{name}`" + (f". Did you mean `{meant}`?" if meant else "")
             )
     values |= {name: v.value(values) for name, v in values.items() if isinstance(v, Derived)}
 
@@ -116,8 +102,7 @@ def resolve_settings(
         return {name: values[name] for name in declared_in(kind)}
 
     sections = {name: part.type(**chosen(part.type)) for name, part in _PARTS.items()}
-    warnings = [f"the setting `{name}` does nothing now" for name in given if name in RETIRED]
-    return Settings(**chosen(Settings), **sections, warnings=tuple(warnings))
+    return Settings(**chosen(Settings), **sections)
 
 
 def _defaults(preset: str, schema: Schema | None, method: str) -> dict[str, Any]:

@@ -13,7 +13,9 @@ from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import ExidError, counted
 from exid_rules.logs.log import Log
 from exid_rules.runtime.folder import Run
+from exid_rules.runtime.manifest import LogEntry
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.splits import shuffled
 
 SEEN_WARNING = (
     "the policy was trained on this log, which flatters it. Give another log or, with several "
@@ -33,12 +35,12 @@ def held_out(log: Log, share: float, rng: np.random.Generator) -> Mask:
         raise ExidError(
             f"{log.origin.name}: `--holdout` needs at least two episodes, or two groups"
         )
-    return (rng.permutation(count) < np.clip(round(share * count), 1, count - 1))[log.units]
+    return shuffled(log.units, rng) < np.clip(round(share * count), 1, count - 1)
 
 
 def sampled(log: Log, most: int, rng: np.random.Generator) -> Log:
     """Episodes at random, up to `most` rows. The last may be cut off."""
-    ranks = rng.permutation(int(log.units.max()) + 1)[log.units]
+    ranks = shuffled(log.units, rng)
     return log.take(np.sort(ranks.argsort(kind="stable")[:most]), "not drawn")
 
 
@@ -89,7 +91,7 @@ def _known_rows(log: Log, stretches: Mapping[str, Any]) -> Ints:
     return np.flatnonzero(np.isin(log.episodes, log.episodes[is_known]))
 
 
-def describe(log: Log, held: Mask) -> dict[str, Any]:
+def describe(log: Log, held: Mask) -> LogEntry:
     """For the manifest. `held_out` has the transitions' ranges."""
     edges = np.flatnonzero(np.diff(held, prepend=False, append=False))
     return {

@@ -50,7 +50,9 @@ def _keyed_entries(space: spaces.Space[Any], name: str, key: str = "") -> dict[s
     if not isinstance(space, spaces.Dict):
         entries = _entries(space, name)
         return dict(zip(entry_names(key, len(entries)), entries, strict=True))
-    parts = (_keyed_entries(part, name, f"{key}_" * bool(key) + k) for k, part in space.items())
+    parts = (
+        _keyed_entries(part, name, (f"{key}_" if key else "") + k) for k, part in space.items()
+    )
     return {key: entry for part in parts for key, entry in part.items()}
 
 

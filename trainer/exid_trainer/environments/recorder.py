@@ -13,6 +13,7 @@ from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.runtime.scores import advised_values
 from exid_rules.semantics.states import as_states
+from exid_trainer.data.seeds import policy_stream
 from exid_trainer.environments.bridge import Bridge
 from exid_trainer.environments.factory import Env
 from exid_trainer.environments.observer import Senses
@@ -40,7 +41,7 @@ class Recorder:
         self.env = env
         self.rules = rules
         self.bridge = Bridge(env, rules.schema)
-        self.rng = np.random.default_rng([seed, 1])
+        self.rng = policy_stream(seed)
         self.steps: list[Transition] = []
         self.returns: list[float] = []
         self._begin(seed)

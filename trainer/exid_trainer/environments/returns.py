@@ -10,6 +10,7 @@ import numpy as np
 
 from exid_rules.core.errors import ExidError, StateError
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.seeds import policy_stream
 from exid_trainer.environments.bridge import Bridge
 from exid_trainer.environments.factory import Env
 from exid_trainer.environments.observer import Senses, needs_memory
@@ -47,7 +48,7 @@ def evaluate(
         raise TypeError(f"`env` is an environment, such as gymnasium.make({env!r})")
     if episodes < 1 or max_steps < 1 or seed < 0:
         raise ExidError("`episodes` and `max_steps` must be at least 1, and `seed` at least 0")
-    bridge, rng = Bridge(env, policy.rules.schema), _policy_stream(seed)
+    bridge, rng = Bridge(env, policy.rules.schema), policy_stream(seed)
     returns, stopped_early = [], 0
     for episode in range(episodes):
         [total], unfinished = _play(policy, bridge, {episode: env}, rng, seed, max_steps, gamma=1)
@@ -67,17 +68,12 @@ def returns_in_lockstep(
     gamma: float = 1,
 ) -> list[float]:
     """As `evaluate`, but several times faster: one call of the policy serves every environment."""
-    bridge, rng = Bridge(envs[0], policy.rules.schema), _policy_stream(seed)
+    bridge, rng = Bridge(envs[0], policy.rules.schema), policy_stream(seed)
     returns = []
     for first in range(0, episodes, len(envs)):
         batch = dict(zip(range(first, episodes), envs, strict=False))
         returns += _play(policy, bridge, batch, rng, seed, max_steps, gamma)[0]
     return returns
-
-
-def _policy_stream(seed: int) -> np.random.Generator:
-    """`reset(seed=n)` gives a simulator the stream of `default_rng(n)`, so a policy has another."""
-    return np.random.default_rng([seed, 1])
 
 
 def _play(

@@ -4,6 +4,7 @@ import numpy as np
 
 from exid_rules.core.arrays import Floats
 from exid_rules.semantics.schema import Schema
+from exid_trainer.data.seeds import policy_stream
 from exid_trainer.environments.bridge import Bridge
 from exid_trainer.environments.factory import Env
 
@@ -11,7 +12,7 @@ _STEPS = 5000
 
 
 def random_walk(env: Env, schema: Schema, seed: int) -> Floats:
-    bridge, rng = Bridge(env, schema), np.random.default_rng([seed, 1])
+    bridge, rng = Bridge(env, schema), policy_stream(seed)
     env.action_space.seed(int(rng.integers(2**31)))
     states = [bridge.state(env.reset(seed=seed)[0])]
     while len(states) < _STEPS:

@@ -1,6 +1,5 @@
 """`Judge`: one log's answer to "is this policy better than that one, and by how much?"."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from exid_trainer.data.assignment import Assignment, has_propensity
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import sampled
 from exid_trainer.data.outliers import outlier_in
+from exid_trainer.data.seeds import stream
 from exid_trainer.evaluation.backtest import Backtest, backtest
 from exid_trainer.evaluation.gains import Interval
 from exid_trainer.evaluation.model_free.consensus import Consensus, read_off
@@ -63,7 +63,7 @@ class Judge:
         self.blueprint = Blueprint(self.dataset, self.rng("world"))
 
     def rng(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
+        return stream(self.seed, purpose)
 
     @cached_property
     def practice(self) -> Practice:

@@ -6,6 +6,7 @@ import numpy as np
 
 from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.core.errors import counted
+from exid_rules.core.series import cut
 from exid_rules.logs.log import Log
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.splits import FEWEST_UNITS
@@ -39,16 +40,13 @@ class Objective:
         log, series, gamma = dataset.log, dataset.series, gamma**dataset.usual_length
         firsts = np.flatnonzero(np.diff(series, prepend=-1))
         lengths = np.diff(firsts, append=len(log))
-        units = series if log.groups is None else log.units
+        units = series if log.groups is None and log.series is not None else log.units
         has_units, ahead = units.max() + 1 >= FEWEST_UNITS, _LOOKS_AHEAD / max(1 - gamma, 1e-3)
         most = _LONGEST_STRETCH
         if not has_units:
             wanted = min(-(-len(log) // FEWEST_UNITS), _SETTLING * ahead)
             most = int(np.clip(wanted, _SHORTEST_STRETCH, most))
-        pieces = -(-lengths // most)
-        owners = np.repeat(np.arange(len(firsts)), pieces)
-        places = np.arange(len(owners)) - (pieces.cumsum() - pieces)[owners]
-        starts = firsts[owners] + places * lengths[owners] // pieces[owners]
+        starts = np.flatnonzero(np.diff(cut(lengths, -(-lengths // most)), prepend=-1))
         horizons, ended = _horizons(dataset, starts, rng)
         gapped = np.bincount(series[:-1], dataset.gaps)
         can_end = ended.any() or dataset.rules.program.endings

@@ -6,7 +6,7 @@ from torch import Tensor
 from exid_rules.runtime.policy import Policy
 from exid_trainer.config.settings import Settings
 from exid_trainer.data.dataset import Dataset
-from exid_trainer.data.splits import blocks_of
+from exid_trainer.data.splits import blocks_of, shuffled
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.context import running
@@ -54,8 +54,7 @@ def imitate(actors: Actors, stage: str = "imitating") -> Policy:
         return cross_entropy(outputs + extra[rows], wanted[rows])
 
     blocks = blocks_of(log)
-    count = int(blocks.max()) + 1
-    is_held = (rng.permutation(count) < round(_HELD_OUT * count))[blocks]
+    is_held = shuffled(blocks, rng) < round(_HELD_OUT * (blocks.max() + 1))
     taught = np.flatnonzero(~is_held)
     checked = rng.permutation(np.flatnonzero(is_held) if is_held.any() else taught)
     held = context.tensor(checked[:_MOST_CHECKED_ROWS])

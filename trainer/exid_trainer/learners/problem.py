@@ -111,7 +111,11 @@ class Problem(Dataset):
     @cached_property
     def gate(self) -> Gate:
         return fit_gate(
-            self.rules.schema, self.log.states, self.context.rng("gate"), self.log.actions
+            self.rules.schema,
+            self.log.states,
+            self.context.rng("gate"),
+            self.log.actions,
+            self.log.owners,
         )
 
     @cached_property

@@ -1,23 +1,22 @@
 """`coverage`: what a log says of each effect, with no world fitted and no torch."""
 
-import zlib
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from exid_rules.logs.log import Log
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import sampled
+from exid_trainer.data.seeds import stream
 from exid_trainer.model.blueprint import MOST_ROWS, Blueprint
 from exid_trainer.model.line_checks import LineCheck
 
 
 def examine_effects(rules: RuleSet, log: Log) -> dict[str, Any]:
     """The `effects` and `params` that `train` gives with its default seed, and any `warnings`."""
-    rows, world = (np.random.default_rng([0, zlib.crc32(name)]) for name in (b"rows", b"world"))
+    rows, world = stream(0, "rows"), stream(0, "world")
     dataset, warnings = Dataset(rules, log), []
     if len(log) > MOST_ROWS:
         dataset = Dataset(dataset.rules, sampled(log, MOST_ROWS, rows))

@@ -83,7 +83,7 @@ class Observed:
     def _habits(self) -> Columns:
         """Each unit's mean action stands for its unrecorded traits (Mundlak, 1978)."""
         log, space = self.dataset.log, self.dataset.rules.space
-        units = log.units if log.groups is not None else self.dataset.series
+        units = log.units if log.groups is not None or log.series is None else self.dataset.series
         taken, counts = space.encode(log.actions).T, np.bincount(units)
         return {
             f"the habit of {name}": (np.bincount(units, own) / counts).astype(np.float32)[units]

@@ -1,6 +1,5 @@
 """What one piece of training runs under: its settings, device, random streams and progress."""
 
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from exid_rules.core.errors import ExidError, first_line
 from exid_rules.core.version import __version__
+from exid_rules.runtime.manifest import Manifest
 from exid_trainer.config.settings import Settings
+from exid_trainer.data.seeds import stream
 from exid_trainer.nn.checkpoints import Checkpoints
 
 # Called with a stage's name, the steps done and the steps in all.
@@ -31,8 +32,7 @@ class Context:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """A stream of its own for each purpose, so that drawing from one moves no other."""
-        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
+        return stream(self.seed, purpose)
 
     def steps(self, stage: str, count: int, parts: Sequence[Any]) -> Iterator[int]:
         """From 1 to `count`, or on from a checkpoint of `parts`."""
@@ -51,8 +51,7 @@ def on_device(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
-def how_made(method: str, preset: str, seed: int, settings: Settings) -> dict[str, Any]:
-    """For the manifest."""
+def how_made(method: str, preset: str, seed: int, settings: Settings) -> Manifest:
     versions = {name: version(name) for name in ("numpy", "torch")}
     return {
         "method": method,

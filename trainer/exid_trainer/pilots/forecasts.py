@@ -3,7 +3,6 @@
 `monitor` holds new rows against it, and `--explore` goes where its members disagree.
 """
 
-import base64
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -115,17 +114,8 @@ def _blurred(observed: Observed, cause: Cause) -> Cause:
     return replace(cause, levels=levels, knots=knots, places=places)
 
 
-def _packed(array: Any) -> Any:
-    if not isinstance(array, np.ndarray):
-        return array
-    data = base64.b64encode(array.astype("<f4").tobytes()).decode()
-    return {"shape": list(array.shape), "float32": data}
-
-
-def _unpacked(record: Any) -> Any:
-    if not isinstance(record, Mapping):
-        return record
-    return np.frombuffer(base64.b64decode(record["float32"]), "<f4").reshape(record["shape"])
+def _single(part: Any) -> Any:
+    return part.astype(np.float32) if isinstance(part, np.ndarray) else part
 
 
 def as_json(forecasts: list[Forecast]) -> dict[str, Any]:
@@ -137,8 +127,8 @@ def as_json(forecasts: list[Forecast]) -> dict[str, Any]:
                 " ".join(f"{causes.setdefault(c, len(causes))}:{part}" for c, part in term)
                 for term in additive.terms
             ],
-            "mean": _packed(additive.mean),
-            "members": _packed(additive.members),
+            "mean": _single(additive.mean),
+            "members": _single(additive.members),
         }
 
     laws = [
@@ -147,18 +137,18 @@ def as_json(forecasts: list[Forecast]) -> dict[str, Any]:
         | {"spread": [model(each.spread.model), *map(float, each.spread[1:])]}
         for each in forecasts
     ]
-    return {"laws": laws, "causes": [{k: _packed(v) for k, v in vars(c).items()} for c in causes]}
+    return {"laws": laws, "causes": [{k: _single(v) for k, v in vars(c).items()} for c in causes]}
 
 
 def from_json(record: Mapping[str, Any]) -> list[Forecast]:
-    causes = [Cause(**{k: _unpacked(v) for k, v in each.items()}) for each in record["causes"]]
+    causes = [Cause(**each) for each in record["causes"]]
 
     def model(given: Any) -> Any:
         if given is None:
             return None
         pairs = ([factor.split(":") for factor in term.split()] for term in given["terms"])
         terms = tuple(tuple((causes[int(at)], part) for at, part in term) for term in pairs)
-        return Additive(terms, _unpacked(given["mean"]), _unpacked(given["members"]))
+        return Additive(terms, given["mean"], given["members"])
 
     return [
         Forecast(

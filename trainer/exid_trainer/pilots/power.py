@@ -83,7 +83,7 @@ def _verdict(policy: Policy, log: Log) -> Mapping[str, Any]:
     """A run has the verdict of its own log, unless it was judged against an earlier run."""
     if isinstance(policy, Run) and is_trained_on(policy, log):
         known = policy.record.get("summary", {}).get("estimate") or {}
-        if "gain" in known and not policy.record.get("earlier_logs"):
+        if known and "watch" in policy.record and not policy.record.get("earlier_logs"):
             return dict(known)
     return estimate(policy, log).as_json()
 

@@ -29,7 +29,6 @@ def compile_rules(
     with running(resolved, seed, progress) as context:
         teacher = distil(rules, seen, context)
         summary = survey(rules, teacher, seen, context)
-    summary["warnings"] += resolved.warnings
     if seen is None and rules.schema.is_partly_named and not rules.schema.picture:
         summary["warnings"].append(
             "the teacher sees only the named states. `--env` or `--log` supplies the other entries"

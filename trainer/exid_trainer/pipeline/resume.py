@@ -17,6 +17,7 @@ from exid_rules.runtime.destination import (
     write_folder,
 )
 from exid_rules.runtime.folder import Run, files_of, load_run
+from exid_rules.runtime.manifest import Manifest
 from exid_trainer.nn.checkpoints import Checkpoints
 from exid_trainer.nn.context import Progress
 from exid_trainer.nn.loop import Diverged
@@ -33,7 +34,7 @@ _OTHERS = {
 
 class Job(Protocol):
     @property
-    def head(self) -> dict[str, Any]: ...
+    def head(self) -> Manifest: ...
     def run(self, progress: Progress | None, checkpoints: Checkpoints) -> Run: ...
 
 

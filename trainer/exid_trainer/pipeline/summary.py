@@ -34,7 +34,7 @@ def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
         "policy_follows_rules": policy_follows,
         "gamma": gamma,
         "horizon": round(1 / (1 - gamma**problem.usual_length)) if problem.has_several_steps else 1,
-        "warnings": [*problem.context.settings.warnings, *log.warnings, *_warnings(problem)],
+        "warnings": [*log.warnings, *_warnings(problem)],
     }
 
 

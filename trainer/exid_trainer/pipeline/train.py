@@ -12,7 +12,8 @@ import numpy as np
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.log import Log
 from exid_rules.logs.union import joined
-from exid_rules.runtime.folder import Run
+from exid_rules.runtime.folder import Run, record_of
+from exid_rules.runtime.manifest import LogEntry, Manifest
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.runtime.weights import arrays_of
@@ -84,7 +85,7 @@ class Training:
         return cls(rules, logs, method, seed, preset, teacher, earlier, settings)
 
     @cached_property
-    def head(self) -> dict[str, Any]:
+    def head(self) -> Manifest:
         """The part of the manifest that is known at the start, and that `--resume` compares."""
         inputs: dict[str, Iterable[Any]] = {
             "rules": [self.rules.program.source.text, self.rules.schema],
@@ -145,8 +146,8 @@ def _digest(parts: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def _logs_behind(earlier: Policy | None) -> list[dict[str, Any]]:
-    record = earlier.record if isinstance(earlier, Run) else {}
+def _logs_behind(earlier: Policy | None) -> list[LogEntry]:
+    record = record_of(earlier)
     return [*record.get("logs", ()), *record.get("earlier_logs", ())]
 
 

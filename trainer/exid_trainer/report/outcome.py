@@ -4,9 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from exid_trainer.data.assignment import Assignment
-from exid_trainer.evaluation import wording
-
 _ADVICE = {
     "switch": ("✓", "Switch", "Switch to this policy"),
     "pilot": ("?", "Pilot first", "Pilot it first"),
@@ -19,31 +16,19 @@ class Outcome:
     estimate: Mapping[str, Any]
 
     @property
-    def is_discounted(self) -> bool:
-        """The first release estimated only the difference in discounted return."""
-        return "gain" not in self.estimate
-
-    @property
     def gain(self) -> tuple[float, float, float] | None:
         """With the ends of its interval."""
-        key = "difference" if self.is_discounted else "gain"
-        if not self.estimate["supported"] or self.estimate[key] is None:
+        if not self.estimate["supported"] or self.estimate["gain"] is None:
             return None
-        return self.estimate[key], self.estimate[f"{key}_low"], self.estimate[f"{key}_high"]
+        return self.estimate["gain"], self.estimate["gain_low"], self.estimate["gain_high"]
 
     @property
     def recommendation(self) -> str:
-        if "recommendation" in self.estimate:
-            return str(self.estimate["recommendation"])
-        if self.estimate["verdict"] == "better":
-            return "switch"
-        return "pilot" if self.gain is None or self.gain[0] > 0 else "stay"
+        return str(self.estimate["recommendation"])
 
     @property
     def assumptions(self) -> list[str]:
-        """A verdict that lists none took it on trust that the log hides nothing."""
-        listed = self.estimate.get("assumes", [{"sentence": Assignment.UNKNOWN.value}])
-        return [each["sentence"] for each in listed]
+        return [each["sentence"] for each in self.estimate["assumes"]]
 
     @property
     def sign(self) -> str:
@@ -64,8 +49,7 @@ class Outcome:
     @property
     def sentence(self) -> str:
         """Without the recommendation, which stands above it."""
-        whole = self.estimate.get("sentence") or f"{wording.headline(self.estimate)}."
-        return str(whole.split(": ", 1)[-1])
+        return str(self.estimate["sentence"].split(": ", 1)[-1])
 
     def places(self, *others: "Outcome") -> dict[str, float]:
         """Of no gain, the gain and its ends, in percent along an axis shared with the others."""

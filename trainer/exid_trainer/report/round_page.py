@@ -1,9 +1,7 @@
 """The report on a run of `rounds`: what each round earned, and how true the model's frames were."""
 
-import base64
 from functools import partial
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from exid_rules.runtime.folder import Run
@@ -15,8 +13,7 @@ from exid_trainer.report.images import picture
 def _draw_frames(run: Run, figure: Figure) -> None:
     shape, stored = run.rules.schema.picture, run.record["frames"]
     assert shape
-    pairs = np.frombuffer(base64.b64decode(stored["cells"]), np.uint8).reshape(-1, 2, *shape.frame)
-    is_pixels = shape.kind == "pixels"
+    pairs, is_pixels = stored["cells"], shape.kind == "pixels"
     pairs = pairs if is_pixels and shape.layers == 3 else pairs[..., 0]
     colours, highest = ("gray", BRIGHTEST) if is_pixels else ("viridis", pairs.max())
     grid = figure.subplots(2, len(pairs), squeeze=False)

@@ -209,7 +209,9 @@ def having(roles: Mapping[str, str], *wanted: str) -> list[str]:
 
 def assigned(roles: Mapping[str, str], column: str, role: str) -> dict[str, str]:
     """A role that only one column can have is taken from the column that had it."""
-    rivals = {"choice": _DECISIONS, "amount": ("choice",)}.get(role, (role,) * (role in _SINGLE))
+    rivals = {"choice": _DECISIONS, "amount": ("choice",)}.get(
+        role, (role,) if role in _SINGLE else ()
+    )
     return {**roles, **dict.fromkeys(having(roles, *rivals), "ignored"), column: role}
 
 
@@ -238,7 +240,7 @@ def drafted(
 ) -> str:
     """What `init` prints, with each column in its role. `options` come from `reading_for`."""
     draft = (declarations_from_log if roles else draft_from_log)(path, options)
-    heading = [_HEADING.format(path.name), *[_GUESS] * bool(draft.declarations)]
+    heading = [_HEADING.format(path.name), *([_GUESS] if draft.declarations else [])]
     draft = replace(draft, heading=heading, account=[])
     if not roles:
         return starter_text(draft)
@@ -256,7 +258,8 @@ def drafted(
     )
     is_goal_open = not having(roles, "gain", "cost")
     notes = [note for note in draft.notes if any(f"`{name}`" in note for name in wanted)]
-    notes += ["Say what a good result is, in a line such as: reward = -2 * waste"] * is_goal_open
+    if is_goal_open:
+        notes.append("Say what a good result is, in a line such as: reward = -2 * waste")
     # An amount names its column on its own line.
     draft.reading = [x for x in draft.reading if schema.actions or not x.startswith("action from")]
     lines = _lines(draft, roles) + ([CASES] if rows_are_apart else [])

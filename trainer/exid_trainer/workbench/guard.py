@@ -39,7 +39,7 @@ class Guard:
         return secrets.compare_digest((text or "").encode(errors="replace"), self.token.encode())
 
     def _admits(self, request: HTTPConnection) -> bool:
-        host, own = request.headers.get("host"), f":{self.port}" * (self.port != 80)
+        host, own = request.headers.get("host"), f":{self.port}" if self.port != 80 else ""
         if host not in {LOOPBACK + own, "localhost" + own}:
             return False
         if request.headers.get("origin") not in {None, f"http://{host}"}:

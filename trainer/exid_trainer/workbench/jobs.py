@@ -102,7 +102,8 @@ class Jobs:
                 elif "failure" in (news := json.loads(line.removeprefix(NEWS))):
                     failure = news["failure"]
                 else:
-                    job.stages += [news["stage"]] * (news["stage"] != job.stages[-1])
+                    if news["stage"] != job.stages[-1]:
+                        job.stages.append(news["stage"])
                     job.share = news["share"]
         # What was begun and will never be finished is of no use, and only we have written there.
         folder = self.workspace.path(job.order.run)

@@ -190,6 +190,6 @@ def _matched(
 
 def _effect_note(span: Span, found: dict[str, Any]) -> Note:
     tones: dict[str, Any] = {"holds": "good", "contradicted": "error", "untested": "plain"}
-    examples = f" (see rows {', '.join(map(str, found['rows']))})" * bool(found["rows"])
-    detail = found["detail"] + examples * (found["status"] == "contradicted")
+    examples = f" (see rows {', '.join(map(str, found['rows']))})" if found["rows"] else ""
+    detail = found["detail"] + (examples if found["status"] == "contradicted" else "")
     return Note(span, EFFECT_WORDS[found["status"]], tones[found["status"]], detail)

@@ -43,4 +43,4 @@ def without_flags(message: str) -> str:
         return message
     worded = f"{worded.removesuffix('.')}. That choice is on the Data screen."
     goal = "\nOr write the goal in the rule file, as in `reward = 3 * sold - waste`."
-    return worded + goal * ("`--reward`" in message)
+    return worded + (goal if "`--reward`" in message else "")

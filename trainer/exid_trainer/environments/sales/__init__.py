@@ -1,4 +1,4 @@
-"""NeoRL's sales promotion problem (Qin et al., 2022). docs/numeric.md says where its data is."""
+"""NeoRL's sales promotion problem (Qin et al., 2022). docs/examples.md says where its data is."""
 
 import gymnasium
 

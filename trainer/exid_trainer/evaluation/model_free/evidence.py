@@ -10,6 +10,7 @@ from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.runtime.inputs import fit_scaling
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.dataset import Dataset
+from exid_trainer.data.splits import shuffled
 from exid_trainer.evaluation.model_free.action_cells import in_cells
 from exid_trainer.evaluation.rollouts import served
 
@@ -77,9 +78,7 @@ class Evidence:
         if not self.inputs.shape[1]:
             self.inputs = np.zeros((len(self.points), 1), np.float32)
         # What is resampled: groups or episodes, pooled at random where there are very many.
-        self.units: Ints = (
-            self._resampler.permutation(int(log.units.max()) + 1)[log.units] % _MOST_UNITS
-        )
+        self.units: Ints = shuffled(log.units, self._resampler) % _MOST_UNITS
         self.unit_count = int(self.units.max()) + 1
 
     @cached_property

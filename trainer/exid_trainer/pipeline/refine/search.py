@@ -72,7 +72,6 @@ def refine(
             _evidence(problem, draft, c, merit) for c, (merit, _) in zip(made, rest, strict=False)
         ]
     text, notes = draft.with_examples_mended()
-    notes += context.settings.warnings
     if not judge:
         notes.append(
             "the log is too thin to judge changes by their return: they only describe ExID's policy"

@@ -15,7 +15,7 @@ from exid_rules.logs.log import LogOptions
 from exid_rules.logs.subsets import Cut
 from exid_rules.runtime.ruleset import RuleSet, load
 from exid_trainer.config.methods import DEFAULT_METHOD, METHODS
-from exid_trainer.config.settings import DECLARED, RETIRED, resolve_settings
+from exid_trainer.config.settings import DECLARED, resolve_settings
 from exid_trainer.research.grids.cell import Cell
 
 PLOTS = ("returns", "rule_share", "q_gap")
@@ -26,7 +26,7 @@ _MOST_BYTES = 1_000_000
 _CUT: dict[str, Any] = {"rules": str, "keep": str, "fraction": float}
 _READING = {f.name: bool if f.name == "drop_missing" else str for f in fields(LogOptions)}
 _TASK = _CUT | _READING | {"logs": [str], "env": str, "env_args": dict, "scale": [float]}
-_VARIANT = _CUT | {"method": str, "preset": str} | dict.fromkeys([*DECLARED, *RETIRED], object)
+_VARIANT = _CUT | {"method": str, "preset": str} | dict.fromkeys(DECLARED, object)
 _GRID = {
     "title": str,
     "seeds": [int],
@@ -66,7 +66,6 @@ class Grid:
     files: dict[str, Path]
     """By digest."""
     plots: list[str]
-    warnings: list[str]
 
 
 @contextmanager
@@ -89,7 +88,9 @@ def _checked(table: Any, kinds: Mapping[str, Any], *needed: str) -> dict[str, An
     for key, value in table.items():
         if (kind := kinds.get(key)) is None:
             meant = closest(key, kinds)
-            raise ExidError(f"there is no key `{key}`" + f". Did you mean `{meant}`?" * bool(meant))
+            raise ExidError(
+                f"there is no key `{key}`" + (f". Did you mean `{meant}`?" if meant else "")
+            )
         if not _is_a(value, kind):
             wanted = (
                 f"a list, each item {_WORDS[kind[0]]}" if isinstance(kind, list) else _WORDS[kind]
@@ -142,7 +143,6 @@ class _Reader:
         self.logs = logs or self.home.parent
         self.digests: dict[Path, str] = {}
         self.rules: dict[tuple[Path, str | None], RuleSet] = {}
-        self.warnings: set[str] = set()
 
     def grid(self) -> Grid:
         top, entries, seen = self.top, list[Entry](), list[str]()
@@ -177,8 +177,8 @@ class _Reader:
                 f"{self.path}: `only` names {listing(strangers)}, not among {listing(seen)}"
             )
         files = {digest: path for path, digest in self.digests.items()}
-        name, warnings = self.path.stem, sorted(self.warnings)
-        return Grid(name, top.get("title", name), entries, scales, files, list(plots), warnings)
+        name = self.path.stem
+        return Grid(name, top.get("title", name), entries, scales, files, list(plots))
 
     def entries(self, task: dict[str, Any], file: str, seeds: list[int]) -> Iterator[Entry]:
         if (path := self.logs / file) not in self.digests:
@@ -215,7 +215,6 @@ class _Reader:
         Cut(rules.schema, keep, fraction)
         method, preset = given.pop("method"), given.pop("preset", "default")
         settings = resolve_settings(preset, rules.schema, given, method)
-        self.warnings |= {f"{self.path}: {warning}" for warning in settings.warnings}
         reading = LogOptions(**{key: task[key] for key in _READING if key in task})
         for seed in seeds:
             yield Cell(

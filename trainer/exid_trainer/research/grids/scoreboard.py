@@ -66,7 +66,7 @@ def as_markdown(summary: Mapping[str, Any]) -> str:
 
     def mean(log: str, figures: Mapping[str, Any]) -> str:
         numbers = (figures[key] for key in ("mean", "spread") if figures[key] is not None)
-        failed = [f"({len(figures['errors'])} failed)"] * bool(figures["errors"])
+        failed = [f"({len(figures['errors'])} failed)"] if figures["errors"] else []
         return " ".join([" ± ".join(f"{n:z.{digits[log]}f}" for n in numbers), *failed]).strip()
 
     def seeds(log: str, figures: Mapping[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """Tests a video model on real steps that it has not seen: their actions, with fresh luck."""
 
-import base64
 from typing import Any
 
 import numpy as np
@@ -44,5 +43,5 @@ def frame_errors(
             )
             found["all"][name] = float(misses.mean())
         errors.append(found)
-    cells = base64.b64encode(np.array([*pairs.values()]).tobytes()).decode()
-    return errors, {"steps": [*pairs], "cells": cells}
+    # As lists, which a checkpoint can hold.
+    return errors, {"steps": [*pairs], "cells": [pair.tolist() for pair in pairs.values()]}

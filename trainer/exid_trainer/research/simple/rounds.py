@@ -14,6 +14,7 @@ import numpy as np
 from exid_rules.core.errors import ExidError, StateError
 from exid_rules.logs.writer import Transitions
 from exid_rules.runtime.folder import Run
+from exid_rules.runtime.manifest import Manifest
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.config.round_settings import RoundSettings, resolve_round_settings
@@ -78,7 +79,7 @@ class Rounds:
         return Bridge(self.env, self.rules.schema).name
 
     @cached_property
-    def head(self) -> dict[str, Any]:
+    def head(self) -> Manifest:
         """The part of the manifest that is known at the start, and that `--resume` compares."""
         inputs = {
             "rules": (self.rules.program.source.text, self.rules.schema),
@@ -100,9 +101,11 @@ class Rounds:
             "kept": _best(rows),
             "rounds": rows,
             "warnings": ["no round earned as much as the rules, so they are kept"]
-            * (not _best(rows)),
+            if not _best(rows)
+            else [],
         }
         name = Path(self.rules.program.source.name).name
+        frames["cells"] = np.array(frames["cells"], np.uint8)
         record = self.head | {"rules_name": name, "summary": summary, "frames": frames}
         return Run(**vars(policy), record=record)
 

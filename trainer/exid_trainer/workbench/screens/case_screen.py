@@ -89,7 +89,7 @@ class CaseScreen(Screen):
         extent = (
             show_range(feature.extent).strip().removeprefix("in [").rstrip("]").replace(",", " to")
         )
-        field.props["hint"] = extent + ", or blank if missing" * may_lack
+        field.props["hint"] = extent + (", or blank if missing" if may_lack else "")
         return field.props("outlined dense debounce=250")
 
     async def _set(self, values: Mapping[str, str]) -> None:

@@ -156,9 +156,9 @@ class DataScreen(Screen):
             text(" · ".join(cell[:24] for cell in column.examples), "td", "text note")
             with box("text", "td"):
                 if found := column.understood:
-                    kind = found.type + f" in {found.unit}" * bool(found.unit)
+                    kind = found.type + (f" in {found.unit}" if found.unit else "")
                     text(": ".join(filter(None, [kind, found.range])), "div")
-                    notes = [f"{found.missing:,} missing" * bool(found.missing), found.assumed]
+                    notes = [f"{found.missing:,} missing" if found.missing else "", found.assumed]
                     text("; ".join(filter(None, notes)), "div", "note")
             with box("text role", "td"):
                 if column.role in FIXED_ROLES:

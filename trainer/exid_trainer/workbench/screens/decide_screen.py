@@ -103,7 +103,7 @@ class DecideScreen(Screen):
         if not cases:
             text("The policy overrules this rule in no logged row.")
             return
-        more = f" These are the first {len(cases):,}." * (count > len(cases))
+        more = f" These are the first {len(cases):,}." if count > len(cases) else ""
         text(f"It is overruled in {counted(count, 'row')} of {self.brief.trained_on[0]}.{more}")
         labels = ["Row", "The rule advises", "The policy does", "What was done", *cases[0]["state"]]
         rows = [

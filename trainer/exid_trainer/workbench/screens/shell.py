@@ -86,6 +86,8 @@ def _steps(screens: Sequence[type[Screen]], current: type[Screen], workspace: Wo
             text(workspace.root.name, "span", "note")
         with box(tag="nav").props("aria-label=Steps"):
             for number, each in enumerate(screens, 1):
-                with ui.link(target=each.path).props("aria-current=page" * (each is current)):
+                with ui.link(target=each.path).props(
+                    "aria-current=page" if each is current else ""
+                ):
                     text(str(number), "i").props("aria-hidden=true")
                     text(each.title, "span")

@@ -40,8 +40,7 @@ class SuggestionPanel:
         text(
             "The log can suggest better numbers and a few new rules, each with its evidence. "
             "Nothing enters your file until you accept it, and no limit is ever moved."
-            + " The earlier suggestions were for other rules or another log."
-            * bool(found)
+            + (" The earlier suggestions were for other rules or another log." if found else "")
         )
         with box("actions"):
             button("Suggest changes", self._start)

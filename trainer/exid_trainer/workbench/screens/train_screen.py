@@ -170,5 +170,5 @@ def _edits(old: str, new: str) -> None:
     if changed := [
         f"{line[0]} {line[1:]}" for line in lines if line[0] != "@" and line[1:].strip()
     ]:
-        more = ["…"] * (len(changed) > _MOST_CHANGED_LINES)
+        more = ["…"] if len(changed) > _MOST_CHANGED_LINES else []
         text("\n".join(changed[:_MOST_CHANGED_LINES] + more), "pre", "edits")
