@@ -43,7 +43,7 @@ def test_a_log_that_no_rule_covers_gives_a_warning_and_plain_cql(path):
     rules = exid_rules.parse(CORRIDOR + "if x > 0.9 -> left")
     log = one_step_log(path, rules, np.linspace(0, 0.5, 50), [0, 1] * 25, [0, 1] * 25)
     run = quickly(rules, log)
-    assert "ExID is plain CQL" in run.summary["warnings"][0]
+    assert "no rule covers any row" in run.summary["warnings"][0]
     assert (weights(run) == weights(quickly(rules, log, "cql"))).all()
 
 

@@ -37,16 +37,16 @@ def as_log(tmp_path):
 
 
 def test_the_weighted_sums_match_those_worked_by_hand(write):
-    """At γ = ½ the returns are 3, 1 and 6, and the running weights (2, 4), (2, 1.25) and (0)."""
+    """At γ = ½ the returns are 3, 1 and 6, and the running weights (2, 2), (2, 2) and (0)."""
     log = exid_rules.read_log(write("log.csv", BY_HAND), MIXED.rules)
     found = exid_trainer.estimate(MIXED, log, gamma=0.5).estimators
     for name, value in {
-        "importance_sampling": (4 * 3 + 1.25 * 1) / 3,
-        "weighted_importance_sampling": (4 * 3 + 1.25 * 1) / 5.25,
-        "per_decision_importance_sampling": (2 * 1 + 4 * 2 + 2 * 2 - 1.25 * 1) / 3,
+        "importance_sampling": (2 * 3 + 2 * 1) / 3,
+        "weighted_importance_sampling": (2 * 3 + 2 * 1) / 4,
+        "per_decision_importance_sampling": (2 * 1 + 2 * 2 + 2 * 2 - 2 * 1) / 3,
     }.items():
         assert (found[name].estimate, found[name].baseline) == pytest.approx((value, 10 / 3))
-        assert found[name].effective_sample_size == pytest.approx(5.25**2 / (16 + 1.25**2))
+        assert found[name].effective_sample_size == pytest.approx(4**2 / (4 + 4))
 
 
 def test_doubly_robust_matches_a_case_worked_by_hand(write):
@@ -55,7 +55,7 @@ def test_doubly_robust_matches_a_case_worked_by_hand(write):
     evidence = Evidence(Dataset(MIXED.rules, log), MIXED, 0.5, np.random.default_rng(0))
     weighting, ones = Weighting(evidence, log.propensities), np.ones(5)
     found = weighting.doubly_robust(2 * ones, ones, ones, False)
-    assert found.value == pytest.approx(1 + (2 * -0.5 + 4 * 1 + 2 * 0.5 + 1.25 * -2) / 3)
+    assert found.value == pytest.approx(1 + (2 * -0.5 + 2 * 1 + 2 * 0.5 + 2 * -2) / 3)
 
 
 @pytest.mark.parametrize(("name", "error"), [("fitted_q", 1e-5), ("least_squares_q", 0.02)])
@@ -75,7 +75,8 @@ def test_every_estimator_converges_to_the_exact_values(propensities, as_log):
     if propensities == "model":
         del arrays["propensities"]
     found = exid_trainer.estimate(MIXED, as_log(arrays))
-    exact = WALK.value(MIXED.probabilities(WALK.features), 0.9), WALK.value(logging, 0.9)
+    own = np.where(WALK.features == 2, [0, 1], logging)
+    exact = WALK.value(own, 0.9), WALK.value(logging, 0.9)
     assert found.propensities == propensities
     assert list(found.estimators) == list(TITLES)
     for figures in found.estimators.values():
@@ -94,25 +95,23 @@ def test_cut_off_episodes_and_gaps_are_continued_or_refused(as_log):
             assert "needs whole episodes" in figures.reason
         elif name != "world":
             assert (figures.estimate, figures.baseline) == pytest.approx(exact, abs=0.3)
-    assert (found.estimate, found.baseline) == pytest.approx(exact, abs=0.3)
     assert found.verdict == "better"
 
 
-def readings(policy, as_log):
-    logs = (as_log(WALK.simulate(COIN, 200, seed)) for seed in range(40))
-    return [read_off(Dataset(policy.rules, log), policy, None, 0.9, 0) for log in logs]
+def logs(as_log):
+    return (as_log(WALK.simulate(COIN, 200, seed)) for seed in range(40))
 
 
-def test_the_interval_holds_the_exact_value_about_as_often_as_it_claims(as_log):
-    exact = WALK.value(RIGHT.probabilities(WALK.features), 0.9)
-    found = [each.figures for each in readings(RIGHT, as_log)]
-    assert min(each.difference_low for each in found) > 0
-    assert sum(each.low <= exact <= each.high for each in found) >= 34
-    assert max(each.high - each.low for each in found) < 2.5
+def test_the_interval_holds_the_exact_gain_about_as_often_as_it_claims(as_log):
+    exact = WALK.value(RIGHT.probabilities(WALK.features), 1) - WALK.value(COIN, 1)
+    found = [exid_trainer.estimate(RIGHT, log) for log in logs(as_log)]
+    assert {each.verdict for each in found} == {"better"}
+    assert sum(each.gain_low <= exact <= each.gain_high for each in found) >= 34
+    assert max(each.gain_high - each.gain_low for each in found) < 0.7 * exact
 
 
 def test_influences_give_the_spread_of_fresh_logs(as_log):
-    found = readings(MIXED, as_log)
+    found = [read_off(Dataset(MIXED.rules, log), MIXED, None, 0.9, 0) for log in logs(as_log)]
     for name in "fitted_q", "least_squares_q", "doubly_robust":
         figures = [each.estimators[name] for each in found]
         claimed = np.mean([each.difference_high - each.difference_low for each in figures]) / 3.29

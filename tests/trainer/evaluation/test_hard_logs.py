@@ -97,7 +97,7 @@ def test_an_equation_that_the_log_contradicts_vouches_for_no_untried_action():
     treated = X > 0.5
 
     def verdict(results):
-        text = TREATING + "outcome y\nreward = y\ny = if action == treat then 2 else 0\n"
+        text = TREATING + "outcome y\nreward = y\ny = 2 * (action == treat)\n"
         return judged(text + "otherwise -> treat", x=X, action=treated * 1, y=results).verdict
 
     assert verdict(2.0 * treated) == "better"
@@ -167,7 +167,7 @@ def test_good_rules_far_from_the_practice_are_piloted_and_not_rejected(shared):
 
 def test_a_plan_never_ends_behind_its_start(shared):
     files = (shared / f"cases/supply/{name}" for name in ("policy.rules", "log.csv"))
-    run = exid_trainer.train(*from_files(*files), "model", steps=300, estimate=False)
+    run = exid_trainer.train(*from_files(*files), steps=300, estimate=False)
     values = run.summary["choice"]["in_model"]
     assert min(v for name, v in values.items() if name.endswith("model")) > 0.9 * values["rules"]
 

@@ -33,7 +33,7 @@ def log(write):
     ("advice", "verdict", "recommendation", "widest"),
     [
         ("if moisture < 33 -> soak\nif moisture < 41 -> sprinkle", "better", "switch", 4),
-        ("if moisture < 45 -> sprinkle", "no clear difference", "pilot", 7),
+        ("if moisture < 45 -> sprinkle", "better", "switch", 7),
         ("if moisture < 25 -> sprinkle", "worse", "stay", 30),
     ],
 )

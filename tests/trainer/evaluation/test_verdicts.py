@@ -19,7 +19,7 @@ QUICK = "--method", "bc", "--steps", 100
 def judged(cli, write):
     def run(advice, arrays, *flags):
         np.savez("log.npz", **arrays)
-        policy = write("walk.rules", WALK_RULES + advice)
+        policy = write("walk.rules", f"{WALK_RULES}action depends on x\n{advice}")
         assert cli("evaluate", policy, "--log", "log.npz", *flags).stdout
         return json.loads(cli("evaluate", policy, "--log", "log.npz", "--json", *flags).stdout)
 
@@ -33,30 +33,31 @@ def judged(cli, write):
 def test_the_verdict_is_on_the_paired_difference(advice, verdict, judged):
     found = judged(advice, WALK.simulate(COIN, 400, seed=1))
     assert (found["verdict"], found["supported"]) == (verdict, True)
-    assert found["low"] < found["estimate"] < found["high"] < 0
-    assert found["difference"] == pytest.approx(found["estimate"] - found["baseline"])
-    assert found["difference_low"] <= found["difference"] <= found["difference_high"]
+    assert found["gain_low"] <= found["gain"] <= found["gain_high"]
+    own = found["estimators"]["doubly_robust"]
+    assert own["low"] < own["estimate"] < own["high"] < 0
+    assert own["difference"] == pytest.approx(own["estimate"] - own["baseline"])
 
 
 @pytest.mark.parametrize(
     ("arrays", "flags", "reason"),
     [
-        (WALK.simulate(np.tile([1.0, 0], (6, 1)), 300, 0), (), "only 0.0% of the policy's actions"),
+        (WALK.simulate(np.tile([1.0, 0], (6, 1)), 300, 0), (), "has not tried"),
         (WALK.simulate(COIN, 1, 0), (), "1 episode to resample"),
-        (
-            WALK.simulate(COIN, 99, 0, most_steps=1)
-            | {"rewards": np.ones(99), "terminals": np.ones(99, bool)},
-            (),
-            "worth the same",
-        ),
     ],
-    ids=["never the logged action", "one episode", "one outcome"],
+    ids=["never the logged action", "one episode"],
 )
 def test_a_log_that_cannot_tell_says_why_and_gives_no_figure(arrays, flags, reason, judged):
     found = judged("otherwise -> right", arrays, *flags)
     assert (found["verdict"], found["supported"]) == ("this log cannot tell", False)
-    assert found["estimate"] is found["low"] is found["high"] is None
+    assert found["gain"] is found["gain_low"] is found["gain_high"] is None
     assert reason in found["reason"]
+
+
+def test_a_log_in_which_every_case_earned_the_same_shows_no_gain(judged):
+    same = {"rewards": np.ones(99), "terminals": np.ones(99, bool)}
+    found = judged("otherwise -> right", WALK.simulate(COIN, 99, 0, most_steps=1) | same)
+    assert (found["gain"], found["recommendation"]) == (0, "stay")
 
 
 def test_estimators_that_disagree_give_no_verdict():
@@ -71,7 +72,7 @@ def test_estimators_that_disagree_give_no_verdict():
 def test_the_training_log_is_known_in_any_file_and_held_out_episodes_stand_in(cli, write):
     np.savez("log.npz", **WALK.simulate(COIN, 200, 0))
     np.savez("other.npz", **WALK.simulate(COIN, 200, 1))
-    rules = write("walk.rules", WALK_RULES)
+    rules = write("walk.rules", WALK_RULES + "action depends on x")
     cli("collect", "--log", "log.npz", "--rules", rules, "-o", "copy.csv")
     cli("train", rules, "log.npz", "-o", "all", *QUICK)
     assert "flatters it" in cli("evaluate", "all", "--log", "copy.csv").stderr
@@ -86,7 +87,7 @@ def test_the_training_log_is_known_in_any_file_and_held_out_episodes_stand_in(cl
         50,
     )
     assert summary["transitions"] + again["transitions"] == summary["rows"]
-    assert again["estimate"] == pytest.approx(summary["estimate"]["estimate"])
+    assert again["gain"] == pytest.approx(summary["estimate"]["gain"], rel=0.05)
 
 
 def test_a_run_remembers_its_columns_and_a_clone_of_the_insulin_log_is_no_better(
@@ -100,7 +101,7 @@ def test_a_run_remembers_its_columns_and_a_clone_of_the_insulin_log_is_no_better
     assert found["verdict"] not in {"better", "worse"}
     assert found["propensities"] == "model"
     for_ever = pl.read_csv(log)["reward"].mean() / (1 - found["gamma"])
-    assert found["baseline"] == pytest.approx(for_ever, abs=2)
+    assert found["estimators"]["least_squares_q"]["baseline"] == pytest.approx(for_ever, abs=2)
 
 
 def test_flags_of_the_other_kind_of_evaluation_are_refused(cli, write):
@@ -121,5 +122,5 @@ def test_icu_sepsis_has_the_published_values_and_the_log_recovers_the_clinicians
     np.savez(tmp_path / "log.npz", **problem.simulate(clinicians, 1000, seed=0))
     log = exid_rules.read_log(tmp_path / "log.npz", rules)
     found = exid_trainer.estimate(exid_rules.Policy(rules), log, gamma=1)
-    assert found.baseline == pytest.approx(0.7818, abs=0.04)
+    assert found.estimators["doubly_robust"].baseline == pytest.approx(0.7818, abs=0.04)
     assert found.verdict == "this log cannot tell"

@@ -83,7 +83,7 @@ def _map(dataset: Dataset) -> dict[str, Any] | None:
     for size in _BLOCKS:
         wide, high = (
             1 if each.categories else max(1, size * n // MAP_CELLS)
-            for each, n in zip(features, (across, down), strict=True)
+            for each, n in ((features[0], across), (features[-1], down))
         )
         blocks = rows // high * across + columns // wide
         if (is_shown := are_shared(own := blocks[cells], owners))[own].mean() >= _MOST:
