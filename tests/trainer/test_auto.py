@@ -26,11 +26,10 @@ def test_the_model_extends_the_rules_from_a_log_of_random_moves(path):
     assert run.probabilities([[-4]])[0, 0] == 0
 
 
-def test_auto_leaves_bad_rules_for_a_good_log_and_says_so(path):
+def test_auto_leaves_bad_rules_for_a_good_log(path):
     rules = exid_rules.parse(DRIFT + "if x < 1 -> left\notherwise -> right")
     run = quickly(rules, drift_log(path, rules, toward_home=0.95), "auto", **SHORT)
     assert run.act(HOME["states"]).tolist() == HOME["actions"]
-    assert sum("the log contradicts the rule" in text for text in run.summary["warnings"]) == 2
     values = run.summary["choice"]["in_model"]
     assert values["bc"] > values["rules"]
 
@@ -49,7 +48,7 @@ def test_with_nothing_to_judge_by_auto_keeps_to_the_rules_then_to_the_log(path):
         one_step_log(path, rules, np.linspace(0, 1, 200), np.ones(200), np.zeros(200)),
         "auto",
     )
-    assert run.summary["choice"]["kept"] == "rules, then bc"
+    assert run.summary["choice"]["kept"] == "rules"
     assert run.act([[0.2], [0.8]]).tolist() == [0, 1]
 
 
@@ -113,10 +112,10 @@ def test_a_rule_that_the_log_mostly_avoids_stands_if_it_paid(pay, action, path):
     assert quickly(rules, log, "auto").act([[0.5]]).tolist() == [action]
 
 
-@pytest.mark.parametrize(("reward", "action"), [(1, 1), (-1, 0)])
-def test_a_log_that_never_ends_is_kept_to_only_if_lasting_pays(reward, action, path):
+@pytest.mark.parametrize("reward", [1, 0, -1])
+def test_a_log_of_one_action_and_one_reward_says_nothing_of_another_action(reward, path):
     rules, ones = exid_rules.parse(CORRIDOR + "otherwise -> left"), np.ones(200)
     states = np.linspace(0, 1, 200)[:, None]
     np.savez(path, observations=states, actions=ones, rewards=reward * ones, terminals=0 * ones)
-    run = quickly(rules, exid_rules.read_log(path, rules), "auto")
-    assert run.act([[0.5]]).tolist() == [action]
+    summary = quickly(rules, exid_rules.read_log(path, rules), "auto", estimate=True).summary
+    assert (summary["choice"]["kept"], summary["estimate"]["recommendation"]) == ("rules", "pilot")

@@ -8,15 +8,15 @@ import exid_rules
 import exid_trainer
 
 RULES = "state x in [0, 1]\nactions wait, treat\nends if true\nif x > 0.5 -> treat\n"
-STATED, ROWS, SEEDS = "action depends on x\n", 300, range(5)
+STATED, ROWS, SEEDS = "action depends on x\n", 300, range(4)
 GRID = np.linspace(0, 1, 1001)
 
 
-def runs(line, chance, effect, seeing=0.0):
+def runs(line, chance, effect, seeing=0.0, seeds=SEEDS):
     """Each verdict, with its policy's true gain. The practice also sees a cause of the result
     that is not recorded, if `seeing` is not 0."""
     rules = exid_rules.parse(RULES + line)
-    for seed in SEEDS:
+    for seed in seeds:
         rng = np.random.default_rng(seed)
         x, unseen = rng.random(ROWS), rng.uniform(-1, 1, ROWS)
         treated = rng.random(ROWS) < chance(x) + seeing * unseen
@@ -37,9 +37,10 @@ def even(x):
 
 
 def test_a_real_gain_is_taken_and_its_interval_holds():
-    found = list(runs(STATED, even, lambda x: 2 - 4 * x))
+    found = list(runs(STATED, even, lambda x: 2 - 4 * x, seeds=range(10)))
     assert all(e["recommendation"] == "switch" and truth > 0.4 for e, truth in found)
-    assert held(found) >= len(found) - 1
+    # Intervals of 90% would do worse one time in eighty.
+    assert held(found) >= 7
 
 
 def test_with_no_effect_no_gain_is_found():

@@ -8,6 +8,7 @@ import exid_rules
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.demo import garden
 from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.model import Model
 from tests.support.logs import quickly
 
 TANK = """state level in [0, 100]
@@ -54,25 +55,31 @@ def test_a_line_is_checked_against_the_log(line, status):
     assert any(line in warning for warning in found["warnings"]) == (status == "contradicted")
 
 
+def model_of(effects):
+    found = blueprint(effects)
+    return Model(found, found.readings[0], found.observed, 8, 20, lambda *_: None)
+
+
 def test_a_mistaken_line_gives_way_to_the_log():
-    mistaken = blueprint("next(level) = level + fill\nused depends on level")
-    world = mistaken.worlds(8, 20, lambda *_: None)[0]
+    world = model_of("next(level) = level + fill\nused depends on level").plain(None)
     rng, states = np.random.default_rng(0), np.tile(np.float32([[50, 0], [50, 1]]), (600, 1))
     luck = world.luck_of(rng.choice(world.own_rows, 1200), rng)
     step = world.step(states, np.zeros((1200, 0)), np.full((1200, 1), 5, np.float32), luck)
     assert step.following[:, 0].reshape(-1, 2).mean(axis=0) == pytest.approx([52, 48], abs=0.2)
 
 
-@pytest.mark.parametrize(("effects", "is_feared"), [("", True), (BALANCE, False)])
-def test_a_learned_trend_is_doubted_beyond_the_log_and_a_stated_one_is_not(effects, is_feared):
-    world = blueprint(f"used depends on warm\nnext(warm) depends on warm\n{effects}").worlds(
-        8, 20, lambda *_: None
-    )[0]
-    rng, states = np.random.default_rng(0), np.tile(np.float32([[3, 0]]), (120, 1))
-    luck = world.luck_of(rng.choice(world.own_rows, 120), rng)
-    step = world.step(states, np.zeros((120, 0)), np.full((120, 1), 50, np.float32), luck)
-    fearful, hopeful = step.rewards.reshape(2, -1).mean(axis=1)
-    assert (fearful < hopeful - 3) == is_feared
+@pytest.mark.parametrize(("effects", "is_doubted"), [("", True), (BALANCE, False)])
+def test_a_learned_trend_is_doubted_beyond_the_log_and_a_stated_one_is_not(effects, is_doubted):
+    world = model_of(f"used depends on warm\nnext(warm) depends on warm\n{effects}").doubtful(None)
+
+    def disagreement(fill):
+        count = world.members
+        states, actions = np.float32([[50, 0]] * count), np.float32([[fill]] * count)
+        luck = world.luck_of(np.zeros(1, int), np.random.default_rng(0)).repeat(count, axis=1)
+        return np.ptp(world.step(states, np.zeros((count, 0)), actions, luck).following[:, 0])
+
+    assert disagreement(5) < 1
+    assert (disagreement(20) > 5) == is_doubted
 
 
 def test_a_param_is_fitted_with_an_interval():

@@ -6,7 +6,7 @@ import pytest
 from exid_trainer.data.clusters import clusters_of
 from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.model.world import DRAWS, TWINS
-from exid_trainer.pipeline.selection import select
+from exid_trainer.pipeline.selection import select, winners_curse
 
 SURE, BOLD, HOPEFUL, LOSING = (
     Interval(*each) for each in ((2, 1, 3), (5, 0.5, 9.5), (6, -1, 13), (-1, -2, 0))
@@ -44,6 +44,14 @@ def test_an_open_sign_is_no_answer_if_it_is_for_want_of_trying():
     assert gain_of(untried=3).lowered(0) is None
     assert gain_of(untried=1).lowered(0).low > 0
     assert gain_of(untried=1).lowered(optimism=1) is None
+
+
+def test_being_picked_flatters_only_among_close_rivals_that_err_apart():
+    rng = np.random.default_rng(0)
+    one, other = (gain_of(runs=np.resize(each, 100)) for each in ([1, -1], [1, 1, -1, -1]))
+    assert winners_curse([one, other], [0, 0], rng) == pytest.approx(0.1 / np.sqrt(np.pi), rel=0.05)
+    assert winners_curse([one, other], [0, 1], rng) == pytest.approx(0, abs=1e-9)
+    assert winners_curse([one, one], [0, 0], rng) == pytest.approx(0, abs=1e-6)
 
 
 def test_copies_of_a_row_within_its_unit_do_not_narrow_an_interval():

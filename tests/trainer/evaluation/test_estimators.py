@@ -111,7 +111,7 @@ def test_the_interval_holds_the_exact_gain_about_as_often_as_it_claims(as_log):
 
 
 def test_influences_give_the_spread_of_fresh_logs(as_log):
-    found = [read_off(Dataset(MIXED.rules, log), MIXED, None, 0.9, 0) for log in logs(as_log)]
+    found = [read_off(Dataset(RIGHT.rules, log), RIGHT, None, 0.9, 0) for log in logs(as_log)]
     for name in "fitted_q", "least_squares_q", "doubly_robust":
         figures = [each.estimators[name] for each in found]
         claimed = np.mean([each.difference_high - each.difference_low for each in figures]) / 3.29

@@ -121,6 +121,8 @@ def test_icu_sepsis_has_the_published_values_and_the_log_recovers_the_clinicians
     rules = exid_rules.load(ROOT / "examples/sepsis.rules")
     np.savez(tmp_path / "log.npz", **problem.simulate(clinicians, 1000, seed=0))
     log = exid_rules.read_log(tmp_path / "log.npz", rules)
-    found = exid_trainer.estimate(exid_rules.Policy(rules), log, gamma=1)
+    found = exid_trainer.estimate(policy := exid_rules.Policy(rules), log, gamma=1)
     assert found.estimators["doubly_robust"].baseline == pytest.approx(0.7818, abs=0.04)
-    assert found.verdict == "this log cannot tell"
+    served = policy.explain(problem.features)
+    chances = np.where(served.defers[:, None], clinicians, np.eye(25)[served.actions])
+    assert found.gain_low < problem.value(chances, 1) - 0.7818 < found.gain_high

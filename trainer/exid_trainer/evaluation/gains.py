@@ -33,6 +33,8 @@ class Gain(NamedTuple):
     freedom: float
     untried: float
     """The error that comes from what the log has not tried at all."""
+    influences: Doubles
+    """The independent parts of `error`. Gains from the same runs have theirs in the same order."""
 
     @classmethod
     def of(cls, figures: Doubles, units: Ints, share: float = 1) -> "Gain":
@@ -45,18 +47,18 @@ class Gain(NamedTuple):
         drawn, twins = sides[:, :DRAWS].mean(axis=2), sides[:, DRAWS:].mean(axis=2)
         by_run, (first, second) = sides[:, :DRAWS].mean(axis=(0, 1)), drawn
         totals = (by_run - by_run.mean()) / len(units) @ clusters_of(units)
-        spare = max(1, len(totals) - 1)
-        parts = np.array(
-            [
-                np.mean((first - second) ** 2) / 4,
-                np.var(first + second, ddof=1) / 4 / DRAWS,
-                share * np.square(totals).sum(),
-            ]
+        sums = first + second
+        influences = (
+            (first - second) / 2 / np.sqrt(DRAWS),
+            (sums - sums.mean()) / 2 / np.sqrt(DRAWS * (DRAWS - 1)),
+            np.sqrt(share) * totals,
         )
+        parts, spare = np.array([each @ each for each in influences]), max(1, len(totals) - 1)
         shares = parts / (parts.sum() or 1)
         freedom = 1 / ((shares**2 / [DRAWS, DRAWS - 1, spare]).sum() or 1)
         untried = np.sqrt(np.mean((twins - drawn[:, : twins.shape[1]]) ** 2))
-        return cls(*map(float, (drawn.mean(), np.sqrt(parts.sum()), freedom, untried)))
+        value, error = float(drawn.mean()), float(np.sqrt(parts.sum()))
+        return cls(value, error, float(freedom), float(untried), np.concatenate(influences))
 
     @property
     def interval(self) -> Interval:

@@ -92,8 +92,10 @@ class Fitter:
         return trial.unknown.name in states and all(head.whole.is_exact for head in trial.heads)
 
     def _doubted_over(self, trial: FittedForm) -> tuple[str, ...]:
+        """What never varied, or only as a counter does, is in doubt only under a new action."""
         causes = trial.unknown.causes
-        if self._is_bookkeeping(trial):
+        is_flat = trial.options is None and not any(np.ptp(head.own) for head in trial.heads)
+        if is_flat or self._is_bookkeeping(trial):
             return tuple(name for name in causes if name in decided(self.observed.schema))
         return causes
 
@@ -144,8 +146,11 @@ class Fitter:
         held_out = head.crossed(values - predicted)
         noise = Spread(None, 1, 1) if is_flag else head.spread_of(held_out)
         spread = _SPREAD_OF_ODDS if is_flag else float(head.own.std())
-        if self._is_bookkeeping(trial) or not spread:
+        if self._is_bookkeeping(trial):
             return FittedHead(regressions, noise, spread, 0, kernel, None, None, None)
+        if not spread:
+            size = abs(float(head.own.mean())) or 1
+            return FittedHead(regressions, noise, size, 0, kernel, None, None, None)
         error = (
             spread if is_flag else max(float(np.sqrt(np.mean(held_out**2))), _LEAST_ERROR * spread)
         )

@@ -22,7 +22,7 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
-from exid_trainer.pipeline.selection import Choice, select
+from exid_trainer.pipeline.selection import Choice, select, winners_curse
 from exid_trainer.planning.candidates import Searches
 
 Search = Callable[[int | None], dict[str, Policy]]
@@ -40,6 +40,7 @@ class Auto(Learner):
         )
         self.candidates: dict[str, Policy] = {}
         self.optimism: dict[str, float] = {}
+        self.curse = 0.0
         self.values: dict[str, float] = {}
         self.found: dict[str, Any] = dict.fromkeys(_TEACHER_KEYS)
         self.verdict: Estimate | None = None
@@ -64,7 +65,7 @@ class Auto(Learner):
         if verdict and verdict.recommendation == "stay":
             name, why = None, f"`{name}` led, but shows no gain on the whole log"
         if name is None:
-            name = "earlier run" if self.problem.incumbent else "usual"
+            name, self.curse = "earlier run" if self.problem.incumbent else "usual", 0
             self._add(name, self.problem.incumbent or self._deferring_always())
             verdict = self._verdict_on(name) if self.settings.estimate else None
         self.verdict, policy = verdict, self.candidates[name]
@@ -76,7 +77,7 @@ class Auto(Learner):
         return policy
 
     def _verdict_on(self, name: str) -> Estimate:
-        policy, optimism = self.candidates[name], self.optimism.get(name, 0)
+        policy, optimism = self.candidates[name], self.optimism.get(name, 0) + self.curse
         return self._judges.get(name, self.judge).compare(policy, self.problem.incumbent, optimism)
 
     def _add(self, name: str, policy: Policy) -> None:
@@ -134,7 +135,10 @@ class Auto(Learner):
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
         roughness = self.judge.models[0].roughness
-        lowered = {n: gain.lowered(self.optimism.get(n, 0), roughness) for n, gain in gains.items()}
+        optimism = {name: self.optimism.get(name, 0) for name in gains}
+        lows = [gain.interval.low - optimism[name] for name, gain in gains.items()]
+        self.curse = winners_curse([*gains.values()], lows, self.judge.rng("picking"))
+        lowered = {n: g.lowered(optimism[n] + self.curse, roughness) for n, g in gains.items()}
         return select(lowered, experts)
 
     def _without(self, experts: str | None) -> Choice:

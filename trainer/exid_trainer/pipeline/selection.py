@@ -1,9 +1,13 @@
 """The one rule by which a candidate is chosen. It knows only their gains."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from exid_trainer.evaluation.gains import Interval
+import numpy as np
+
+from exid_trainer.evaluation.gains import Gain, Interval
+
+_DRAWS = 4000
 
 
 class Choice(NamedTuple):
@@ -24,3 +28,12 @@ def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
         best = max(hopeful, key=lambda name: known[name].value)
         return Choice(best, "no gain is sure, and its estimate is the highest")
     return Choice(None, "no candidate shows a gain")
+
+
+def winners_curse(gains: Sequence[Gain], lows: Sequence[float], rng: np.random.Generator) -> float:
+    """How far the best of these lower bounds is flattered by being picked: the mean error of the
+    winner, when the gains' errors are drawn again together (a parametric bootstrap)."""
+    influences = np.array([gain.influences for gain in gains])
+    half = rng.multivariate_normal(np.zeros(len(gains)), influences @ influences.T, _DRAWS, "ignore")
+    errors = np.vstack([half, -half])
+    return float(errors[np.arange(len(errors)), (errors + lows).argmax(axis=1)].mean())
