@@ -70,11 +70,9 @@ def swapped(folder: Path) -> None:
         both = SWAPS | {new: old for old, new in SWAPS.items()}
         return re.sub(r"-> (\w+)", lambda found: f"-> {both.get(found[1], found[1])}", text)
 
-    row("Log", "`auto`", "`bc`", "Says that the log contradicts the rules")
+    row("Log", "`auto`", "`bc`")
     for name, rules, log in cells(folder, "expert|noisy", swap):
-        run = train(rules, log, "auto")
-        says = any("the log contradicts the rule" in text for text in run.summary["warnings"])
-        row(name, score(run), score(train(rules, log, "bc")), "yes" if says else "no")
+        row(name, *(score(train(rules, log, method)) for method in ("auto", "bc")))
 
 
 def endings(folder: Path) -> None:

@@ -99,6 +99,7 @@ def drifting(
         states = 0.8 * states + 0.6 * rng.normal(size=states.shape)
     text = "".join(f"state {name} in [-5, 5]\n" for name in names) + "discount 0.9\n"
     text += "action push in [0, 1]\n" if is_numeric else "actions wait, push\n"
+    text += "action depends on s0\n"
     rules = exid_rules.parse(f"{text}if s0 > 0.5 -> push{' = 1' * is_numeric}\n")
     return rules, exid_rules.read_log(pl.concat(parts).sort("episode", "step"), rules)
 

@@ -22,10 +22,10 @@ from exid_trainer.environments.factory import make_environment
 from exid_trainer.environments.returns import returns_in_lockstep
 
 RULES = Path(__file__).resolve().parent.parent / "rules"
-SLICE, GAMMA, EPISODES = (40_000, 60_000), 0.99, 100
+SLICE, EPISODES = (40_000, 60_000), 100
 # A difference is clear if it is over three standard errors, and this share of the task's scale.
 CLEAR = 0.05
-SCALES = {"mountaincar": 25, "cartpole": 80, "lunarlander": 100, "lavagap": 0.9, "obstacles": 0.9}
+SCALES = {"mountaincar": 100, "cartpole": 478, "lunarlander": 430, "lavagap": 0.9, "obstacles": 0.9}
 
 
 def as_log(arrays: dict[str, Any], rules: exid_rules.RuleSet) -> exid_rules.Log:
@@ -35,24 +35,19 @@ def as_log(arrays: dict[str, Any], rules: exid_rules.RuleSet) -> exid_rules.Log:
 
 
 def covers(
-    name: str,
-    problem: Tabular,
-    logging: Table,
-    policy: exid_rules.Policy,
-    sizes: tuple[int, int],
-    gamma: float,
+    name: str, problem: Tabular, logging: Table, policy: exid_rules.Policy, sizes: tuple[int, int]
 ) -> bool:
     count, episodes = sizes
-    exact = problem.value(policy.probabilities(problem.features), gamma)
+    own = np.eye(logging.shape[1])[policy.act(problem.features)]
+    exact = problem.value(own, 1) - problem.value(logging, 1)
     logs = (
         as_log(problem.simulate(logging, episodes, seed), policy.rules) for seed in range(count)
     )
-    found = [exid_trainer.estimate(policy, log, gamma=gamma) for log in logs]
+    found = [exid_trainer.estimate(policy, log) for log in logs]
     ends = np.array([(e.gain_low, e.gain_high) for e in found if e.supported]).reshape(-1, 2)
     held = int(((ends[:, 0] <= exact) & (exact <= ends[:, 1])).sum())
     print(
-        f"{name}: exact {exact:.4f}, logging {problem.value(logging, gamma):.4f}; {len(ends)} of "
-        f"{count} supported, {held} hold it; mean width {np.ptp(ends, axis=1).mean():.3f}; "
+        f"{name}: exact gain {exact:.4f}; {len(ends)} of {count} supported, {held} hold it; "
         f"{dict(Counter(each.verdict for each in found))}",
         flush=True,
     )
@@ -60,31 +55,19 @@ def covers(
 
 
 def walk(_: Path) -> bool:
-    policies = {
-        way: exid_rules.parse(f"{WALK_RULES}otherwise -> {way}") for way in ("right", "left")
-    }
-    met = [
-        covers(
-            f"always {way}",
-            slippery_walk(),
-            np.full((6, 2), 0.5),
-            exid_rules.Policy(rules),
-            (100, 300),
-            0.9,
-        )
-        for way, rules in policies.items()
-    ]
-    return all(met)
+    def always(way: str) -> bool:
+        policy = exid_rules.Policy(exid_rules.parse(f"{WALK_RULES}otherwise -> {way}"))
+        return covers(f"always {way}", slippery_walk(), np.full((6, 2), 0.5), policy, (100, 300))
+
+    return all([always("right"), always("left")])
 
 
 def sepsis(_: Path) -> bool:
-    (problem, clinicians), rules = (
-        icu_sepsis(),
-        exid_rules.load(RULES.with_name("examples") / "sepsis.rules"),
-    )
+    problem, clinicians = icu_sepsis()
+    rules = exid_rules.load(RULES.with_name("examples") / "sepsis.rules")
     log = as_log(problem.simulate(clinicians, 10_000, seed=1000), rules)
-    clone = exid_trainer.train(rules, log, "bc", temperature=1, estimate=False)
-    return covers("a clone of the clinicians", problem, clinicians, clone, (50, 2000), 1)
+    clone = exid_trainer.train(rules, log, "bc", estimate=False)
+    return covers("the clinicians' likeliest action", problem, clinicians, clone, (20, 2000))
 
 
 def _slice_of(path: Path, rules: exid_rules.RuleSet) -> exid_rules.Log:
@@ -96,17 +79,16 @@ def _slice_of(path: Path, rules: exid_rules.RuleSet) -> exid_rules.Log:
 def slices(shared: Path) -> bool:
     """Each policy trains on half of a slice's episodes, and is judged on the other half."""
     clear = called = wrong = 0
-    print("| Log | Method | True difference | Estimated | Verdict |\n|---|---|---|---|---|")
+    print("| Log | Method | True gain | Estimated | Verdict |\n|---|---|---|---|---|")
     for path in sorted((shared / "bench" / "full").glob("*.npz")):
         task, kind = path.stem.split("-")
         rules = exid_rules.load(RULES / f"{task}.rules")
         log = _slice_of(path, rules)
-        times = np.arange(len(log)) - log.episodes.searchsorted(log.episodes)
-        logged = np.bincount(log.episodes, log.rewards * GAMMA**times)
+        logged = np.bincount(log.episodes, log.rewards)
         envs = [make_environment(str(rules.schema.environment)) for _ in range(EPISODES)]
         for method in "rules", "bc", "cql", "exid":
             run = exid_trainer.train(rules, log, method, holdout=0.5)
-            true = np.array(returns_in_lockstep(run, envs, EPISODES, 10_000, gamma=GAMMA))
+            true = np.array(returns_in_lockstep(run, envs, EPISODES, 10_000))
             gap, found = true.mean() - logged.mean(), run.summary["estimate"]
             error = np.sqrt(true.var() / len(true) + logged.var() / len(logged))
             is_clear = abs(gap) > max(3 * error, CLEAR * SCALES[task])
@@ -117,7 +99,7 @@ def slices(shared: Path) -> bool:
                 and found["verdict"] == ("better" if gap > 0 else "worse")
             )
             wrong += is_clear and gap < 0 and found["verdict"] == "better"
-            ends = found["difference_low"], found["difference_high"]
+            ends = found["gain_low"], found["gain_high"]
             shown = "{:+.2f} to {:+.2f}".format(*ends) if found["supported"] else ""
             row = (
                 path.stem,
@@ -136,7 +118,7 @@ def insulin(shared: Path) -> bool:
     log = exid_rules.read_log(shared / "logs" / "insulin_decisions.csv", rules, action="dose_class")
     for holdout in 0, 0.5:
         found = exid_trainer.train(rules, log, "bc", holdout=holdout).summary["estimate"]
-        print(f"clone, holdout {holdout}: baseline {found['baseline']:.1f}; {found['verdict']}")
+        print(f"clone, holdout {holdout}: {found['verdict']}")
         verdicts.add(found["verdict"])
     return not verdicts & {"better", "worse"}
 

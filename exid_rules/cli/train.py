@@ -139,7 +139,7 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "", choice["why"]
         if values := [f"{n} {v:.4g}" for n, v in choice["in_model"].items() if v is not None]:
             per = "case" if is_single else "episode"
-            yield "", f"reward per {per} in the model: {', '.join(values)}"
+            yield "", f"reward per {per} in the model: {'; '.join(values)}"
     yield from findings.effect_lines(summary)
     if estimate := summary["estimate"]:
         yield from findings.verdict_lines(estimate)
