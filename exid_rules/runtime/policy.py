@@ -52,7 +52,7 @@ class Policy:
     deferral: Network | None = field(default=None, kw_only=True)
     """It has one output. Where that is above 0, the case is left to today's practice."""
     imitation: Network | None = field(default=None, kw_only=True)
-    """Of the practice. In `act`, its likeliest action stands in wherever the policy defers."""
+    """Of the practice. In `act`, it stands in wherever the policy defers."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
@@ -94,9 +94,10 @@ class Policy:
             served = self.chances_given(states, decision)
         if not defers.any():
             return served, defers
-        if self.imitation:
-            usual = space.decode(decision, self.imitation(states))
-            stand_in = usual if space.is_numeric else space.encode(usual)
+        if self.imitation and space.is_numeric:
+            stand_in = space.decode(decision, self.imitation(states))
+        elif self.imitation:
+            stand_in = chances_from(self.imitation(states), decision.forbidden, 1)
         elif isinstance(space, NumericActions):
             stand_in = space.between(decision, share)
         else:

@@ -27,7 +27,7 @@ class Practice:
     imitation: Policy
     dataset: Dataset
     strays: bool = True
-    """If not, deferred cases get the imitation's likeliest action, as in `Policy.act`."""
+    """If not, deferred cases get its likeliest action, as in `Policy.act` with no `rng`."""
 
     @cached_property
     def _residuals(self) -> Floats:

@@ -17,7 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 from exid_rules.core.arrays import Doubles, Floats, Ints
 from exid_trainer.data.clusters import clusters_of
 from exid_trainer.model.basis import Cause, Inputs
-from exid_trainer.model.overlap import Untried, beyond_log, fit_overlap
+from exid_trainer.model.overlap import Band, Untried, beyond_log, fit_overlap
 from exid_trainer.model.variables import Observed, decided
 
 _WAVES_FOR_EACH_STATE, _MOST_WAVES = 16, 48
@@ -25,7 +25,7 @@ _WAVES_FOR_EACH_STATE, _MOST_WAVES = 16, 48
 _FREQUENCIES = 0.4, 5.0
 # How often a wave runs along a state that neither the fit nor the practice reads.
 _IDLE = 0.15
-_KNOTS, _TREND = 5, 3
+_KNOTS, _PEAK, _TREND = 5, 3, 3
 _CHUNK = 8192
 
 
@@ -121,6 +121,11 @@ class Kernel:
                 parts.append(
                     (ramps - 0.5) * np.float32(2 / np.sqrt(self._knots * len(self.actions)))
                 )
+            if isinstance(self.overlap, Band):
+                # Most amounts have a best value, which moves with the states as the practice does.
+                halves = np.float32([[np.ptp(cause.knots) / 2 or 1] for cause in self.actions])
+                strays = self.overlap.residuals(inputs, self.waves(inputs)) / halves
+                parts.append(np.square(strays).clip(max=1) * np.float32(_PEAK / len(halves) ** 0.5))
             inputs.known[key] = np.concatenate(parts)
         return inputs.known[key]
 

@@ -48,8 +48,11 @@ class Band:
     spreads: Floats
     """(components, 1): this far outside the band, an action is wholly untried."""
 
+    def residuals(self, inputs: Inputs, features: Floats) -> Floats:
+        return [inputs.columns[name] for name in self.names] - self.weights @ features
+
     def __call__(self, inputs: Inputs, features: Floats) -> Floats:
-        residuals = [inputs.columns[name] for name in self.names] - self.weights @ features
+        residuals = self.residuals(inputs, features)
         outside = np.maximum(self.ends[0] - residuals, residuals - self.ends[1])
         return (outside / self.spreads).max(axis=0).clip(0, 1)
 
