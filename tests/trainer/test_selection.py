@@ -36,7 +36,7 @@ def test_more_runs_remove_chance_but_not_the_members_disagreement():
     for count in 100, 10_000:
         runs = np.resize([3.0, -3.0], count)
         assert gain_of(runs=runs).error == pytest.approx(3 / np.sqrt(count - 1))
-        assert gain_of(doubt=1, runs=runs).error == pytest.approx(1, abs=0.05)
+        assert gain_of(doubt=1, runs=runs).error == pytest.approx(1.25, abs=0.05)
 
 
 def test_an_open_sign_is_no_answer_if_it_is_for_want_of_trying():

@@ -11,6 +11,8 @@ from exid_trainer.model.world import DRAWS
 
 LEVEL = 0.9
 _ERRORS = float(ndtri((1 + LEVEL) / 2))
+# The members show only the errors that the model can express. The true ones are this much larger.
+_MISSPECIFIED = 1.25
 
 
 class Interval(NamedTuple):
@@ -49,7 +51,7 @@ class Gain(NamedTuple):
         totals = (by_run - by_run.mean()) / len(units) @ clusters_of(units)
         sums = first + second
         influences = (
-            (first - second) / 2 / np.sqrt(DRAWS),
+            (first - second) / 2 / np.sqrt(DRAWS) * _MISSPECIFIED,
             (sums - sums.mean()) / 2 / np.sqrt(DRAWS * (DRAWS - 1)),
             np.sqrt(share) * totals,
         )
