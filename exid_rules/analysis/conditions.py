@@ -43,7 +43,9 @@ def _rank(condition: Condition) -> tuple[float, str]:
 def number_column(text: str, values: Floats, terms: int, whole: bool = False) -> Column:
     step = max(float(values.std()) / 4, whole)
     quantiles = np.quantile(values, np.linspace(0, 1, _THRESHOLDS + 2)[1:-1])
-    cuts = np.unique(np.array([rounded(float(q), step) for q in quantiles], np.float32))
+    # At the values' own precision, as the rules would compare them.
+    real = np.promote_types(values.dtype, np.float32)
+    cuts = np.unique(np.array([rounded(float(q), step) for q in quantiles], real))
     tests = [(f"{text} < {shortest(cut)}", f"{text} >= {shortest(cut)}") for cut in cuts]
     return Column(cuts.searchsorted(values, "right"), tests, terms)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,26 +46,42 @@ class Cuts:
     """The tests that are no plain threshold."""
     calculated: set[str]
     """The features that go into arithmetic."""
+    written: dict[str, set[float]]
+    """The plain thresholds with all of their digits."""
 
     @classmethod
     def of(cls, roots: Iterable[t.Node]) -> "Cuts":
         roots = list(roots)
         thresholds: dict[str, set[float]] = {}
+        written: dict[str, set[float]] = {}
         calculations = []
         for node in t.nodes_in(*reversed(roots)):
             if isinstance(node, t.Compare) and not isinstance(node.left, t.Constant):
                 if plain := _threshold(node):
                     thresholds.setdefault(plain[0].name, set()).update(map(float, plain[1]))
+                    assert isinstance(node.right, t.Constant)
+                    written.setdefault(plain[0].name, set()).add(float(node.right.exact))
                 else:
                     calculations.append(node)
         amounts = [root for root in roots if not root.is_condition]
         inputs = (n for n in t.nodes_in(*calculations, *amounts) if isinstance(n, t.Input))
-        return cls(thresholds, calculations, {node.feature.name for node in inputs})
+        return cls(thresholds, calculations, {node.feature.name for node in inputs}, written)
 
     @property
     def is_plain(self) -> bool:
         """Whether a proof over the real numbers holds for float32 too."""
         return not self.calculated
+
+    def slivers(self, feature: Feature) -> list[float]:
+        """Values on and between thresholds that lie too close for float32 to part them."""
+        low, high = self.extent(feature)
+        return [
+            value
+            for first, last in pairwise(sorted(self.written.get(feature.name, ())))
+            if feature.kind == "real" and np.float32(last) <= above(first)
+            for value in (first, float(f"{(first + last) / 2:.15g}"), last)
+            if low <= value <= high
+        ]
 
     def extent(self, feature: Feature) -> tuple[float, float]:
         """The feature's range or, where it has none, one that holds all of its thresholds."""

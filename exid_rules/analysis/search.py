@@ -7,8 +7,10 @@ leaves open goes to z3.
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exid_rules.analysis.partition import Cuts, Doubles
 from exid_rules.analysis.prover import SECONDS_PER_QUESTION, NoState, Prover
@@ -18,6 +20,7 @@ from exid_rules.backends.evaluator import Evaluator, Trace
 from exid_rules.backends.intervals import draw_values, range_box, rule_boxes
 from exid_rules.backends.z3_terms import Formula, Space
 from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.core.decimals import widened
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
 
@@ -31,7 +34,7 @@ _MOST_VALUES = 20_000_000
 class States:
     """A batch of states, which keeps what has been worked out about it."""
 
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: NDArray[Any]) -> None:
         self.values = values
         self.frame = Frame(values)
         self._traces: dict[Evaluator, Trace] = {}
@@ -110,14 +113,27 @@ class Search:
         """One that assumes nothing but the ranges."""
         return self.new_prover()
 
+    @cached_property
+    def _slivers(self) -> States:
+        """Doubles that no float32 stands for, each in some states of the pool."""
+        places = [(f.index, value) for f in self.schema.features for value in self.cuts.slivers(f)]
+        some = widened(self.pool.values[: MOST_CELLS // len(places) + 1 if places else 0])
+        values = np.tile(some, (len(places), 1, 1))
+        for states, (index, value) in zip(values, places, strict=True):
+            states[:, index] = value
+        return States(values.reshape(-1, self.schema.size))
+
     def is_exact(self, roots: Iterable[t.Node] | None = None) -> bool:
-        """Whether finding no state is a proof for float32, rather than one up to rounding."""
+        """Whether finding no state is a proof, rather than one up to rounding."""
+        if len(self._slivers):
+            return False
         return self.is_exhaustive or (self.cuts if roots is None else Cuts.of(roots)).is_plain
 
     def find(self, wanted: Wanted, formula: Callable[[], Formula]) -> Found:
         """`wanted` and `formula` say the same, to the evaluator and to the solver."""
-        if (fits := wanted(self.pool)).any():
-            return self.pool.values[fits.argmax()]
+        for states in self.pool, self._slivers:
+            if len(states) and (fits := wanted(states)).any():
+                return states.values[fits.argmax()]
         if self.is_exhaustive:
             return NoState.IMPOSSIBLE
         return self.prover.find(formula(), lambda values: wanted(States(values)))

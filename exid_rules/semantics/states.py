@@ -296,7 +296,17 @@ def show_value(feature: Feature, value: float) -> str:
     if feature.kind == "flag":
         return "true" if value else "false"
     names = {label.code: label.name for label in feature.categories}
-    return names.get(int(value), shortest(value)) if names else shortest(value)
+    return names.get(int(value), shortest(value)) if names else _as_written(value)
+
+
+def _as_written(value: float) -> str:
+    """A double that is a short decimal keeps the digits that a float32 would lose."""
+    short, long = shortest(value), f"{value:.14g}"
+    is_lost = float(value) == float(long) and float(value) not in {
+        float(short),
+        float(np.float32(value)),
+    }
+    return long if is_lost else short
 
 
 def as_example(features: Iterable[Feature], state: Reals) -> Example:
@@ -306,7 +316,7 @@ def as_example(features: Iterable[Feature], state: Reals) -> Example:
         if feature.categories:
             return show_value(feature, value)
         convert = {"flag": bool, "integer": int}.get(feature.kind, float)
-        return convert(float(shortest(value)))
+        return convert(float(_as_written(value)))
 
     return {feature.name: plain(feature, state[feature.index]) for feature in features}
 

@@ -148,7 +148,7 @@ def test_each_setting_is_still_a_keyword_that_is_used():
 def test_a_pilot_goes_on_from_its_stored_plan_and_record(cli):
     shutil.copytree(HERE / "pilot", ".", dirs_exist_ok=True)
     then = json.loads(Path("run/monitor.json").read_text())
-    assert "Stop, and switch" in report_of(cli, "run")
+    assert "The pilot is over: switch" in report_of(cli, "run")
     now = json.loads(cli("monitor", "run", "record.csv", "--json").stdout)
     assert (now["recommendation"], now["units"]) == ("switch", then["units"])
     assert now["gain"] == pytest.approx(then["gain"], rel=0.1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
-from exid_rules.core.arrays import Doubles
+from exid_rules.core.arrays import Doubles, Mask
 from exid_rules.logs.assemble.ambiguities import SENTINELS
 from exid_rules.logs.formats.raw_table import as_text
 from exid_rules.logs.parse.numerals import is_missing, looks_like_number, loose_numbers
@@ -20,13 +20,14 @@ _LOW, _HIGH = ("low", "lo", "under"), ("high", "hi", "over")
 _TRUTHS = TRUTH_WORDS | {"open": 1.0, "closed": 0.0}
 
 
-def odd_words(cells: pl.Series) -> dict[str, float]:
+def odd_words(cells: pl.Series, is_reading: Mask | None = None) -> dict[str, float]:
     """NaN is no value. One that may be a mistyped number is left for its writer to correct."""
     if cells.dtype.is_numeric():
         return {}
     texts = as_text(cells).unique().sort()
     words = texts.filter(~is_missing(texts) & ~looks_like_number(texts))
-    numbers = without_marks(loose_numbers(texts))[0]
+    readings = texts if is_reading is None else as_text(cells.filter(is_reading)).unique()
+    numbers = without_marks(loose_numbers(readings))[0]
     if len(words) > _MOST_WORDS or not len(numbers):
         return {}
     meanings: dict[str, float] = {}

@@ -240,7 +240,9 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
     lines = [_time_line(table, timed, times, options)]
     lines += [_role_line(table, *each) for each in roles.items()]
     lines += _more_roles(table, roles, [*timed, kind, *held], times, _is_stacked)
-    odd, account = {at: odd_words(table.raw(at)) for at in held}, [understood_times(times)]
+    # A row with no time holds a setting, which says nothing of the readings' scale.
+    odd = {at: odd_words(table.raw(at), ~np.isnan(times.minutes)) for at in held}
+    account = [understood_times(times)]
     cells = Cells(table, held, options.decimal, rows.faults, _folded(odd))
     for role, at in ((role, roles[role]) for role in IDENTIFIERS if role in roles):
         rows.columns[role] = [cells.identifiers(at, Feature(role, "real", 0, ""))]

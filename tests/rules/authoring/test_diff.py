@@ -31,6 +31,12 @@ def test_another_wording_is_equivalent(diffed):
     ]
 
 
+def test_three_cents_in_a_million_are_a_difference(diffed):
+    text = "state sum in [0, 9e6]\nactions no, yes\nnever yes if sum > 1000000\notherwise -> yes"
+    result = diffed(text, text.replace("1000000", "1000000.03"), status=1)
+    assert [each["state"] for each in result["differences"]] == [{"sum": 1000000.015}]
+
+
 def test_one_float32_value_is_a_difference(diffed):
     result = diffed(HEADER + RULE, HEADER + RULE.replace("<", "<="), status=1)
     assert result["differences"] == [

@@ -74,7 +74,7 @@ def test_a_state_that_seldom_changes_is_neither_constant_nor_an_identity(cli, wr
 
 
 def test_a_log_whose_steps_cannot_be_read_still_gets_its_declarations(cli, write):
-    write("log.csv", shop().replace("\n0,20.0,5,", "\n0,twenty,5,"))
+    write("log.csv", shop().replace("\n0,20.0,5,", "\n0,2O.5,5,"))
     text, effects = proposed(cli, "log.csv")
     assert (effects, "No effects are proposed" in text) == ({}, True)
     assert "due" in proposed(cli, "log.csv", "--bad-rows", "bad.csv")[1]

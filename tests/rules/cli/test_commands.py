@@ -32,7 +32,8 @@ def _files(write):
 
 
 def test_train_prints_a_summary_and_remembers_how_the_log_was_read(cli):
-    result = cli("train", "heat.rules", "log.csv", "-o", "run", *COLUMNS, *QUICK, "--lambda", 0.3)
+    flags = *COLUMNS, *QUICK, "--method", "exid", "--lambda", 0.3
+    result = cli("train", "heat.rules", "log.csv", "-o", "run", *flags)
     for phrase in "100 rows: 90 transitions in 10 episodes", "10 rows left out", "was updated":
         assert phrase in result.stdout
     assert "training exid: 60/60" in result.stderr
@@ -89,7 +90,8 @@ def test_compile_asks_for_an_open_range_or_takes_it_from_a_log(cli, write):
     write("open.rules", RULES.replace(" in [0, 40]", ""))
     assert "missing-range" in cli("compile", "open.rules", status=1).stderr
     cli("compile", "open.rules", "--log", "log.csv", "-o", "out", "--teacher-steps", 5)
-    assert exid_rules.load_policy("out").rules.schema.features[0].range == (0, 36)
+    # Rounded outward, since the log's greatest value, 36, is somebody's.
+    assert exid_rules.load_policy("out").rules.schema.features[0].range == (0, 40)
 
 
 def test_numeric_rules_compile_and_act(cli, write):

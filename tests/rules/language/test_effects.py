@@ -84,8 +84,12 @@ def test_stepping_gives_the_states_that_a_log_does():
         "state day = dayofyear(time) in [1, 366]"
     ).program
     rng, minutes = np.random.default_rng(0), np.arange(60) * 60.0
-    x, action = np.where(rng.random(60) < 0.6, np.nan, rng.random(60)), rng.integers(2, size=60)
-    series = Series(program, {"x": x, "action": action}, minutes % 1800 == 0, minutes, minutes)
+    eighths = rng.integers(72, size=60) / 8  # The model steps in float32, which holds these.
+    x, action = np.where(rng.random(60) < 0.6, np.nan, eighths), rng.integers(2, size=60)
+    begins, episodes = minutes % 1800 == 0, minutes // 1800
+    series = Series(
+        program, {"x": x, "action": action}, begins, minutes, minutes, episodes, np.zeros(60)
+    )
     states, carried, rows = series.states(), series.carried(), np.r_[:29, 30:59]
     assert states[:24, 2].tolist() == [1] * 6 + [0] * 16 + [1] * 2
     assert states[23:25, 5].tolist() == [1, 2]
@@ -109,7 +113,7 @@ def test_a_limit_binds_after_a_blank_action_cell(limit, bound, cli, write):
     assert [float(line.split(",")[0]) for line in lines[1:]] == [3, 3, bound, 3]
 
 
-def test_memory_starts_afresh_after_a_gap():
+def test_no_row_is_the_previous_one_across_a_gap():
     text = 'time from "t" gap 2 h\nstate x in [0, 9]\nactions a\n'
     text += "state z = previous(x) in [0, 9] else 0"
     memory = exid_rules.Memory(exid_rules.parse(text))

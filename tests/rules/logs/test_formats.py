@@ -35,7 +35,7 @@ def test_a_file_is_read_by_read_log_act_and_init(name, cli, write):
     WRITERS[name](name)
     check(read_log(name, RULES))
     lines = cli("act", write("a.rules", formats.RULES), name).stdout.splitlines()
-    assert [line.split(",")[0] for line in lines[1:]] == ["sell", "sell", "buy", "buy", "sell"]
+    assert [line.split(",")[0] for line in lines[1:]] == ["", "", "buy", "buy", ""]
     assert len(exid_rules.parse(cli("init", name).stdout).feature_names) == 2
 
 

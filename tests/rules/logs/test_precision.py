@@ -1,5 +1,7 @@
 """Values keep 15 digits from the file to the rules, and a float32 keeps to its own."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -31,6 +33,16 @@ def test_a_cent_past_a_limit_is_past_it(cli, write):
     remembered = np.vstack([exid_rules.Memory(policy.rules).observe(row) for row in rows])
     for states in CASES, np.transpose([*CASES.values()]), remembered:
         assert policy.act(states).tolist() == wanted
+
+
+def test_a_claim_that_fails_by_a_cent_is_not_proved(cli, write):
+    write("a.rules", LOANS.replace("25000001\n", "25000001.02\n").replace("1.01", "1.03"))
+    cli("test", "a.rules")
+    claim = "prove sum > 25000001 -> uncovered"
+    printed = cli(
+        "test", write("b.rules", f"{Path('a.rules').read_text()}{claim}"), status=1
+    ).stdout
+    assert "when sum = 25000001.01," in printed
 
 
 def test_a_meters_differences_are_whole_in_rewards_states_windows_and_the_table(cli, write):
