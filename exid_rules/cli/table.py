@@ -61,6 +61,7 @@ def command(
     if not path:
         write_rows(sys.stdout, chain([table.columns], rows))
     read, used = counted(table.summary()["rows_read"], "row"), f"{table.transitions:,}"
-    lines = [f"{read} hold {counted(table.decisions, 'decision')}, and training uses {used}."]
+    hold = "holds" if read == "1 row" else "hold"
+    lines = [f"{read} {hold} {counted(table.decisions, 'decision')}, and training uses {used}."]
     lines += [f"  {counted(count, 'row')} {why}" for why, count in table.left_out.items()]
     click.echo("\n".join(lines + ([f"The table is in {path}"] if path else [])), err=not path)

@@ -180,7 +180,12 @@ def complaint(feature: Feature, value: float | str) -> str:
     if isinstance(value, str):
         return f"{name} is {shown}, which is not a number"
     if feature.kind == "integer" and np.isfinite(value):
-        return f"{name} is {shown}, but it must be a whole number, of at most {LARGEST_WHOLE:,}"
+        if abs(value) > LARGEST_WHOLE:
+            return (
+                f"{name} is {shown}, but a whole number is at most {LARGEST_WHOLE:,}. Without "
+                "`: integer` on its line, it keeps 15 digits"
+            )
+        return f"{name} is {shown}, but it must be a whole number"
     return f"{name} is {shown}, which is not a finite number within ±3e38"
 
 

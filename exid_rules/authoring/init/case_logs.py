@@ -19,7 +19,8 @@ _LEAST_READ = 0.75
 
 
 def holds_cases(path: Path, program: Program, options: LogOptions, rows: int) -> bool:
-    """Whether each episode is one row, or nothing links the rows and none foretells the next."""
+    """Whether each episode or group is one row, or nothing links the rows and none foretells the
+    next."""
     options = replace(options, drop_missing=True)
     try:
         log = read_steps(path, program, options)
@@ -31,7 +32,8 @@ def holds_cases(path: Path, program: Program, options: LogOptions, rows: int) ->
     if log is not None and (log.terminated.any() or not log.trusts_row_order):
         return False
     places = read_situations(path, program, options).places
-    if episodes := [*zip(*places.get("episode", {}).values(), strict=True)]:
+    names = [*places.get("group", {}).values(), *places.get("episode", {}).values()]
+    if episodes := [*zip(*names, strict=True)]:
         return log is None and len(set(episodes)) == len(episodes) > max(1, _LEAST_READ * rows)
     return log is not None and not any(places.values()) and _are_unrelated(program, log)
 

@@ -37,12 +37,18 @@ _CASE_REWARD = "reward = some_outcome - 0.2 * another_outcome"
 _SPARSE = 0.05
 _IDENTIFIER = re.compile(r"(.*_)?(id|index|uuid|guid|mrn|ssn|nr|no)|unnamed:_\d+")
 _NUMBERED = re.compile(r".*(id|number|ref|code|key)|#|case|record|serial|ticket|account|invoice")
+_PERSON = re.compile(
+    r"(patient|subject|person|participant|customer|client|user|member|student|employee|applicant)"
+    r"(_?(id|no|nr|number|name))?|((full|last|sur)_?)?name|mrn|ssn|e_?mail"
+)
+_IF_CASES = "The rows are taken to follow one another. If each is a case, add `ends if true`."
 # With fewer rows, readings may all differ, or even count up, by chance.
 _FEWEST_NAMES, _FEWEST_NUMBERS = 5, 20
 _RESULT = re.compile(
     r"(?!(last|prev|prior|past|expected|forecast|planned))(.*_)?(outcome|result|profit|revenue|sold"
     r"|died|death|survived|churn(ed)?|converted|purchased|recovered|readmitted|defaulted|after"
-    r"|post|final|follow_?up)(_(?!last|yesterday|prev|before).*)?"
+    r"|post|final|follow_?up|discharge|length_of_stay|mortality|cured|relapsed|responded|clicked"
+    r"|refunded)(_(?!last|yesterday|prev|before).*)?"
 )
 
 
@@ -131,7 +137,7 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
         schema,
         heading,
         notes,
-        [*outline.lines],
+        [*outline.lines, *([CASES] if _names_people(outline) else [])],
         account,
         outline.rows,
         outline.left_out,
@@ -154,6 +160,17 @@ def _is_identifier(column: Column, outline: Outline) -> bool:
         return False
     counts_up = np.ptp(numbers) == outline.rows - 1 and len(outline.candidates) > 1
     return bool(counts_up or _NUMBERED.fullmatch(name))
+
+
+def _names_people(outline: Outline) -> bool:
+    """Whether a column names a different person on every row."""
+    return any(
+        _PERSON.fullmatch(fold(column.name))
+        and len({*(column.words if column.numbers is None else column.numbers)})
+        == outline.rows
+        >= _FEWEST_NAMES
+        for column in outline.candidates
+    )
 
 
 def _late(features: list[Feature], columns: list[Column]) -> list[str]:
@@ -198,7 +215,10 @@ def with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
             return replace(draft, roles=[*dict.fromkeys([*draft.roles, CASES])], notes=notes)
         # A result may be part of a state's formula, but has no next value of its own.
         names, effects = {f.name for f in seen}, suggest_effects(path, program, options)
-        return replace(draft, effects=[each for each in effects if each.state in names])
+        effects = [each for each in effects if each.state in names]
+        is_placed = any(each.role in {"time", "episode", "group", "step"} for each in draft.account)
+        doubt = [] if effects or is_placed else [_IF_CASES]
+        return replace(draft, effects=effects, notes=[*draft.notes, *doubt])
     except ExidError as error:
         note = (
             f"No effects are proposed, since the steps cannot be read: {str(error).splitlines()[0]}"

@@ -49,7 +49,7 @@ def without_marks(values: Doubles) -> tuple[Doubles, dict[str, float]]:
         is_mark &= leaps > np.abs(values) / 2
     else:
         is_mark[:] = False
-    marks = {f"{mark:g}": np.nan for mark in np.unique(values[is_mark])}
+    marks = {f"{mark:.15g}": np.nan for mark in np.unique(values[is_mark])}
     return values[~is_mark & ~np.isnan(values)], marks
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from exid_rules.backends.windows import SAY_IF_REPEATS_COUNT
 from exid_rules.core.arrays import Doubles, Ints
+from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, counted, listing, quoted
 from exid_rules.logs.assemble.order import RowOrder
 from exid_rules.logs.log import NAME_THE_ZONE
@@ -16,9 +17,11 @@ from exid_rules.semantics.schema import Schema
 from exid_rules.syntax import nodes as syntax
 
 # What loggers write for no reading.
+_NINES = [float("9" * count + end) for count in range(3, 10) for end in ("", ".9", ".99", ".999")]
+_OF_EITHER_SIGN = [*_NINES, 6999, 7777, 7999, 8888, 32767, 2**31 - 1, 9.96921e36]
 SENTINELS = np.array(
-    [sign * size for size in (999, 999.9, 9999, 99999, 999999) for sign in (-1, 1)]
-    + [-99, -99.9, -32768, 32767, 65535]
+    [sign * size for size in _OF_EITHER_SIGN for sign in (-1, 1)]
+    + [-99, -99.9, -99.99, -888, -998, -999.25, -9998, -32768, 65535, -(2**31), 2**32 - 1]
 )
 # With none declared, only the marks below this are doubted, since a price may well be 999.
 _NO_RANGE = -100, np.inf
@@ -43,7 +46,9 @@ def settle(rows: Rows, program: Program) -> None:
 
 def of_ranges(rows: Rows) -> Iterator[str]:
     for role, column in ((r, c) for r in NAMED for c in rows.columns.get(r, ())):
-        extent = column.feature.range or (_NO_RANGE if role in {"column", "state"} else None)
+        extent = column.feature.range or (
+            _NO_RANGE if role in {"column", "state", "outcome"} else None
+        )
         if extent is None or column.feature.kind == "flag":
             continue
         # A little room, for values that differ from an end only as float32 does.
@@ -59,7 +64,7 @@ def of_ranges(rows: Rows) -> Iterator[str]:
         leaps = np.maximum(ends[0] - values[marks], values[marks] - ends[1])
         is_mark = leaps > np.minimum(ends[1] - ends[0], np.abs(values[marks])) / 2
         if len(marks := marks[is_mark]):
-            mark = f"{values[marks[0]]:g}"
+            mark = f"{widened(values[marks])[0]:.15g}"
             rows.questions.append(
                 f"{name} is {mark} in {counted(len(marks), 'row')}, such as "
                 f"{rows.origin.place(int(marks[0]))}, far from its other values. If that means no "

@@ -112,6 +112,8 @@ def test_coverage_names_each_wrong_line_and_its_rows_with_no_reward_and_no_torch
     assert found[wrong[0]]["share"] == pytest.approx(1 - ran_out.mean(), abs=0.02)
     rows = np.array(found[wrong[0]]["rows"]) - 2
     assert (cells[rows, 8] > cells[rows, 1]).sum() == 5
+    # With no such line, a tree is fitted to see whether the practice is a fixed rule.
+    write("a.rules", f"{RULES}action depends on price")
     script = """import sys
 from exid_rules.cli import main
 main(["coverage", "a.rules", "log.csv"], standalone_mode=False)

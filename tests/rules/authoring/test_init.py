@@ -179,6 +179,9 @@ def decided_by_age(header, row, drift=0):
     [
         ("episode,age,size,action", "{at},{cells}", 0.9, True),
         ("episode,step,age,size,action", "{at},0,{cells}", 0, True),
+        ("patient,age,size,action", "P{at},{cells}", 0.9, True),
+        ("Full name,age,size,action", "Ann {at},{cells}", 0.9, True),
+        ("id,age,size,action", "{at},{cells}", 0.9, False),
         ("age,size,action", "{cells}", 0, True),
         ("age,size,action", "{cells}", 0.9, False),
         ("step,age,size,action", "{at},{cells}", 0, False),

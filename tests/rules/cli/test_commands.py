@@ -36,7 +36,7 @@ def test_train_prints_a_summary_and_remembers_how_the_log_was_read(cli):
     result = cli("train", "heat.rules", "log.csv", "-o", "run", *flags)
     for phrase in "100 rows: 90 transitions in 10 episodes", "10 rows left out", "was updated":
         assert phrase in result.stdout
-    assert "training exid: 60/60" in result.stderr
+    assert "training: 60/60" in result.stderr
     manifest = json.loads(Path("run/manifest.json").read_text())
     (log,) = manifest["logs"]
     assert (log["options"]["cost"], manifest["settings"]["rule_weight"]) == ("kwh", 0.3)

@@ -231,6 +231,35 @@ def test_what_could_mean_two_things_is_refused_with_the_line_that_settles_it(
     assert [*found.exact_states[0], found.rewards[0]] == first
 
 
+@pytest.mark.parametrize("mark", ["-999.25", "9999.99", "99999999", "-8888", "2147483647"])
+def test_a_loggers_mark_for_no_reading_is_never_a_value(mark, read):
+    log = f"x,action,reward\n{mark},a,0\n3,a,0"
+    with pytest.raises(ExidError, match=f'`missing "{mark}"`'):
+        read(log)
+    assert read(log, f'{CASES}missing "{mark}"').states.tolist() == [[0, 1], [3, 0]]
+
+
+def test_an_outcome_with_no_range_is_doubted_too(read):
+    with pytest.raises(ExidError, match=r'`y` is -9999.*`missing "-9999"`'):
+        read("x,action,y\n1,a,-9999\n3,a,7", f"{CASES}outcome y\nreward = y")
+
+
+@pytest.mark.parametrize(
+    ("page", "towns"),
+    [
+        ("cp1254", "Aydın Eskişehir Muğla"),
+        ("cp1257", "Klaipėda Panevėžys Šiauliai"),
+        ("cp874", "ขอนแก่น ภูเก็ต เชียงใหม่"),
+    ],
+)
+def test_init_reads_the_other_code_pages_of_windows(page, towns, cli, write):
+    rows = "".join(f"{town},a\n" for town in towns.split() * 2)
+    rules = parse(cli("init", write("log.csv", f"town,action\n{rows}".encode(page))).stdout)
+    assert [
+        label.text.lower() for label in rules.schema.features[0].categories
+    ] == towns.lower().split()
+
+
 def test_a_group_that_stops_has_left_or_has_not(read):
     log = TOP + "".join(f"A,2024-05-0{day},count,1,,\n" for day in range(1, 6)) + END
     rules = f"{EVENTS}reward = count(kind == sale, next 3 d)"
