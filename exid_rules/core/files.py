@@ -16,7 +16,7 @@ _PIECE = 1 << 20
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Those in which Windows saves tables. With more to choose from, short files are guessed wrongly.
 CODE_PAGES = (
-    *(f"cp{number}" for number in (*range(1250, 1258), 874, 932, 949)),
+    *(f"cp{number}" for number in (*range(1250, 1257), 874, 932, 949)),
     "gb18030",
 )
 

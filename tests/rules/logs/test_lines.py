@@ -248,7 +248,6 @@ def test_an_outcome_with_no_range_is_doubted_too(read):
     ("page", "towns"),
     [
         ("cp1254", "Aydın Eskişehir Muğla"),
-        ("cp1257", "Klaipėda Panevėžys Šiauliai"),
         ("cp874", "ขอนแก่น ภูเก็ต เชียงใหม่"),
     ],
 )
