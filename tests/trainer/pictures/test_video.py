@@ -81,7 +81,7 @@ def test_the_bits_that_are_drawn_come_to_match_those_that_were_read():
 def test_the_world_is_sure_of_the_paddle_and_leaves_a_new_ball_to_luck(footage, context):
     wide = replace(SETTINGS, video_width=16, video_depth=0, video_clip=2)
     world, log, rng = VideoWorld(footage, wide, context), footage.log, context.rng("test")
-    world.fit(footage, "modelling", 400, True)
+    world.fit(footage, "modelling", 600, True)
     rows = np.flatnonzero(log.rewards)[:1].repeat(200)
     step = world.step(
         footage.states(rows), log.carried[rows], log.actions[rows], world.luck_of(rows, rng)

@@ -16,7 +16,7 @@ from exid_trainer.config.round_settings import RoundSettings
 from exid_trainer.model.variables import decision_columns, next_of
 from exid_trainer.model.world import Step
 from exid_trainer.nn.context import Context
-from exid_trainer.nn.loop import Adam, diverged, without_subnormals
+from exid_trainer.nn.loop import diverged, without_subnormals
 from exid_trainer.research.simple.footage import Footage
 from exid_trainer.research.simple.predictor import Prediction, Predictor
 
@@ -47,20 +47,6 @@ def _pace(step: int, steps: int) -> float:
     return min(step / (_WARM_UP * steps), (1 + math.cos(math.pi * step / (steps + 1))) / 2)
 
 
-def _flattened(module: nn.Module) -> tuple[Tensor, Tensor]:
-    """Its parameters and their gradients become views of these two, which `Adam` takes."""
-    for layer in module.modules():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
-    parts = list(module.parameters())
-    sizes = [part.numel() for part in parts]
-    flat, gradient = parts[0].new_zeros(sum(sizes)), parts[0].new_zeros(sum(sizes))
-    for part, own, grad in zip(parts, flat.split(sizes), gradient.split(sizes), strict=True):
-        part.data = own.as_strided(part.shape, part.stride()).copy_(part.data)
-        part.grad = grad.as_strided(part.shape, part.stride())
-    return flat, gradient
-
-
 class VideoWorld:
     changing = "parameters", "rewards"
 
@@ -73,7 +59,8 @@ class VideoWorld:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(int(rng.integers(2**31)))
             self.predictor = Predictor(schema.picture, len(schema.actions), frames, settings)
-        self.parameters, self.gradient = _flattened(self.predictor.to(context.device))
+        nn.utils.convert_conv2d_weight_memory_format(self.predictor, torch.channels_last)
+        self.parameters = list(self.predictor.to(context.device).parameters())
         self.rewards = np.zeros(3, np.float32)
         """The mean of the real rewards below 0, at 0 and above 0."""
 
@@ -84,7 +71,8 @@ class VideoWorld:
         model has just predicted, as a rollout will. The others start again from real frames.
         """
         settings, predictor, tensor = self.settings, self.predictor, self.context.tensor
-        rng, descent, log = self.context.rng(stage), Adam([self]), footage.log
+        rng, log = self.context.rng(stage), footage.log
+        adam = torch.optim.Adam(self.parameters, fused=True)
         signs = np.sign(log.rewards).astype(np.int64) + 1
         counts = np.bincount(signs, minlength=3)
         self.rewards[:] = np.bincount(signs, log.rewards, 3) / counts.clip(1)
@@ -97,7 +85,8 @@ class VideoWorld:
                 real = predictor.levels_in(footage.shown(footage.numbers[rows]))
                 stacks = stacks.where(tensor(goes_on).view(-1, 1, 1, 1, 1), real[:, :-1])
                 loss, predicted = self._learn(stacks, real[:, -1], tensor(facts[:, rows]), rng)
-                descent.step(settings.video_rate * _pace(step, steps))
+                adam.param_groups[0]["lr"] = settings.video_rate * _pace(step, steps)
+                adam.step()
                 stacks = torch.cat([stacks[:, 1:], predicted[:, None]], 1)
                 # It is weaned from real frames only as its own become worth learning from.
                 weaned = min(1, 2 * step / steps - 0.5) if is_first else 1
@@ -114,7 +103,7 @@ class VideoWorld:
     def _learn(
         self, stacks: Tensor, following: Tensor, facts: Tensor, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
-        """Sets `gradient`. Returns the loss, and the levels that it predicted."""
+        """Sets the gradients. Returns the loss, and the levels that it predicted."""
         predictor, (actions, signs, ended) = self.predictor, facts
         luck = self.context.tensor(rng.random((len(stacks), predictor.latent.size), np.float32))
         found: Prediction = predictor(stacks, actions, luck, following)
@@ -122,9 +111,9 @@ class VideoWorld:
         outcome += functional.binary_cross_entropy_with_logits(found.ending, ended.float())
         loss = (frame_loss(found.cells, following) + found.divergence).mean()
         loss += _OUTCOME_WEIGHT * outcome
-        self.gradient.zero_()
+        predictor.zero_grad()
         loss.backward()
-        self.gradient.div_(self.gradient.norm().clamp_(min=1))
+        nn.utils.clip_grad_norm_(self.parameters, 1, foreach=True)
         return loss.detach(), predictor.likeliest(found.cells.detach())
 
     def luck_of(self, rows: Ints, rng: np.random.Generator) -> Floats:
