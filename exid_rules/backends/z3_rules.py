@@ -148,7 +148,7 @@ class Encoding(Terms):
                     else:
                         low = z3.If(z3.And(binds, value > low), value, low)
             if step := self._step(index):
-                nudge = rational(STEP_ROUNDING * bool(component.step))
+                nudge = rational(STEP_ROUNDING if component.step else 0)
                 low, high = (
                     apply("floor", (x + apply("abs", x) * nudge) / z3.RealVal(step))
                     * z3.RealVal(step)

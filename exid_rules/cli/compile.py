@@ -86,7 +86,7 @@ def _walk(rules: RuleSet, env: str, arguments: dict[str, Any], seed: int) -> Flo
 
 def _print_survey(summary: dict[str, Any], folder: Path | None) -> None:
     def share(rule: dict[str, Any]) -> str:
-        return percent(rule["share"] or 1e-9 * bool(rule["states"]))
+        return percent(rule["share"] or (1e-9 if rule["states"] else 0))
 
     rows = [(r["line"], share(r), percent(r["agreement"]), r["text"]) for r in summary["rules"]]
     output.print_table([("line", "of range", "teacher agrees", "rule"), *rows], ">>><")

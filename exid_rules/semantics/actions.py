@@ -275,7 +275,7 @@ class NumericActions(ActionSpace):
         )
         self.steps = np.array([part.step or part.whole for part in parts], float)
         """1 for a whole number with no `step`, and 0 where any value will do."""
-        self.rounding = np.array([STEP_ROUNDING * bool(part.step) for part in parts])
+        self.rounding = np.array([STEP_ROUNDING if part.step else 0.0 for part in parts])
         low, high = np.array([part.range for part in parts], np.float32).T
         self.widths = np.where(high > low, high.astype(float) - low, 1)
         self.low, self.high = self.raised(low), self.lowered(high)

@@ -12,7 +12,8 @@ import exid_rules
 from exid_rules.cli import main
 
 _FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-_FINDING = r"error|fail|differ|change"
+# By command, what a page shows when it finds a mistake or a difference.
+_FINDINGS = {"check": r"error\[", "test": "FAILED|failed", "diff": "differ"}
 
 
 def blocks_of(text):
@@ -48,8 +49,8 @@ def _run_command(text):
     if destination:
         Path(destination).write_text(printed, encoding="utf-8")
         printed = ""
-    # A command fails only where the page shows it finding a difference or a mistake.
-    assert not result.exit_code or re.search(_FINDING, wanted), result.output
+    is_finding = arguments[0] in _FINDINGS and re.search(_FINDINGS[arguments[0]], wanted)
+    assert result.exit_code == bool(is_finding), result.output
     assert doctest.OutputChecker().check_output(wanted, printed, _FLAGS), result.output
     return printed
 

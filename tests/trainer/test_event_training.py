@@ -40,7 +40,9 @@ def test_a_long_step_is_discounted_by_its_length(per, best, worth):
     )
     assert run.act([[0]]).tolist() == [best]
     weighted = exid_trainer.estimate(exid_rules.Policy(rules), log)
-    assert weighted.estimate == pytest.approx(worth, rel=0.1)
+    assert weighted.estimators["weighted_importance_sampling"].estimate == pytest.approx(
+        worth, rel=0.1
+    )
 
 
 CLINIC = """time from "time"
@@ -56,12 +58,13 @@ next(level) falls with given
 """
 
 
-def clinic_log(rules, seed, sway):
+def clinic_log(rules, seed, sway, lasts):
     """A dose always lowers the level. `sway` is how far doses follow a need that is not logged."""
     rng, rows = np.random.default_rng(seed), []
     for patient in range(40):
         need, habit, level = rng.normal(), rng.normal(), 150
         for step in range(40):
+            need = need if lasts else rng.normal()
             time, dose = datetime(2025, 1, 1) + timedelta(hours=6 * step), 10 + level / 50
             dose += sway * need + habit + rng.normal(0, 2)
             rows += [(patient, time, "reading", level), (patient, time, "dose", dose)]
@@ -79,14 +82,18 @@ def clinic_log(rules, seed, sway):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("sway", [0, 3])
-def test_a_direction_is_contradicted_only_where_a_hidden_need_swayed_the_doses(sway, seed):
-    rules = exid_rules.parse(CLINIC)
-    (check,) = Blueprint(
-        Dataset(rules, clinic_log(rules, seed, sway)), np.random.default_rng(0)
-    ).checks
+@pytest.mark.parametrize(
+    ("sway", "lasts", "is_misled"), [(0, False, False), (3, False, True), (3, True, False)]
+)
+def test_a_hidden_need_contradicts_a_direction_unless_it_lasts_and_the_file_says_so(
+    sway, lasts, is_misled, seed
+):
+    rules = exid_rules.parse(CLINIC + ("action depends on level, group" if lasts else ""))
+    log = clinic_log(rules, seed, sway, lasts)
+    checks = Blueprint(Dataset(rules, log), np.random.default_rng(0)).checks
+    (check,) = (each for each in checks if "falls with" in each.text)
     assert (check.status, check.confounded) == (
-        ("contradicted", True) if sway else ("holds", False)
+        ("contradicted", True) if is_misled else ("holds", False)
     )
 
 
@@ -98,4 +105,4 @@ def test_never_giving_insulin_is_not_called_better(cli, write, shared):
     estimate = json.loads(cli("train", "never.rules", log, "-o", "run", *flags).stdout)["estimate"]
     assert (estimate["verdict"], estimate["gain"]) == ("this log cannot tell", None)
     assert estimate["recommendation"] != "switch"
-    assert "shows the opposite of line 17" in estimate["reason"]
+    assert "add `action depends on`" in estimate["reason"]

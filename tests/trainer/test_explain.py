@@ -26,14 +26,19 @@ def test_each_decision_says_what_it_rests_on(run):
     assert found.overrules.tolist() == [True, False, False, True, False]
     assert found.limited.tolist() == [False, True, True, False, False]
     assert found.bound.tolist() == [False, True, False, False, False]
-    assert found.support.tolist() == ["log", "log", "log", "rules", "neither"]
+    # The log never went left, so at 0.17 only the rule speaks for that.
+    assert found.support.tolist() == ["log", "rules", "log", "rules", "neither"]
 
 
 def test_defer_leaves_blank_only_what_rests_on_nothing(run, cli, write):
     run.save("run")
     states = write("states.csv", "x\n0.17\n0.6\n0.9")
     _, bound, far, unknown = cli("act", "run", states, "--unsupported", "defer").stdout.splitlines()
-    assert bound == "left,1.0,5,log,follows line 5; held back by line 3"
+    assert bound.split("; ") == [
+        "left,1.0,5,rules,follows line 5",
+        "held back by line 3",
+        "the log has not tried this in states like it",
+    ]
     assert far.startswith("right,")
     assert unknown.startswith(",,,neither,")
     assert cli("act", "run", states).stdout.splitlines()[3].startswith("right,")

@@ -9,9 +9,8 @@ import torch
 import exid_rules
 from exid_trainer.config.settings import resolve_settings
 from exid_trainer.learners.base import best_allowed
-from exid_trainer.learners.bc import cloning_loss
 from exid_trainer.learners.beyond_log import adherence
-from exid_trainer.learners.cql import cql_loss
+from exid_trainer.learners.cql import cloning_loss, cql_loss
 from exid_trainer.learners.exid import critic_knows_better, rule_loss
 from exid_trainer.learners.guidance import look_up
 from exid_trainer.learners.problem import Batch

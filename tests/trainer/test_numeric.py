@@ -43,13 +43,7 @@ def dose_log(path, rules=RULES, top=1.0, most=10):
 @pytest.mark.parametrize("method", NUMERIC)
 def test_it_obeys_the_limits_finds_the_best_dose_and_survives_saving(method, tmp_path):
     log, states = dose_log(tmp_path / "log.npz"), RULES.sample(500)
-    settings = {
-        "steps": 1000,
-        "model_steps": 400,
-        "search_rounds": 8,
-        "ppo_rounds": 1,
-        "rollout_steps": 2,
-    }
+    settings = {"steps": 1000, "model_steps": 400}
     run = quickly(RULES, log, method, learning_rate=3e-3, reward_size=1, **settings)
     (dose, pills), x = run.choices(states).T, states[:, 0]
     assert (dose <= np.where(x < 0.2, 2 * x, 10)).all()
@@ -102,7 +96,8 @@ def test_the_autoencoders_gradient_matches_finite_differences(tmp_path):
     [("2 + 4 * x", "better"), ("0.3", "worse"), ("10", "this log cannot tell")],
 )
 def test_a_log_judges_numeric_actions_only_where_it_tried_them(advice, verdict, tmp_path):
-    rules = exid_rules.parse(DOSES + f"otherwise -> dose = {advice}, pills = 1")
+    text = f"action depends on nothing\notherwise -> dose = {advice}, pills = 1"
+    rules = exid_rules.parse(DOSES + text)
     found = exid_trainer.estimate(
         exid_rules.Policy(rules), dose_log(tmp_path / "log.npz", rules, most=6)
     )

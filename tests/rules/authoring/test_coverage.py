@@ -116,7 +116,9 @@ def test_the_plot_shows_the_regions_on_the_chosen_axes(cli):
     def is_grey(features, row, column):
         cli("coverage", "a.rules", "--plot", "plot.png", "--features", features)
         image = imread("plot.png")
-        return np.ptp(image[int(row * len(image)), int(column * image.shape[1]), :3]) < 0.1
+        top, left = int(row * len(image)), int(column * image.shape[1])
+        # Most of a patch, since a gap's hatching is tinted.
+        return np.median(np.ptp(image[top : top + 20, left : left + 20, :3], axis=2)) < 0.01
 
     assert is_grey("x,y", 0.8, 0.7)
     assert not is_grey("y,x", 0.75, 0.7)

@@ -6,7 +6,7 @@ from exid_trainer.data.dataset import Dataset
 from exid_trainer.learners.cycles import circling_states, loosened_chances
 from tests.support.logs import quickly
 
-RING = exid_rules.parse("""state room: integer in [0, 3]
+RING = exid_rules.parse("""state room: integer in [0, 4]
 actions onward, door, jump
 never door if room == 3
 if room < 9 -> onward
@@ -16,12 +16,13 @@ otherwise -> jump
 
 
 def ring_log(path, following, reward=0.0, laps=10):
-    rooms = np.tile(np.arange(4), laps)
+    """A fifth room lies off the ring. There the log jumps, so it cannot judge the rules."""
+    rooms = np.tile(np.arange(5 if len(following) == 5 else 4), laps)
     np.savez(
         path,
         observations=rooms,
         next_observations=np.resize(following, len(rooms)),
-        actions=0 * rooms,
+        actions=2 * (rooms == 4),
         rewards=0 * rooms + reward,
         terminals=0 * rooms,
     )
@@ -51,7 +52,7 @@ def test_a_second_choice_is_an_allowed_later_rule_and_never_otherwise():
 
 def test_auto_loosens_only_rules_that_earn_nothing_and_only_if_allowed(tmp_path):
     def kept(reward, **settings):
-        log = ring_log(tmp_path / "log.npz", [1, 2, 3, 0], reward)
+        log = ring_log(tmp_path / "log.npz", [1, 2, 3, 0, 0], reward)
         run = quickly(RING, log, "auto", steps=20, **settings)
         return run.summary["choice"]["kept"], run
 

@@ -11,6 +11,7 @@ import exid_rules
 from tests.support.browsing import workbench
 
 QUICK = "--steps", 150, "--teacher-steps", 50
+RANDOMISED = "\naction depends on nothing\n"
 # It would run as HTML, as a Vue template or property, or inside a JavaScript template string.
 HOSTILE = "<img src=x onerror=document.title=7>{{document.title=7}}`${document.title=7}`"
 
@@ -67,7 +68,7 @@ def test_named_actions(browser, tmp_path):
         browser.until(lambda: browser.texts(".mark.error") == ["agf"], "the mark")
         browser.sees("Did you mean age?")
         browser.until(holds(file, "agf > 30 -> call"), "the saving")
-        file.write_text(file.read_text().replace("agf", "age"))
+        file.write_text(file.read_text().replace("agf", "age") + RANDOMISED)
         rows = [line.split(",") for line in (folder / "offers.csv").read_text().split("\n")[1:]]
         called = [row[2] == "call" for row in rows if int(row[0]) > 30]
         browser.sees(f"{len(called)} rows · log agrees {np.mean(called):.1%}")
@@ -182,7 +183,7 @@ def test_numeric_actions_a_failure_an_outside_edit_and_a_restart(browser, tmp_pa
         browser.sees("# mine too")
         browser.press("Use the file's text")
         browser.sees("✕ the log contradicts it")
-        file.write_text(outside.replace("= level + pour", "= level + pour - drawn"))
+        file.write_text(outside.replace("= level + pour", "= level + pour - drawn") + RANDOMISED)
         browser.sees("✓ the log bears it out")
         # The editor is no trap for the keyboard.
         browser.type_at_end(Keys.ESCAPE, Keys.TAB)

@@ -43,10 +43,10 @@ METHODS = {
         numeric_module="learners.numeric.cql_actor",
     ),
     "bc": Method(
-        "learners.bc",
+        "research.baselines.bc",
         "Cloning",
         "a clone of the logged actions",
-        numeric_module="learners.numeric.bc_actor",
+        numeric_module="research.baselines.bc_actor",
     ),
     "rules": Method(
         "learners.fixed",

@@ -3,10 +3,14 @@
 from torch import Tensor
 
 from exid_trainer.learners.base import QLearner, best_allowed
-from exid_trainer.learners.bc import cloning_loss
 from exid_trainer.learners.problem import Batch
 from exid_trainer.nn.loop import Figures
-from exid_trainer.nn.losses import Loss, squared_error
+from exid_trainer.nn.losses import Loss, cross_entropy, squared_error
+
+
+def cloning_loss(scores: Tensor, batch: Batch) -> Loss:
+    """mean(logsumexp f(s, ·) − f(s, a)) over allowed actions. A row that broke a limit adds 0."""
+    return cross_entropy(scores + batch.barred, batch.imitated)
 
 
 def cql_loss(q: Tensor, targets: Tensor, batch: Batch, alpha: float) -> Loss:

@@ -33,8 +33,9 @@ def circling_states(dataset: Dataset) -> int:
 
     Where chance moves things on, states recur under any policy, so most of the set's states must
     always have led to the same one. To stay in one state is no circle: that may be what is wanted.
+    So may a circle, unless no logged step earned anything.
     """
-    if dataset.rules.schema.components:
+    if dataset.rules.schema.components or np.ptp(dataset.log.rewards) or dataset.log.rewards[0] > 0:
         return 0
     log, advice = dataset.log, dataset.decision.actions
     follows = advice[np.arange(len(log)), log.actions.astype(int)] & (advice.sum(axis=1) == 1)

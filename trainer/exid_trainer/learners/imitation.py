@@ -1,4 +1,4 @@
-"""An imitation of the logged practice, stopped before it learns the log's whims by heart."""
+"""Behaviour cloning of the logged practice, with early stopping on held-out units."""
 
 import numpy as np
 from torch import Tensor

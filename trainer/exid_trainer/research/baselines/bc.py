@@ -1,17 +1,10 @@
-"""Behaviour cloning: the logged action, by maximum likelihood."""
-
-from torch import Tensor
+"""The paper's behaviour cloning: maximum likelihood for a fixed number of steps."""
 
 from exid_trainer.learners.base import NamedLearner
+from exid_trainer.learners.cql import cloning_loss
 from exid_trainer.learners.problem import Batch, Problem
 from exid_trainer.nn.loop import Figures
-from exid_trainer.nn.losses import Loss, cross_entropy
 from exid_trainer.nn.perceptron import Perceptron
-
-
-def cloning_loss(scores: Tensor, batch: Batch) -> Loss:
-    """mean(logsumexp f(s, ·) − f(s, a)) over allowed actions. A row that broke a limit adds 0."""
-    return cross_entropy(scores + batch.barred, batch.imitated)
 
 
 class Cloning(NamedLearner):

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from exid_rules.runtime.policy import Policy, Shortlist
 from exid_trainer.learners.base import QLearner
-from exid_trainer.learners.bc import cloned
 from exid_trainer.learners.problem import Batch, Problem
 from exid_trainer.nn.loop import Figures
 from exid_trainer.nn.losses import FORBIDDEN_SCORE, squared_error
+from exid_trainer.research.baselines.bc import cloned
 
 
 class BCQ(QLearner):

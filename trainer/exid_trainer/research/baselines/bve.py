@@ -1,10 +1,10 @@
 """Behaviour value estimation (Gulcehre et al., 2021): the logging policy's Q, by SARSA."""
 
 from exid_trainer.learners.base import QLearner
-from exid_trainer.learners.bc import cloned
 from exid_trainer.learners.problem import Batch, Problem
 from exid_trainer.nn.loop import Figures
 from exid_trainer.nn.losses import squared_error
+from exid_trainer.research.baselines.bc import cloned
 
 
 class BVE(QLearner):

@@ -4,10 +4,10 @@ import math
 
 from torch import Tensor
 
-from exid_trainer.learners.bc import cloned
 from exid_trainer.learners.problem import Batch, Problem
 from exid_trainer.nn.losses import Loss
 from exid_trainer.research.baselines.actor_critic import ActorCritic
+from exid_trainer.research.baselines.bc import cloned
 
 # The multiplier moves by at most this share in a step, and stays within these logarithms.
 _DUAL_RATE = 0.02
