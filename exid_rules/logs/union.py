@@ -25,7 +25,7 @@ def joined(logs: Sequence[Log]) -> Log:
     for name in (n for n in ("episodes", "series", "identifiers") if arrays.get(n) is not None):
         counts = [0, *(int(getattr(log, name).max()) + 1 for log in logs[:-1])]
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
-    group_names, identifier_names = {}, None
+    group_names, identifier_names = dict[int, str](), None
     if arrays.get("groups") is not None:
         arrays["groups"], group_names = _by_name([(log.groups, log.group_names) for log in logs])
     if all(log.identifier_names is not None for log in logs):

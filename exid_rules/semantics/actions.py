@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import listing
 from exid_rules.semantics.functions import ROUNDING
 from exid_rules.semantics.numbers import shortest
@@ -129,10 +129,6 @@ class ActionSpace(ABC):
         """Uniformly among what is allowed."""
 
     @abstractmethod
-    def distance(self, first: Actions, second: Actions) -> Doubles:
-        """From 0 to 1: whether the names differ, or the largest gap as a share of its range."""
-
-    @abstractmethod
     def agree(self, first: Actions, second: Actions) -> Mask:
         """Whether the one would follow the other as advice."""
 
@@ -215,9 +211,6 @@ class NamedActions(ActionSpace):
 
     def sample(self, decision: Decision, rng: np.random.Generator) -> Actions:
         return self.decode(decision, rng.random(decision.forbidden.shape, np.float32))
-
-    def distance(self, first: Actions, second: Actions) -> Doubles:
-        return np.not_equal(first, second).astype(float)
 
     def agree(self, first: Actions, second: Actions) -> Mask:
         return np.equal(first, second)
@@ -311,10 +304,6 @@ class NumericActions(ActionSpace):
 
     def sample(self, decision: Decision, rng: np.random.Generator) -> Actions:
         return self.between(decision, rng.random(decision.low.shape, np.float32))
-
-    def distance(self, first: Actions, second: Actions) -> Doubles:
-        gaps: Doubles = (np.abs(first - second) / self.widths).max(axis=-1)
-        return gaps
 
     def _strays(self, first: Actions, second: Actions) -> Mask:
         return np.abs(first - second) > self._tolerance + self._room

@@ -15,6 +15,8 @@ from exid_trainer.environments.bridge import Bridge
 from exid_trainer.environments.factory import Env
 from exid_trainer.environments.observer import Senses, needs_memory
 
+_MOST_STEPS = 10_000
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -40,7 +42,7 @@ def evaluate(
     episodes: int = 100,
     *,
     seed: int = 0,
-    max_steps: int = 10_000,
+    max_steps: int = _MOST_STEPS,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Evaluation:
     """Run `policy` in `env`, drawing its actions. Episode `i` starts at `reset(seed=seed + i)`."""
@@ -51,7 +53,7 @@ def evaluate(
     bridge, rng = Bridge(env, policy.rules.schema), policy_stream(seed)
     returns, stopped_early = [], 0
     for episode in range(episodes):
-        [total], unfinished = _play(policy, bridge, {episode: env}, rng, seed, max_steps, gamma=1)
+        [total], unfinished = _play(policy, bridge, {episode: env}, rng, seed, max_steps)
         returns.append(total)
         stopped_early += unfinished
         if progress:
@@ -60,19 +62,14 @@ def evaluate(
 
 
 def returns_in_lockstep(
-    policy: Policy,
-    envs: Sequence[Env],
-    episodes: int,
-    seed: int,
-    max_steps: int = 10_000,
-    gamma: float = 1,
+    policy: Policy, envs: Sequence[Env], episodes: int, seed: int
 ) -> list[float]:
     """As `evaluate`, but several times faster: one call of the policy serves every environment."""
     bridge, rng = Bridge(envs[0], policy.rules.schema), policy_stream(seed)
     returns = []
     for first in range(0, episodes, len(envs)):
         batch = dict(zip(range(first, episodes), envs, strict=False))
-        returns += _play(policy, bridge, batch, rng, seed, max_steps, gamma)[0]
+        returns += _play(policy, bridge, batch, rng, seed, _MOST_STEPS)[0]
     return returns
 
 
@@ -83,7 +80,6 @@ def _play(
     rng: np.random.Generator,
     seed: int,
     max_steps: int,
-    gamma: float,
 ) -> tuple[list[float], int]:
     """One episode in each environment, by its number. Their returns, and how many did not end."""
     rules, totals = policy.rules, dict.fromkeys(envs, 0.0)
@@ -105,7 +101,7 @@ def _play(
             raise ExidError(f"{place}: {error.cause}") from None
         for episode, action in zip(list(going), actions, strict=True):
             observation, reward, ended, cut_off, info = envs[episode].step(bridge.action(action))
-            totals[episode] += gamma**step * float(reward)
+            totals[episode] += float(reward)
             going[episode] = observation, info, action
             if ended or cut_off:
                 del going[episode]

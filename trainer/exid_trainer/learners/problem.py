@@ -174,11 +174,11 @@ class Problem(Dataset):
             gathered = [field.index_select(0, rows).split(size) for field in examples]
             yield from map(type(examples)._make, zip(*gathered, strict=True))
 
-    def new_network(self, purpose: str, heads: int = 1, may_inherit: bool = True) -> Perceptron:
+    def new_network(self, purpose: str, heads: int = 1) -> Perceptron:
         """A network from scaled states to `heads` scores for each action."""
         context = self.context
         sizes = self.scaling.width, *context.settings.hidden, heads * len(self.rules.action_names)
-        earlier = self.earlier if may_inherit else None
+        earlier = self.earlier
         if earlier and earlier.network and earlier.advice_weights is None:
             inherited = Perceptron.from_network(earlier.network, context.device)
             if (inherited.sizes, inherited.activation) == (sizes, context.settings.activation):

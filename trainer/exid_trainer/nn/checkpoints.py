@@ -8,7 +8,7 @@ method, if it has one, is called once they are put back.
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def _places(parts: Sequence[Any]) -> Iterator[tuple[Any, str | None]]:
 class Checkpoints:
     """With no `path`, nothing is kept. `head` says what the run was started with."""
 
-    def __init__(self, path: Path | None = None, head: dict[str, Any] | None = None) -> None:
+    def __init__(self, path: Path | None = None, head: Mapping[str, Any] | None = None) -> None:
         self.path, self.head = path, head or {}
         self._stages: dict[str, dict[str, Any]] = {}
         self._arrays: dict[str, Any] = {}
