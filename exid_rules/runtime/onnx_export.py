@@ -24,6 +24,7 @@ _ACTIVATIONS = {"relu": "Relu", "selu": "Selu"}
 
 
 def onnx_of(policy: Policy) -> bytes:
+    policy = policy.acting
     graph, schema, names = Graph(), policy.rules.schema, policy.rules.action_names
     # With no state that remembers, all that a picture shows is worked out in the graph.
     sees = not schema.has_formula_states

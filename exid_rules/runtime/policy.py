@@ -53,9 +53,21 @@ class Policy:
     """It has one output. Where that is above 0, the case is left to today's practice."""
     imitation: Network | None = field(default=None, kw_only=True)
     """Of the practice. In `act`, its likeliest action stands in wherever the policy defers."""
+    learned: RuleSet | None = field(default=None, kw_only=True)
+    """A rule file with the same limits, whose advice decides in place of a network."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
+
+    @property
+    def acting(self) -> "Policy":
+        """One that acts the same, and whose own rules are those that decide."""
+        return Policy(self.learned, imitation=self.imitation) if self.learned else self
+
+    @property
+    def is_rules(self) -> bool:
+        """Whether the rule file of `acting` is all there is to its decisions."""
+        return self.may_defer and not (self.network or self.deferral)
 
     def probabilities(self, states: Any) -> NDArray[np.float64]:
         """(n, actions): each action's chance, in declared order. A forbidden one has exactly 0.
@@ -70,6 +82,8 @@ class Policy:
         self, states: Any, rng: np.random.Generator | None = None
     ) -> tuple[NDArray[Any], Mask]:
         """`served_given`, for states that are not yet checked."""
+        if self.learned:
+            return self.acting._served(states, rng)
         states, rules = exact_states(self.rules.schema, states), self.rules
         is_free = not (self.heeds_advice or self.shortlist or self.deferral or rules.program.bans)
         if self.network and is_free and not rules.space.is_numeric:
@@ -117,6 +131,8 @@ class Policy:
         return scores
 
     def chances_given(self, states: Reals, decision: Decision) -> NDArray[np.float64]:
+        if self.learned:
+            return self.acting.chances_given(states, self.learned.evaluator.trace(states).decision)
         barred, scores = decision.forbidden, self.scores_given(states, decision)
         if scores is None:
             return chances_from(advice_table(self.rules.schema, decision), barred, 0)
@@ -129,6 +145,8 @@ class Policy:
 
     def values_given(self, states: Reals, decision: Decision, share: Floats | float) -> Floats:
         """`share` places what neither a network nor the advice sets."""
+        if self.learned:
+            decision = self.learned.evaluator.trace(states).decision
         if (scores := self.scores_given(states, decision)) is None:
             return advised_values(self.rules.schema, decision, share)
         values = values_from(self.rules.schema, scores, decision)
@@ -142,6 +160,8 @@ class Policy:
         defers = np.zeros(len(states), bool)
         if not self.may_defer:
             return defers
+        if self.learned:
+            decision = self.learned.evaluator.trace(states).decision
         if self.network is None:
             defers = ~decision.covered
         if self.deferral:

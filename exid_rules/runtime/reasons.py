@@ -4,6 +4,7 @@ from typing import Any
 
 from exid_rules.backends.answers import binding_limits, show_advice, show_lines
 from exid_rules.core.arrays import Reals
+from exid_rules.runtime.destination import READABLE
 from exid_rules.runtime.policy import Policy
 from exid_rules.semantics.states import outside_range
 
@@ -31,6 +32,7 @@ def actions_with_reasons(
 
     program, outside = policy.rules.program, {f: outside_range(f, states) for f in schema.features}
     matched = policy.rules.evaluator.trace(states).matched
+    learned = policy.learned.evaluator.trace(states).decision.line if policy.learned else None
 
     def by_rules(row: int) -> str:
         if explained.follows[row]:
@@ -54,6 +56,8 @@ def actions_with_reasons(
     def why(row: int) -> str:
         notes = ["left to the usual practice"] if explained.defers[row] else []
         notes.append(by_rules(row))
+        if learned is not None and learned[row]:
+            notes.append(f"decided by line {learned[row]} of {READABLE}")
         if explained.limited[row]:
             notes.append(by_limits(row))
         if policy.gate and explained.support[row] != "log":

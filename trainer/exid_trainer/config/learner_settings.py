@@ -150,6 +150,7 @@ class ModelSettings:
         COUNT,
     )
     pessimism: float = setting(1.0, "How much a plan gives up for the model's doubt.", AT_LEAST_0)
+    most_rules: int = setting(12, "The most rules in `policy.rules`. 0 writes none.", (0, 50))
     second_choice: float = setting(
         0.2, "How often a rule is passed over, where the rules go round in a circle.", (0, 0.5)
     )

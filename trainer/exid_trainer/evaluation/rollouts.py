@@ -28,6 +28,7 @@ _MOST_ROWS = 40_000
 def served(policy: Policy, states: Floats) -> tuple[NDArray[Any], Mask]:
     """The positions or values that `act` gives, and where it defers. A state in which the rules
     have no answer must not stop the others."""
+    policy = policy.acting
     decision = policy.rules.evaluator.trace(states, not policy.heeds_advice).decision
     with np.errstate(all="ignore"):
         if policy.rules.space.is_numeric:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from exid_rules.authoring.rewrite.draft import Draft
 from exid_rules.core.arrays import Doubles
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
@@ -16,9 +17,13 @@ from exid_trainer.planning.cross_entropy import Correction
 from exid_trainer.planning.deferral import deferrals
 from exid_trainer.planning.param_search import tune
 from exid_trainer.planning.planner import Planner
+from exid_trainer.planning.rule_search.advantages import Plan
+from exid_trainer.planning.rule_search.search import RuleSearch
 
 _PLANS = "cautious model", "model", "bold model"
 _DEFERRING = "model where likely", "model where sure"
+_READABLE = "new rules where sure", "new rules where likely", "new rules"
+_FOLD_EFFORT = 0.4
 
 
 @dataclass
@@ -30,6 +35,8 @@ class Searches:
     metrics: list[dict[str, float]] = field(default_factory=list)
     best: dict[int | None, float] = field(default_factory=dict)
     """The highest value in the model so far. A search that is far behind it is given up."""
+    _planned: dict[int | None, tuple[dict[str, Policy], Plan]] = field(default_factory=dict)
+    _tuned: dict[int | None, RuleSet] = field(default_factory=dict)
 
     def _stage(self, name: str, fold: int | None) -> str:
         return name if fold is None else f"cross-fitting {fold + 1}: {name}"
@@ -48,6 +55,11 @@ class Searches:
         return imitate(Actors(part), self._stage("imitating", fold))
 
     def plans(self, fold: int | None) -> dict[str, Policy]:
+        if fold not in self._planned:
+            self._planned[fold] = self._plans(fold)
+        return self._planned[fold][0]
+
+    def _plans(self, fold: int | None) -> tuple[dict[str, Policy], Plan]:
         problem, simulation, imitation = self.problem, self.simulation, self._imitation(fold)
         # With no gate, no state is near the log, so the rules act wherever they speak.
         by_rules = replace(imitation, gate=None, fallback=True)
@@ -70,16 +82,32 @@ class Searches:
         self.best[fold] = max(start, *values)
         self.metrics = self.metrics or planner.metrics
         networks = deferrals(found[-1], worlds[0], simulation.practice, planner.worth, actors)
+        plan = Plan(found[-1], planner.worth, *worlds)
         found += [replace(found[-1], deferral=each) for each in networks]
-        return dict(zip((*_PLANS, *_DEFERRING), found, strict=True))
+        return dict(zip((*_PLANS, *_DEFERRING), found, strict=True)), plan
 
     def tuned(self, fold: int | None) -> dict[str, Policy]:
         def merits(drafts: Sequence[RuleSet]) -> Doubles:
             return self.simulation.values([*map(Policy, drafts)], fold)
 
         self.problem.context.progress(self._stage("tuning", fold), 0, 1)
-        rules = tune(self.problem.rules, merits)
+        rules = self._tuned[fold] = self._tuned.get(fold) or tune(self.problem.rules, merits)
         return {"tuned rules": Policy(rules)} if rules.program.tuned or fold is not None else {}
+
+    def rule_search(self, fold: int | None, most: int, keeps_own: bool = False) -> RuleSearch:
+        """It follows the boldest plan, and may keep the expert's rules, as tuned."""
+        self.plans(fold), self.tuned(fold)
+        self.problem.context.progress(self._stage("writing rules", fold), 0, 1)
+        draft = Draft.of(self.problem.rules, self._tuned[fold].program.tuned)
+        plan, effort = self._planned[fold][1], 1 if fold is None else _FOLD_EFFORT
+        return RuleSearch(self.problem, draft, self.simulation, plan, most, effort, keeps_own)
+
+    def readable(self, fold: int | None) -> dict[str, Policy]:
+        if not (most := self.problem.context.settings.model.most_rules):
+            return {}
+        drafts = self.rule_search(fold, most).drafts()
+        policies = {each: Policy(self.problem.rules, learned=each.rules) for each in drafts}
+        return {name: policies[each] for name, each in zip(_READABLE, drafts, strict=True)}
 
     def corrected(self, fold: int | None) -> dict[str, Policy]:
         simulation, problem = self.simulation, self.problem

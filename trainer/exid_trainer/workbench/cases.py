@@ -94,8 +94,12 @@ def _answers(policy: Policy, states: Floats) -> list[str]:
 
     def said(row: int) -> str:
         if explained.defers[row]:
-            return "as usual" if policy.deferral or decision.rule[row] else "no advice"
-        if policy.network or not decision.covered[row]:
+            return (
+                "as usual"
+                if policy.deferral or policy.learned or decision.rule[row]
+                else "no advice"
+            )
+        if policy.network or policy.learned or not decision.covered[row]:
             return show_action(rules, actions[row])
         return show_advice(rules.program, decision, row)
 
@@ -112,7 +116,8 @@ def answer(policy: Policy, state: Floats) -> Answer:
     numbers = [program.line(each.span) for each in (*matched, *binding_limits(program, state))]
     lines = {n: program.source[program.source.line_span(n)].strip() for n in sorted(numbers)}
     explained = policy.explain(state[None])
-    if policy.network and explained.support[0] == "log" and not explained.defers[0]:
+    is_learned = policy.network or policy.learned
+    if is_learned and explained.support[0] == "log" and not explained.defers[0]:
         why += ". The log has cases like this one, and the policy learned from them"
     return Answer(_answers(policy, state[None])[0], why, lines, nearest_changes(policy, state))
 
@@ -122,7 +127,7 @@ def _alters(policy: Policy, state: Floats, others: Floats) -> Mask:
     altered = rules.evaluator.trace(others).sound
     states = np.vstack([state, others[altered]])
     explained = policy.explain(states)
-    if policy.network:
+    if policy.network or policy.learned:
         actions = rules.space.of_codes(explained.actions)
         differs = ~rules.space.agree(actions[:1], actions[1:])
     else:

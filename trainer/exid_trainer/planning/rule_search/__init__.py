@@ -1,0 +1,1 @@
+"""The search for a short list of rules, by what they earn in the model."""
