@@ -18,6 +18,7 @@ from exid_rules.runtime.destination import (
     CHECKPOINT,
     MANIFEST,
     METRICS,
+    READABLE,
     RULES,
     WEIGHTS,
     check_destination,
@@ -44,6 +45,8 @@ class Run(Policy):
 
     record: Manifest = field(default_factory=Manifest)
     metrics: Sequence[Mapping[str, float]] = ()
+    readable: RuleSet | None = None
+    """The run's `policy.rules`. Where that is its policy, it is also `learned`."""
 
     @property
     def summary(self) -> Mapping[str, Any]:
@@ -78,6 +81,8 @@ def files_of(run: Run) -> dict[str, bytes]:
         RULES: run.rules.program.source.text.encode(),
         METRICS: "".join(json.dumps(row) + "\n" for row in run.metrics).encode(),
     }
+    if readable := run.learned or run.readable:
+        files[READABLE] = readable.program.source.text.encode()
     arrays = arrays_of(run)
     record = without_cells(without_arrays(run.record, arrays))
     if arrays:
@@ -121,7 +126,7 @@ def load_run(path: PathLike) -> Run:
 def _read_run(folder: Path) -> Run:
     def read(name: str) -> bytes:
         # A rule file may have grown threefold in UTF-8.
-        limits = {RULES: 3 * MOST_BYTES, WEIGHTS: MOST_WEIGHT_BYTES}
+        limits = {RULES: 3 * MOST_BYTES, READABLE: 4 * MOST_BYTES, WEIGHTS: MOST_WEIGHT_BYTES}
         return read_bytes(folder / name, limits.get(name, MOST_RECORD_BYTES))
 
     def read_checked(name: str) -> bytes:
@@ -148,12 +153,20 @@ def _read_run(folder: Path) -> Run:
     schema = Schema.from_json(record.pop("declarations"))
     if schema.given_size > MOST_ENTRIES:
         raise ValueError(f"it claims over the limit of {MOST_ENTRIES:,} entries in a state")
-    source = Source(read_checked(RULES).decode(), str(folder / RULES))
     migrate(record, version, schema)
-    head, program = record.pop("policy"), recheck(source, schema)
-    reading = replace(program.reading, is_lenient=bool(head["lenient"]))
-    rules = RuleSet(replace(program, reading=reading), verified=True)
+    head = record.pop("policy")
+
+    def rules_in(name: str) -> RuleSet:
+        program = recheck(Source(read_checked(name).decode(), str(folder / name)), schema)
+        reading = replace(program.reading, is_lenient=bool(head["lenient"]))
+        return RuleSet(replace(program, reading=reading), verified=True)
+
+    rules = rules_in(RULES)
+    readable = rules_in(READABLE) if head["learned"] or READABLE in digests else None
     arrays = safetensors.numpy.load(read_checked(WEIGHTS)) if WEIGHTS in digests else {}
     metrics = [json.loads(line) for line in read_checked(METRICS).splitlines()]
     manifest = with_arrays(record, arrays)
-    return Run(**vars(policy_from(rules, head, arrays)), record=manifest, metrics=metrics)
+    policy = replace(
+        policy_from(rules, head, arrays), learned=readable if head["learned"] else None
+    )
+    return Run(**vars(policy), record=manifest, metrics=metrics, readable=readable)

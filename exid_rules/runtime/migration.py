@@ -23,7 +23,7 @@ def migrate(record: dict[str, Any], version: int, schema: Schema) -> None:
             estimate |= _recommendation(estimate)
     if version < 3:
         record["policy"] |= {"may_defer": False, "deferral": None, "imitation": None}
-        record["policy"]["lenient"] = True
+        record["policy"] |= {"lenient": True, "learned": False}
         if estimate:
             unknown = dict.fromkeys(("changed", "gain_per_change", "if_stated", "sensitivity"))
             estimate |= unknown | {"assumes": [_UNSTATED]}

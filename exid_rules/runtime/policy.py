@@ -191,7 +191,8 @@ class Policy:
         else:
             chances, actions = served, served.argmax(axis=1)
             limited = decision.forbidden.any(axis=1)
-            advice = rules.evaluator.advice[rules.evaluator.trace(states).matched]
+            evaluator = self.acting.rules.evaluator
+            advice = evaluator.advice[evaluator.trace(states).matched]
             bound = advice.any(axis=1) & decision.forbidden[rows, advice.argmax(axis=1)]
             if scores is not None:
                 barred = decision.forbidden[rows, scores.argmax(axis=1)]

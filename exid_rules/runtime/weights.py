@@ -27,6 +27,7 @@ def head_of(policy: Policy) -> dict[str, Any]:
         "fallback": policy.fallback,
         "tuned": dict(policy.rules.program.tuned),
         "may_defer": policy.may_defer,
+        "learned": policy.learned is not None,
         "lenient": policy.rules.program.reading.is_lenient,
         "deferral": policy.deferral and _shape(policy.deferral),
         "imitation": policy.imitation and _shape(policy.imitation),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from exid_rules.runtime.ruleset import RuleSet
+from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.checker import recheck
 from exid_rules.semantics.definitions import Definitions, key_of
 from exid_rules.semantics.numbers import shortest
@@ -73,6 +74,16 @@ class Draft:
     @cached_property
     def rules(self) -> RuleSet:
         return recompiled(self.original, self.text)
+
+
+def has_usual(rules: RuleSet) -> bool:
+    """A declared name wins over the keyword."""
+    return USUAL not in {*rules.action_names, *rules.feature_names}
+
+
+def deferring(rules: RuleSet) -> Draft:
+    """It leaves every case to the practice."""
+    return Draft(rules, (f"otherwise -> {USUAL}",) if has_usual(rules) else ())
 
 
 def recompiled(original: RuleSet, text: str) -> RuleSet:

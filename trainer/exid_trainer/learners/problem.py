@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from torch import Tensor
 
+from exid_rules.authoring.rewrite.draft import with_advice_of
 from exid_rules.core.arrays import Doubles
 from exid_rules.runtime.gate import Gate
 from exid_rules.runtime.gate_fit import fit_gate
@@ -89,6 +90,10 @@ class Problem(Dataset):
         }
         if self.earlier:
             return replace(self.earlier, **deferring)
+        if given.learned:
+            return Policy(
+                self.rules, learned=with_advice_of(self.rules, given.learned), **deferring
+            )
         # A value that the expert has changed since is theirs again.
         before = {(each.name, each.value, each.range) for each in given.rules.program.params}
         same = {p.name for p in self.rules.program.params if (p.name, p.value, p.range) in before}

@@ -1,17 +1,18 @@
 """`auto` makes several candidates, cross-fits those that lead, and chooses by one rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from exid_rules.authoring.rewrite.draft import deferring
 from exid_rules.runtime.network import Network
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.evaluation.estimate import judge_of
-from exid_trainer.evaluation.gains import Gain
+from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import Estimate
@@ -22,8 +23,9 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
-from exid_trainer.pipeline.selection import Choice, select
+from exid_trainer.pipeline.selection import Choice, prefers_rules, select
 from exid_trainer.planning.candidates import Searches
+from exid_trainer.planning.rule_search.search import imitating
 
 Search = Callable[[int | None], dict[str, Policy]]
 _TEACHER_KEYS = "teacher_agreement", "teacher_checks", "teacher_updates", "trust_beyond_log"
@@ -43,6 +45,9 @@ class Auto(Learner):
         self.values: dict[str, float] = {}
         self.found: dict[str, Any] = dict.fromkeys(_TEACHER_KEYS)
         self.verdict: Estimate | None = None
+        self.readable: tuple[Policy, Estimate | None] | None = None
+        """The best of the candidates that are rules."""
+        self._best_of: Callable[[Iterable[str]], Choice]
         # A candidate that is not cross-fitted has a judge of its own, of rows that it never saw.
         self._judges: dict[str, Judge] = {}
 
@@ -67,6 +72,7 @@ class Auto(Learner):
             name = "earlier run" if self.problem.incumbent else "usual"
             self._add(name, self.problem.incumbent or self._deferring_always())
             verdict = self._verdict_on(name) if self.settings.estimate else None
+        name, why, verdict = self._with_rules_preferred(name, why, verdict)
         self.verdict, policy = verdict, self.candidates[name]
         values = {each: self.values.get(each) for each in self.candidates}
         tuned = dict(policy.rules.program.tuned)
@@ -74,6 +80,40 @@ class Auto(Learner):
         if simulation and self._imitation_undoes(policy, simulation):
             return replace(policy, imitation=None)
         return policy
+
+    def _with_rules_preferred(
+        self, name: str, why: str, verdict: Estimate | None
+    ) -> tuple[str, str, Estimate | None]:
+        """Finds the best rule file. It takes the winner's place if it gives up little."""
+        most, winner = self.settings.model.most_rules, self.candidates[name]
+        files = [
+            each
+            for each, policy in self.candidates.items()
+            if policy.is_rules and len(policy.acting.rules.program.rules) <= most
+        ]
+        if name in files or winner.learned:
+            self.readable = winner, verdict
+        elif most and (best := self._best_of(files).name):
+            own = self._verdict_on(best)
+            if own.recommendation != "stay":
+                self.readable = self.candidates[best], own
+            if verdict and prefers_rules(own, verdict, lambda: self._lead(name, best)):
+                return best, f"people can read it, and `{name}` is not surely a tenth ahead", own
+        if most and not self.readable:
+            nothing = Policy(self.problem.rules, learned=deferring(self.problem.rules).rules)
+            is_same = name == "usual" or not self.settings.estimate
+            own_verdict = (
+                verdict if is_same else self.judge.compare(nothing, self.problem.incumbent)
+            )
+            self.readable = nothing, own_verdict
+        return name, why, verdict
+
+    def _lead(self, name: str, other: str) -> Interval | None:
+        first, second = self.candidates[name], self.candidates[other]
+        if not (simulation := self.judge.simulation):
+            return self._judges.get(name, self.judge).compare(first, second).hoped_for
+        optimism = self.optimism.get(name, 0) - self.optimism.get(other, 0)
+        return simulation.rank([first], second)[0][0].interval.lowered(optimism)
 
     def _verdict_on(self, name: str) -> Estimate:
         policy, optimism = self.candidates[name], self.optimism.get(name, 0)
@@ -100,11 +140,14 @@ class Auto(Learner):
         self._add("rules", Policy(problem.rules))
         return "rules"
 
+    def _searches(self, searches: Searches) -> list[Search]:
+        return [searches.plans, searches.tuned, searches.corrected, searches.readable]
+
     def _searched(self, simulation: Simulation) -> dict[str, Search]:
         """Adds what each search finds in the whole log. Gives the search behind each name."""
         searches = Searches(self.problem, simulation)
         makers: dict[str, Search] = {}
-        for search in searches.plans, searches.tuned, searches.corrected:
+        for search in self._searches(searches):
             found = search(None)
             # Several plans may have fallen back to one start.
             for name in {id(policy): name for name, policy in found.items()}.values():
@@ -122,15 +165,21 @@ class Auto(Learner):
         self.values |= {"earlier run" if incumbent else "usual": usual}
         if incumbent:
             self._add("earlier run", incumbent)
-        while True:
-            choice = self._select(gains, experts)
-            # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
-            if choice.name not in makers or choice.name in self.optimism:
-                return choice
-            by_fold = [makers[choice.name](fold) for fold in range(FOLDS)]
-            made = [[self.problem.finished(each) for each in own.values()] for own in by_fold]
-            optimism = simulation.optimism(made, incumbent).tolist()
-            self.optimism |= zip(by_fold[0], optimism, strict=True)
+
+        def best_of(names: Iterable[str]) -> Choice:
+            among = {name: gains[name] for name in names if name in gains}
+            while True:
+                choice = self._select(among, experts if experts in among else None)
+                # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
+                if choice.name not in makers or choice.name in self.optimism:
+                    return choice
+                by_fold = [makers[choice.name](fold) for fold in range(FOLDS)]
+                made = [[self.problem.finished(each) for each in own.values()] for own in by_fold]
+                optimism = simulation.optimism(made, incumbent).tolist()
+                self.optimism |= zip(by_fold[0], optimism, strict=True)
+
+        self._best_of = best_of
+        return best_of(gains)
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
         roughness = self.judge.models[0].roughness
@@ -151,7 +200,16 @@ class Auto(Learner):
             self._add("exid", exid.learn("training exid"))
             self.metrics, self.found = exid.metrics, self.found | exid.summary()
             self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
-            gains["exid"] = self._verdict_on("exid").hoped_for
+            gains["exid"] = hope = self._verdict_on("exid").hoped_for
+            if (most := self.settings.model.most_rules) and hope and hope.value > 0:
+                learned = imitating(problem, self.candidates["exid"], most).rules
+                self._add("new rules", Policy(problem.rules, learned=learned))
+                self._judges["new rules"] = self._judges["exid"]
+                gains["new rules"] = self._verdict_on("new rules").hoped_for
+        self._best_of = lambda names: select(
+            {name: gains[name] for name in names if name in gains},
+            "rules" if "rules" in names else None,
+        )
         return select(gains, experts)
 
     def _imitation_undoes(self, policy: Policy, simulation: Simulation) -> bool:
@@ -174,6 +232,9 @@ class ModelBased(Auto):
         assert name
         self.verdict = self._verdict_on(name) if self.settings.estimate else None
         return self.candidates[name]
+
+    def _searches(self, searches: Searches) -> list[Search]:
+        return [searches.plans, searches.tuned, searches.corrected]
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
         lows = {

@@ -1,10 +1,12 @@
 """What a run says of its effects, and its verdict, which is out of sample."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from exid_rules.core.arrays import Floats
 from exid_rules.core.errors import percent
 from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import SEEN_WARNING
 from exid_trainer.evaluation.estimate import judge_of
@@ -14,16 +16,21 @@ from exid_trainer.learners.base import Learner
 from exid_trainer.pilots.expectations import visited_by, watch_for
 from exid_trainer.pipeline.auto import Auto
 from exid_trainer.pipeline.cross_fit import crossed_optimism
+from exid_trainer.pipeline.rule_file import rule_file
 
 # These learn nothing from what followed the log's decisions, so the log cannot flatter them.
 _UNFLATTERED = {"rules", "teacher"}
 _MOST_GUESSED = 0.1
 
 
-def judgement(
-    learner: Learner, method: str, policy: Policy, unseen: Dataset | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The summary's `effects`, `params`, `estimate` and their warnings; and `monitor`'s part."""
+class Judgement(NamedTuple):
+    summary: dict[str, Any]
+    """Its `effects`, `params`, `estimate`, `readable` and their warnings."""
+    watch: dict[str, Any]
+    readable: RuleSet | None
+
+
+def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | None) -> Judgement:
     problem, settings = learner.problem, learner.settings
     seed = problem.context.seed
     judge = (
@@ -31,18 +38,27 @@ def judgement(
         if isinstance(learner, Auto)
         else judge_of(problem, settings.gamma, seed, settings)
     )
-    found = None
-    if settings.estimate and unseen:
-        found = judge_of(unseen, settings.gamma, seed, settings).compare(policy, problem.incumbent)
-    elif settings.estimate:
-        found = _cross_fitted(judge, learner, method, policy)
-    if found and problem.incumbent:
-        found = found.revised(against="the earlier run")
+    outside = judge_of(unseen, settings.gamma, seed, settings) if unseen else None
+
+    def verdict_on(each: Policy, inside: Callable[[], Estimate | None]) -> Estimate | None:
+        if not settings.estimate:
+            return None
+        found = outside.compare(each, problem.incumbent) if outside else inside()
+        return found.revised(against="the earlier run") if found and problem.incumbent else found
+
+    found = verdict_on(policy, lambda: _cross_fitted(judge, learner, method, policy))
     estimate = found.as_json() if found else None
     visited = visited_by(policy, judge) if found and judge.simulation else problem.log.states[:0]
     judged: dict[str, Any] = judge.blueprint.as_json() | {"estimate": estimate}
     judged["warnings"] += _guesswork(policy, visited)
-    return judged, watch_for(policy, judge, estimate, visited)
+    readable = judged["readable"] = None
+    if isinstance(learner, Auto) and learner.readable:
+        best, own = learner.readable
+        is_policy = policy.is_rules and best.acting.rules is policy.acting.rules
+        own_verdict = found if is_policy else verdict_on(best, lambda: own)
+        readable, figures = rule_file(best, own_verdict, judge)
+        judged["readable"] = figures | {"is_policy": is_policy}
+    return Judgement(judged, watch_for(policy, judge, estimate, visited), readable)
 
 
 def _guesswork(policy: Policy, visited: Floats) -> list[str]:

@@ -1,9 +1,13 @@
 """The one rule by which a candidate is chosen. It knows only their gains."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from exid_trainer.evaluation.gains import Interval
+from exid_trainer.evaluation.verdict import Estimate
+
+# The share of a gain that is worth giving up for a policy that people can read.
+_PRICE_OF_READING = 0.1
 
 
 class Choice(NamedTuple):
@@ -24,3 +28,13 @@ def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
         best = max(hopeful, key=lambda name: known[name].value)
         return Choice(best, "no gain is sure, and its estimate is the highest")
     return Choice(None, "no candidate shows a gain")
+
+
+def prefers_rules(rules: Estimate, winner: Estimate, lead: Callable[[], Interval | None]) -> bool:
+    """Whether a rule file takes the winner's place. `lead` is the winner's over it."""
+    own, other = rules.hoped_for, winner.hoped_for
+    if not (own and other) or own.value <= 0 or own.low <= 0 < other.low:
+        return False
+    if winner.recommendation == "switch" != rules.recommendation or (ahead := lead()) is None:
+        return False
+    return ahead.low <= 0 or ahead.value <= _PRICE_OF_READING * other.value

@@ -93,7 +93,7 @@ class Training:
                 v for log in self.logs for v in vars(log).values() if isinstance(v, np.ndarray)
             ),
             "teacher": _contents(self.teacher),
-            "earlier": _contents(self.earlier),
+            "earlier": [*_contents(self.earlier), *_learned_text(self.earlier)],
         }
         digests = {name: _digest(parts) for name, parts in inputs.items()}
         return how_made(self.method, self.preset, self.seed, self.settings) | {
@@ -120,7 +120,8 @@ class Training:
                 Dataset(rules, whole.take(np.flatnonzero(held), "seen")) if held.any() else None
             )
             summary = _summary(method, learner, policy)
-            judged, watch = judgement(learner, method, policy, unseen)
+            judged, watch, readable = judgement(learner, method, policy, unseen)
+            policy = replace(policy, learned=policy.learned and readable)
             summary |= judged | {"warnings": [*summary["warnings"], *judged["warnings"]]}
             data = survey_data(problem, policy, context.rng("data"), unseen)
         parts = np.split(held, np.cumsum([len(each) for each in logs])[:-1])
@@ -132,11 +133,15 @@ class Training:
             "data": data,
             "watch": watch,
         }
-        return Run(**vars(policy), record=record, metrics=learner.metrics)
+        return Run(**vars(policy), record=record, metrics=learner.metrics, readable=readable)
 
 
 def _contents(policy: Policy | None) -> list[Any]:
     return [array for _, array in sorted(arrays_of(policy).items())] if policy else []
+
+
+def _learned_text(policy: Policy | None) -> list[str]:
+    return [policy.learned.program.source.text] if policy and policy.learned else []
 
 
 def _digest(parts: Iterable[Any]) -> str:

@@ -1,4 +1,4 @@
-"""Short formulas in round numbers for a numeric action, fitted to the best values in some states."""
+"""Short formulas in round numbers for a numeric action, fit to the best values in some states."""
 
 from collections.abc import Iterator
 

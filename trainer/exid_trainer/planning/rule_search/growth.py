@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from exid_rules.authoring.rewrite.draft import has_usual
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_trainer.planning.rule_search.advantages import Advantages
 from exid_trainer.planning.rule_search.formulas import Formulas
@@ -49,7 +50,7 @@ class Growth:
         space = vocabulary.rules.space
         parts = range(len(vocabulary.rules.schema.components))
         self.formulas = [Formulas(vocabulary, table, at) for at in parts]
-        self.options: dict[Advice, None] = {(): None} if vocabulary.has_usual else {}
+        self.options: dict[Advice, None] = {(): None} if has_usual(vocabulary.rules) else {}
         if space.is_numeric:
             constants = [each.constants() for each in self.formulas]
             for at in range(max(map(len, constants))):

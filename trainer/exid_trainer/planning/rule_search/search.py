@@ -58,7 +58,7 @@ class RuleSearch:
         self.table = self._sample(Players.of([plan.policy], simulation.practice))
 
     def drafts(self) -> list[Draft]:
-        """From the one that leaves most to the practice, to one that takes the model at its word."""
+        """From the one that leaves most to the practice, to one that trusts the model."""
         bold, pessimism = self.bold, self.problem.context.settings.model.pessimism
         careful = (self._growth(each * pessimism).grown(bold)[-1] for each in MARGINS[::-1])
         return [draft_of(each, self.vocabulary, self.start) for each in (*careful, bold)]

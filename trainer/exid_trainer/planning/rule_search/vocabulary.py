@@ -13,7 +13,6 @@ from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.absence import Absence
-from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.expressions import Expressions
 from exid_rules.semantics.program import Rule, arms_in
 from exid_rules.semantics.schema import Feature
@@ -68,8 +67,6 @@ class Vocabulary:
         self.rules, self._logged, self._absence = rules, logged, Absence(rules.schema)
         self.columns = [Column("1", lambda _: 1)]
         self._steps: dict[int, float] = {}
-        # A declared name wins over the keyword.
-        self.has_usual = USUAL not in {*rules.action_names, *rules.feature_names}
         states = (c for feature in rules.schema.features for c in self._of_state(feature))
         self.tested = [*map(self._added, (*self._of_lets(), *states))]
         is_offered = keeps_own or all(map(_is_total, rules.program.deciding_nodes))

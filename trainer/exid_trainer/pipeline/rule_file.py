@@ -1,0 +1,26 @@
+"""A run's `policy.rules`: the best of the candidates that are rules, with the evidence for each."""
+
+from typing import Any
+
+from exid_rules.authoring.rewrite.draft import Draft
+from exid_rules.authoring.rewrite.tidy import tidied, with_remarks
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.ruleset import RuleSet
+from exid_trainer.evaluation.judge import Judge
+from exid_trainer.evaluation.rule_evidence import evidence_for, in_words
+from exid_trainer.evaluation.verdict import Estimate
+
+
+def rule_file(
+    policy: Policy, verdict: Estimate | None, judge: Judge
+) -> tuple[RuleSet, dict[str, Any]]:
+    """The file, and the summary's `readable`."""
+    rules = policy.learned or Draft.of(policy.rules, policy.rules.program.tuned).rules
+    evidence, per = evidence_for(rules, judge), judge.objective.per
+    remarks = {each["rule"]: "\n".join(in_words(each, per)) for each in evidence}
+    heading = "Written by `exid-rules train`. The first rule that matches decides."
+    rules = tidied(
+        with_remarks(rules, remarks, heading + (f"\n{verdict.sentence}" if verdict else ""))
+    )
+    figures = verdict.as_json() if verdict else {}
+    return rules, figures | {"rules": len(rules.program.rules), "evidence": evidence}
