@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from exid_trainer.evaluation.rollouts import served
 ONE = 0
 # A threshold is a multiple of a step, and a column's spread is at least this many steps.
 _STEPS_IN_SPREAD = 6
+# A sum that the expert never wrote may well mix units. It is as hard to read as this many names.
+_STRANGE_SUM = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +101,21 @@ class Vocabulary:
         if known := [at for at, column in enumerate(self.columns) if column.text == text]:
             return known[0]
         is_whole, may_lack = a.is_whole and b.is_whole, a.may_lack or b.may_lack
-        return self._added(
-            Column(text, lambda f: join(a.read(f), b.read(f)), None, is_whole, 2, False, may_lack)
-        )
+        names = 2 if any({a.text, b.text} <= each for each in self._sums) else _STRANGE_SUM
+
+        def read(frame: Frame) -> Any:
+            return join(a.read(frame), b.read(frame))
+
+        return self._added(Column(text, read, None, is_whole, names, False, may_lack))
+
+    @cached_property
+    def _sums(self) -> list[set[str]]:
+        """The names that the expert adds up somewhere, which shows that they share a unit."""
+        return [
+            {each.text for each in node.operands if isinstance(each, syntax.Name)}
+            for node in syntax.walk(*self.rules.program.syntax.statements)
+            if isinstance(node, syntax.Arithmetic) and node.operators[0] in "+-"
+        ]
 
     def _column(self, text: str, node: Any, opposite: str | None = None) -> Column:
         number, unknowns = t.counted(node) if opposite else node, self._absence.unknowns(node)
