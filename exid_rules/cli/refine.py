@@ -50,7 +50,7 @@ def command(
     logs = read_logs(log_paths, rules, **rest)
     output.print_warnings([warning for log in logs for warning in log.warnings])
     with output.progress_bar() as progress:
-        from exid_trainer.pipeline.refine.search import refine
+        from exid_trainer.pipeline.refine import refine
 
         found = refine(rules, logs, most_rules=most_rules, seed=seed, progress=progress, **settings)
     if path:

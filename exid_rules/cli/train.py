@@ -9,7 +9,7 @@ import click
 from exid_rules.cli import findings, options, output, setting_flags
 from exid_rules.core.errors import counted, percent
 from exid_rules.logs.reader import read_logs
-from exid_rules.runtime.destination import REPORT, check_destination, reserved
+from exid_rules.runtime.destination import READABLE, REPORT, check_destination, reserved
 from exid_rules.runtime.folder import Run, load_policy, load_run
 from exid_trainer.config.methods import DEFAULT_METHOD, METHODS
 from exid_trainer.config.settings import PRESETS
@@ -17,7 +17,7 @@ from exid_trainer.config.settings import PRESETS
 _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m in METHODS.items())
 _EVERYDAY = (
     *("folder", "overwrite", "resume", "method", "earlier_path", "seed", "as_json"),
-    *("action", "reward", "episode", "gamma", "holdout"),
+    *("action", "reward", "episode", "gamma", "holdout", "most_rules"),
 )
 
 
@@ -144,3 +144,8 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if estimate := summary["estimate"]:
         yield from findings.verdict_lines(estimate)
         yield from (("", note) for note in estimate["warnings"])
+    if readable := summary.get("readable"):
+        count = f"{READABLE} has {counted(readable['rules'], 'rule')}"
+        yield "In rules", f"{count}, and is {'' if readable['is_policy'] else 'not '}the policy"
+        if "sentence" in readable and not readable["is_policy"]:
+            yield "", f"for that file: {readable['sentence']}"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status
     from exid_trainer.pilots.power import plan_pilot
     from exid_trainer.pipeline.compile import compile_rules
-    from exid_trainer.pipeline.refine.search import Refinement, refine
+    from exid_trainer.pipeline.refine import Refinement, refine
     from exid_trainer.pipeline.train import train
     from exid_trainer.report.page import report_page
     from exid_trainer.research.simple.rounds import learn_in_rounds
@@ -50,8 +50,8 @@ _HOMES = {
     "load_status": "pilots.plan",
     "Estimate": "evaluation.verdict",
     "estimate": "evaluation.estimate",
-    "Refinement": "pipeline.refine.search",
-    "refine": "pipeline.refine.search",
+    "Refinement": "pipeline.refine",
+    "refine": "pipeline.refine",
     "report_page": "report.page",
     "Evaluation": "environments.returns",
     "learn_in_rounds": "research.simple.rounds",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from exid_rules.runtime.ruleset import RuleSet
@@ -14,6 +14,8 @@ from exid_rules.syntax import nodes as syntax
 from exid_rules.syntax.text import Source, Span
 
 Edit = tuple[Span, str]
+# A new statement, or a `param` with its value.
+Change = str | tuple[str, float]
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
@@ -43,6 +45,14 @@ class Draft:
     @classmethod
     def of(cls, rules: RuleSet, values: Mapping[str, float] | None = None) -> "Draft":
         return cls(rules, tuple(range(len(rules.program.tree))), tuple((values or {}).items()))
+
+    @property
+    def changes(self) -> list[Change]:
+        return [*self.values, *(each for each in self.advice if isinstance(each, str))]
+
+    def without(self, change: Change) -> "Draft":
+        advice = tuple(each for each in self.advice if each != change)
+        return replace(self, advice=advice, values=tuple(v for v in self.values if v != change))
 
     @cached_property
     def text(self) -> str:

@@ -1,13 +1,13 @@
 """`auto` makes several candidates, cross-fits those that lead, and chooses by one rule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from exid_rules.authoring.rewrite.draft import deferring
+from exid_rules.authoring.rewrite.draft import Draft, deferring
 from exid_rules.runtime.network import Network
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.splits import FOLDS
@@ -23,6 +23,7 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
+from exid_trainer.pipeline.rule_file import Readable
 from exid_trainer.pipeline.selection import Choice, prefers_rules, select
 from exid_trainer.planning.candidates import Searches
 from exid_trainer.planning.rule_search.search import imitating
@@ -45,9 +46,9 @@ class Auto(Learner):
         self.values: dict[str, float] = {}
         self.found: dict[str, Any] = dict.fromkeys(_TEACHER_KEYS)
         self.verdict: Estimate | None = None
-        self.readable: tuple[Policy, Estimate | None] | None = None
-        """The best of the candidates that are rules."""
-        self._best_of: Callable[[Iterable[str]], Choice]
+        self.readable: Readable | None = None
+        self._verdicts: dict[str, Estimate] = {}
+        self._best_of: Callable[[Collection[str]], Choice]
         # A candidate that is not cross-fitted has a judge of its own, of rows that it never saw.
         self._judges: dict[str, Judge] = {}
 
@@ -64,6 +65,11 @@ class Auto(Learner):
             self._in_the_model(simulation, experts) if simulation else self._without(experts)
         )
         self.problem.context.progress("judging", 0, 1)
+        best = self._best_rules(name)
+        if name and best and best != name:
+            winner, lead = partial(self._verdict_on, name), partial(self._lead, name, best)
+            if prefers_rules(self._verdict_on(best), winner, lead):
+                name, why = best, f"people can read it, and `{name}` is not surely a tenth ahead"
         verdict = self._verdict_on(name) if name else None
         # The full replay has the last word, since it is what the user is told.
         if verdict and verdict.recommendation == "stay":
@@ -72,8 +78,8 @@ class Auto(Learner):
             name = "earlier run" if self.problem.incumbent else "usual"
             self._add(name, self.problem.incumbent or self._deferring_always())
             verdict = self._verdict_on(name) if self.settings.estimate else None
-        name, why, verdict = self._with_rules_preferred(name, why, verdict)
         self.verdict, policy = verdict, self.candidates[name]
+        self.readable = self._readable(name, best)
         values = {each: self.values.get(each) for each in self.candidates}
         tuned = dict(policy.rules.program.tuned)
         self.found["choice"] = {"kept": name, "why": why, "in_model": values, "tuned": tuned}
@@ -81,32 +87,28 @@ class Auto(Learner):
             return replace(policy, imitation=None)
         return policy
 
-    def _with_rules_preferred(
-        self, name: str, why: str, verdict: Estimate | None
-    ) -> tuple[str, str, Estimate | None]:
-        """Finds the best rule file. It takes the winner's place if it gives up little."""
-        most, winner = self.settings.model.most_rules, self.candidates[name]
+    def _best_rules(self, winner: str | None) -> str | None:
+        """Of the candidates that are short rule files, the one that selection would take."""
+        most = self.settings.model.most_rules
         files = [
-            each
-            for each, policy in self.candidates.items()
+            name
+            for name, policy in self.candidates.items()
             if policy.is_rules and len(policy.acting.rules.program.rules) <= most
         ]
-        if name in files or winner.learned:
-            self.readable = winner, verdict
-        elif most and (best := self._best_of(files).name):
-            own = self._verdict_on(best)
-            if own.recommendation != "stay":
-                self.readable = self.candidates[best], own
-            if verdict and prefers_rules(own, verdict, lambda: self._lead(name, best)):
-                return best, f"people can read it, and `{name}` is not surely a tenth ahead", own
-        if most and not self.readable:
-            nothing = Policy(self.problem.rules, learned=deferring(self.problem.rules).rules)
-            is_same = name == "usual" or not self.settings.estimate
-            own_verdict = (
-                verdict if is_same else self.judge.compare(nothing, self.problem.incumbent)
-            )
-            self.readable = nothing, own_verdict
-        return name, why, verdict
+        best = winner if winner in files else self._best_of(files).name if most else None
+        return best if best and self._verdict_on(best).recommendation != "stay" else None
+
+    def _readable(self, kept: str, best: str | None) -> Readable | None:
+        if self.candidates[kept].learned or kept == best:
+            return Readable(self.candidates[kept], self.verdict, True)
+        if best:
+            return Readable(self.candidates[best], self._verdict_on(best), False)
+        if not self.settings.model.most_rules:
+            return None
+        nothing = Policy(self.problem.rules, learned=deferring(self.problem.rules).rules)
+        if kept == "usual" or not self.settings.estimate:
+            return Readable(nothing, self.verdict, kept == "usual")
+        return Readable(nothing, self.judge.compare(nothing, self.problem.incumbent), False)
 
     def _lead(self, name: str, other: str) -> Interval | None:
         first, second = self.candidates[name], self.candidates[other]
@@ -116,8 +118,11 @@ class Auto(Learner):
         return simulation.rank([first], second)[0][0].interval.lowered(optimism)
 
     def _verdict_on(self, name: str) -> Estimate:
-        policy, optimism = self.candidates[name], self.optimism.get(name, 0)
-        return self._judges.get(name, self.judge).compare(policy, self.problem.incumbent, optimism)
+        if name not in self._verdicts:
+            policy, judge = self.candidates[name], self._judges.get(name, self.judge)
+            optimism = self.optimism.get(name, 0)
+            self._verdicts[name] = judge.compare(policy, self.problem.incumbent, optimism)
+        return self._verdicts[name]
 
     def _add(self, name: str, policy: Policy) -> None:
         """In the form in which it would be handed over."""
@@ -166,7 +171,7 @@ class Auto(Learner):
         if incumbent:
             self._add("earlier run", incumbent)
 
-        def best_of(names: Iterable[str]) -> Choice:
+        def best_of(names: Collection[str]) -> Choice:
             among = {name: gains[name] for name in names if name in gains}
             while True:
                 choice = self._select(among, experts if experts in among else None)
@@ -202,13 +207,13 @@ class Auto(Learner):
             self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
             gains["exid"] = hope = self._verdict_on("exid").hoped_for
             if (most := self.settings.model.most_rules) and hope and hope.value > 0:
-                learned = imitating(problem, self.candidates["exid"], most).rules
+                start = Draft.of(problem.rules)
+                learned = imitating(problem, self.candidates["exid"], start, most, False).rules
                 self._add("new rules", Policy(problem.rules, learned=learned))
                 self._judges["new rules"] = self._judges["exid"]
                 gains["new rules"] = self._verdict_on("new rules").hoped_for
         self._best_of = lambda names: select(
-            {name: gains[name] for name in names if name in gains},
-            "rules" if "rules" in names else None,
+            {name: gains[name] for name in names}, "rules" if "rules" in names else None
         )
         return select(gains, experts)
 

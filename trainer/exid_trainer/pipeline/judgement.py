@@ -16,7 +16,7 @@ from exid_trainer.learners.base import Learner
 from exid_trainer.pilots.expectations import visited_by, watch_for
 from exid_trainer.pipeline.auto import Auto
 from exid_trainer.pipeline.cross_fit import crossed_optimism
-from exid_trainer.pipeline.rule_file import rule_file
+from exid_trainer.pipeline.rule_file import Readable, rule_file
 
 # These learn nothing from what followed the log's decisions, so the log cannot flatter them.
 _UNFLATTERED = {"rules", "teacher"}
@@ -53,11 +53,9 @@ def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | N
     judged["warnings"] += _guesswork(policy, visited)
     readable = judged["readable"] = None
     if isinstance(learner, Auto) and learner.readable:
-        best, own = learner.readable
-        is_policy = policy.is_rules and best.acting.rules is policy.acting.rules
-        own_verdict = found if is_policy else verdict_on(best, lambda: own)
-        readable, figures = rule_file(best, own_verdict, judge)
-        judged["readable"] = figures | {"is_policy": is_policy}
+        best, inside, is_policy = learner.readable
+        own = found if is_policy else verdict_on(best, lambda: inside)
+        readable, judged["readable"] = rule_file(Readable(best, own, is_policy), judge)
     return Judgement(judged, watch_for(policy, judge, estimate, visited), readable)
 
 

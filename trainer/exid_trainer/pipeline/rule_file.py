@@ -1,6 +1,6 @@
 """A run's `policy.rules`: the best of the candidates that are rules, with the evidence for each."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from exid_rules.authoring.rewrite.draft import Draft
 from exid_rules.authoring.rewrite.tidy import tidied, with_remarks
@@ -11,10 +11,16 @@ from exid_trainer.evaluation.rule_evidence import evidence_for, in_words
 from exid_trainer.evaluation.verdict import Estimate
 
 
-def rule_file(
-    policy: Policy, verdict: Estimate | None, judge: Judge
-) -> tuple[RuleSet, dict[str, Any]]:
+class Readable(NamedTuple):
+    policy: Policy
+    verdict: Estimate | None
+    is_policy: bool
+    """Whether it is the run's."""
+
+
+def rule_file(readable: Readable, judge: Judge) -> tuple[RuleSet, dict[str, Any]]:
     """The file, and the summary's `readable`."""
+    policy, verdict, is_policy = readable
     rules = policy.learned or Draft.of(policy.rules, policy.rules.program.tuned).rules
     evidence, per = evidence_for(rules, judge), judge.objective.per
     remarks = {each["rule"]: "\n".join(in_words(each, per)) for each in evidence}
@@ -23,4 +29,8 @@ def rule_file(
         with_remarks(rules, remarks, heading + (f"\n{verdict.sentence}" if verdict else ""))
     )
     figures = verdict.as_json() if verdict else {}
-    return rules, figures | {"rules": len(rules.program.rules), "evidence": evidence}
+    return rules, figures | {
+        "rules": len(rules.program.rules),
+        "is_policy": is_policy,
+        "evidence": evidence,
+    }

@@ -30,11 +30,18 @@ def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
     return Choice(None, "no candidate shows a gain")
 
 
-def prefers_rules(rules: Estimate, winner: Estimate, lead: Callable[[], Interval | None]) -> bool:
-    """Whether a rule file takes the winner's place. `lead` is the winner's over it."""
-    own, other = rules.hoped_for, winner.hoped_for
-    if not (own and other) or own.value <= 0 or own.low <= 0 < other.low:
+def prefers_rules(
+    rules: Estimate, winner: Callable[[], Estimate], lead: Callable[[], Interval | None]
+) -> bool:
+    """Whether a rule file takes the winner's place, given its verdict and the winner's lead."""
+    if rules.recommendation != "switch" and _strength(rules) < _strength(winner()):
         return False
-    if winner.recommendation == "switch" != rules.recommendation or (ahead := lead()) is None:
+    if (ahead := lead()) is None:
         return False
-    return ahead.low <= 0 or ahead.value <= _PRICE_OF_READING * other.value
+    gain = ahead.value + (rules.hoped_for.value if rules.hoped_for else 0)
+    return ahead.low <= 0 or ahead.value <= _PRICE_OF_READING * gain
+
+
+def _strength(verdict: Estimate) -> tuple[bool, bool]:
+    """A pilot is the stronger if one line about past decisions would make it a switch."""
+    return verdict.recommendation == "switch", bool(verdict.hoped_for and verdict.hoped_for.low > 0)

@@ -1,17 +1,17 @@
 """What `refine` proposed, and which of its changes the author has accepted into the file."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
+from exid_rules.authoring.rewrite.draft import Draft
+from exid_rules.authoring.rewrite.tidy import with_examples_mended
 from exid_rules.runtime.ruleset import RuleSet, parse
-from exid_trainer.pipeline.refine.drafts import Draft, NewRule
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import SUGGESTIONS, Workspace
 
 if TYPE_CHECKING:
-    from exid_trainer.pipeline.refine.search import Refinement
+    from exid_trainer.pipeline.refine import Refinement
 
 Answer = Literal["open", "accepted", "rejected"]
 
@@ -21,6 +21,7 @@ class Suggestion(BaseModel):
 
     change: str
     kind: str
+    position: int | None = None
     rows: int
     log_agreed_before: float | None
     log_agrees: float | None
@@ -67,15 +68,19 @@ class Suggestions(BaseModel):
         were judged, whatever the order of the answers, and an answer can be taken back.
         """
         self.changes[number].answer = answer
-        draft = Draft(parse(self.original, name=self.rules))
+        rules, values = parse(self.original, name=self.rules), dict[str, float]()
+        count, placed = len(rules.program.tree), list[tuple[int, int | str]]()
         for each in (each for each in self.changes if each.answer == "accepted"):
             if each.kind == "param":
                 name, _, value = each.change.removeprefix("param ").partition(" = ")
-                draft = replace(draft, values={**draft.values, name: value})
+                values[name] = float(value)
             else:
-                rule = NewRule(each.change, each.kind == "overrules", terms=0)
-                draft = replace(draft, added=(*draft.added, rule))
-        text, notes = draft.with_examples_mended() if draft.changes else (self.original, [])
+                placed.append(
+                    (count if each.kind == "extends" else each.position or 0, each.change)
+                )
+        placed = sorted([*placed, *enumerate(range(count))], key=lambda pair: pair[0])
+        draft = Draft(rules, tuple(each for _, each in placed), tuple(values.items()))
+        text, notes = with_examples_mended(draft.rules) if draft.changes else (self.original, [])
         parse(text, name=self.rules)
         RuleFile(workspace, self.rules).save(text, seen=self.written)
         self.written = text

@@ -38,7 +38,7 @@ def carry_out(order: Order, workspace: Workspace) -> None:
         path, options = workspace.path(order.log), asdict(workspace.options(rules.program))
         logs, earlier = [read_log(path.relative_to(workspace.root), rules, **options)], None
     if order.task == REFINE:
-        from exid_trainer.pipeline.refine.search import refine
+        from exid_trainer.pipeline.refine import refine
 
         found = refine(rules, logs[0], progress=_progress, **order.settings)
         Suggestions.of(rules, order.log, found).save(workspace)

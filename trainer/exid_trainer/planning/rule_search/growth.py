@@ -22,7 +22,7 @@ from exid_trainer.planning.rule_search.rule_list import (
 from exid_trainer.planning.rule_search.vocabulary import ONE, Vocabulary, on_step
 
 # The share of the gain that a plain rule must add to be worth reading.
-RULE_COST = 0.003
+RULE_COST = 0.006
 _MOST_TESTS, _MOST_COLUMNS, _MOST_PAIRS = 4, 12, 3
 _LEVELS = np.r_[0.01, 0.03, np.linspace(0.07, 0.93, 16), 0.97, 0.99]
 # Only states whose spreads are within this ratio may well be in the same units, and so be added.

@@ -114,11 +114,11 @@ class RuleSearch:
         return gains - abs(gains.mean(axis=1).max()) * costs[:, None]
 
 
-def imitating(problem: Problem, policy: Policy, most: int, keeps_own: bool = False) -> Draft:
+def imitating(problem: Problem, policy: Policy, start: Draft, most: int, keeps_own: bool) -> Draft:
     """With no model to say what rules earn, those that agree most with a policy."""
     states = problem.context.rng("writing rules").permutation(len(problem.log))[: 2 * _STATES]
-    vocabulary = Vocabulary(problem.rules, problem.log.states, keeps_own)
+    vocabulary = Vocabulary(start.rules, problem.log.states, keeps_own)
     most += size_of(own_rules(vocabulary)) if keeps_own else 0
     growth = Growth(vocabulary, agreement(problem, policy, problem.log.states[states]), most)
     best = max(growth.from_each_start(), key=growth.merit)
-    return draft_of(best, vocabulary, Draft.of(problem.rules))
+    return draft_of(best, vocabulary, start)
