@@ -100,7 +100,7 @@ def test_refine_moves_a_param_but_no_limit_and_leaves_the_file_alone(cli, write)
 def test_refine_writes_a_rule_for_what_the_expert_left_out(cli, write):
     drift_log("log.npz", exid_rules.load(write("a.rules", DRIFT + "if x < 1 -> right")), 0.8)
     printed = cli("refine", "a.rules", "log.npz", "-o", "b.rules", *FLAGS).stdout
-    assert "\n+if x >= " in printed
+    assert "\n+otherwise -> left\n" in printed
     refined = exid_rules.load("b.rules")
     assert refined.decide(HOME["states"]).actions.argmax(axis=1).tolist() == HOME["actions"]
     assert refined.decide(HOME["states"]).covered.all()
