@@ -24,7 +24,7 @@ from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
 from exid_trainer.pipeline.rule_file import Readable
-from exid_trainer.pipeline.selection import Choice, prefers_rules, select
+from exid_trainer.pipeline.selection import Choice, prefers_rules, select, winners_curse
 from exid_trainer.planning.candidates import Searches
 from exid_trainer.planning.rule_search.search import imitating
 
@@ -43,6 +43,7 @@ class Auto(Learner):
         )
         self.candidates: dict[str, Policy] = {}
         self.optimism: dict[str, float] = {}
+        self.curse = 0.0
         self.values: dict[str, float] = {}
         self.found: dict[str, Any] = dict.fromkeys(_TEACHER_KEYS)
         self.verdict: Estimate | None = None
@@ -75,7 +76,7 @@ class Auto(Learner):
         if verdict and verdict.recommendation == "stay":
             name, why = None, f"`{name}` led, but shows no gain on the whole log"
         if name is None:
-            name = "earlier run" if self.problem.incumbent else "usual"
+            name, self.curse = "earlier run" if self.problem.incumbent else "usual", 0
             self._add(name, self.problem.incumbent or self._deferring_always())
             verdict = self._verdict_on(name) if self.settings.estimate else None
         self.verdict, policy = verdict, self.candidates[name]
@@ -89,14 +90,27 @@ class Auto(Learner):
 
     def _best_rules(self, winner: str | None) -> str | None:
         """Of the candidates that are short rule files, the one that selection would take."""
-        most = self.settings.model.most_rules
+        most, rules = self.settings.model.most_rules, self.problem.rules
         files = [
             name
             for name, policy in self.candidates.items()
             if policy.is_rules and len(policy.acting.rules.program.rules) <= most
         ]
-        best = winner if winner in files else self._best_of(files).name if most else None
-        return best if best and self._verdict_on(best).recommendation != "stay" else None
+        if not most:
+            return None
+        if winner and winner in files:
+            return winner if self._verdict_on(winner).recommendation != "stay" else None
+        curse, best = self.curse, self._best_of(files).name
+        # It was picked from the whole field, and not only from the files.
+        finalists, self.curse = [best] if best else [], max(curse, self.curse)
+        if winner and winner not in self.optimism and self._verdict_on(winner).hoped_for:
+            # Its judge never saw what it learned from, so the same holds for rules that copy it.
+            draft = imitating(self.problem, self.candidates[winner], Draft.of(rules), most, False)
+            self._add(copy := f"{winner}, as rules", Policy(rules, learned=draft.rules))
+            self._judges[copy] = self._judges.get(winner, self.judge)
+            finalists.append(copy)
+        gains = {name: self._verdict_on(name).hoped_for for name in finalists}
+        return select(gains, None).name or select(gains, best).name
 
     def _readable(self, kept: str, best: str | None) -> Readable | None:
         if self.candidates[kept].learned or kept == best:
@@ -120,7 +134,7 @@ class Auto(Learner):
     def _verdict_on(self, name: str) -> Estimate:
         if name not in self._verdicts:
             policy, judge = self.candidates[name], self._judges.get(name, self.judge)
-            optimism = self.optimism.get(name, 0)
+            optimism = self.optimism.get(name, 0) + self.curse
             self._verdicts[name] = judge.compare(policy, self.problem.incumbent, optimism)
         return self._verdicts[name]
 
@@ -171,10 +185,10 @@ class Auto(Learner):
         if incumbent:
             self._add("earlier run", incumbent)
 
-        def best_of(names: Collection[str]) -> Choice:
+        def best_of(names: Collection[str], experts: str | None = None) -> Choice:
             among = {name: gains[name] for name in names if name in gains}
             while True:
-                choice = self._select(among, experts if experts in among else None)
+                choice = self._select(among, experts)
                 # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
                 if choice.name not in makers or choice.name in self.optimism:
                     return choice
@@ -184,11 +198,14 @@ class Auto(Learner):
                 self.optimism |= zip(by_fold[0], optimism, strict=True)
 
         self._best_of = best_of
-        return best_of(gains)
+        return best_of(gains, experts)
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
         roughness = self.judge.models[0].roughness
-        lowered = {n: gain.lowered(self.optimism.get(n, 0), roughness) for n, gain in gains.items()}
+        optimism = {name: self.optimism.get(name, 0) for name in gains}
+        lows = [gain.interval.low - optimism[name] for name, gain in gains.items()]
+        self.curse = winners_curse([*gains.values()], lows, self.judge.rng("picking"))
+        lowered = {n: g.lowered(optimism[n] + self.curse, roughness) for n, g in gains.items()}
         return select(lowered, experts)
 
     def _without(self, experts: str | None) -> Choice:
@@ -205,13 +222,7 @@ class Auto(Learner):
             self._add("exid", exid.learn("training exid"))
             self.metrics, self.found = exid.metrics, self.found | exid.summary()
             self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
-            gains["exid"] = hope = self._verdict_on("exid").hoped_for
-            if (most := self.settings.model.most_rules) and hope and hope.value > 0:
-                start = Draft.of(problem.rules)
-                learned = imitating(problem, self.candidates["exid"], start, most, False).rules
-                self._add("new rules", Policy(problem.rules, learned=learned))
-                self._judges["new rules"] = self._judges["exid"]
-                gains["new rules"] = self._verdict_on("new rules").hoped_for
+            gains["exid"] = self._verdict_on("exid").hoped_for
         self._best_of = lambda names: select(
             {name: gains[name] for name in names}, "rules" if "rules" in names else None
         )

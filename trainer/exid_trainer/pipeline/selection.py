@@ -1,11 +1,14 @@
 """The one rule by which a candidate is chosen. It knows only their gains."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from exid_trainer.evaluation.gains import Interval
+import numpy as np
+
+from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.verdict import Estimate
 
+_DRAWS = 4000
 # The share of a gain that is worth giving up for a policy that people can read.
 _PRICE_OF_READING = 0.1
 
@@ -28,6 +31,17 @@ def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
         best = max(hopeful, key=lambda name: known[name].value)
         return Choice(best, "no gain is sure, and its estimate is the highest")
     return Choice(None, "no candidate shows a gain")
+
+
+def winners_curse(gains: Sequence[Gain], lows: Sequence[float], rng: np.random.Generator) -> float:
+    """How far the best of these lower bounds is flattered by being picked: the mean error of the
+    winner, when the gains' errors are drawn again together (a parametric bootstrap)."""
+    influences = np.array([gain.influences for gain in gains])
+    half = rng.multivariate_normal(
+        np.zeros(len(gains)), influences @ influences.T, _DRAWS, "ignore"
+    )
+    errors = np.vstack([half, -half])
+    return float(errors[np.arange(len(errors)), (errors + lows).argmax(axis=1)].mean())
 
 
 def prefers_rules(
