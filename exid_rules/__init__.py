@@ -12,6 +12,9 @@ from exid_rules.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from exid_rules.backends.evaluator import Decision
     from exid_rules.core.errors import ExidError
+    from exid_rules.exports.card import card_page
+    from exid_rules.exports.lookup import lookup_table
+    from exid_rules.exports.sql import sql_case
     from exid_rules.logs.log import Log
     from exid_rules.logs.reader import read_log
     from exid_rules.runtime.explanation import Explanation
@@ -34,10 +37,13 @@ __all__ = [
     "RulesError",
     "Run",
     "act_on",
+    "card_page",
     "load",
     "load_policy",
+    "lookup_table",
     "parse",
     "read_log",
+    "sql_case",
 ]
 _HOMES = {
     "ExidError": "core.errors",
@@ -53,6 +59,9 @@ _HOMES = {
     "Policy": "runtime.policy",
     "RuleSet": "runtime.ruleset",
     "act_on": "tables.answers",
+    "card_page": "exports.card",
+    "lookup_table": "exports.lookup",
+    "sql_case": "exports.sql",
     "load": "runtime.ruleset",
     "parse": "runtime.ruleset",
 }

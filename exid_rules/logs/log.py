@@ -195,6 +195,8 @@ class Log:
     """By state, the rows that `drop_missing` left out for want of it."""
     lengths: Doubles | None = None
     """Under `discount ... per`: how many of that time each step took."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """By declared name: the column's heading in the file, with its unit if the cells have one."""
     identifiers: Ints | None = None
     """A number for each value of the `episode` column, however gaps or endings cut its rows up."""
     identifier_names: Mapping[int, str] | None = None

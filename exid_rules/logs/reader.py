@@ -20,7 +20,7 @@ from exid_rules.core.errors import ExidError, StateError, UnfilledError, counted
 from exid_rules.core.files import PathLike
 from exid_rules.core.series import cut
 from exid_rules.logs.assemble import ambiguities
-from exid_rules.logs.assemble.account import account
+from exid_rules.logs.assemble.account import account, headings
 from exid_rules.logs.assemble.derived import Derived, derive, is_whole, picked
 from exid_rules.logs.assemble.film import Film, moved_on
 from exid_rules.logs.assemble.order import REPEATED, RowOrder, check_direction, sequence, unordered
@@ -416,6 +416,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         notes=None if rows.notes is None else rows.notes[chosen],
         blanks=_blanks(rows) if options.drop_missing else {},
         lengths=_step_minutes(schema, read, links) / per if (per := schema.discount_per) else None,
+        headings=headings(rows),
     )
 
 

@@ -31,6 +31,9 @@ class Manifest(TypedDict, total=False):
     logs: list[LogEntry]
     earlier_logs: list[LogEntry]
     data: dict[str, Any]
+    use: dict[str, Any]
+    headings: dict[str, str]
+    date: str
     watch: dict[str, Any]
     frames: dict[str, Any]
 

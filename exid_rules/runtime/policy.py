@@ -241,3 +241,16 @@ class Policy:
         if rng is not None:
             served = np.where(served > 0, served / rng.exponential(size=served.shape), -1)
         return self.rules.space.coded(served.argmax(axis=1))
+
+
+def served(policy: Policy, states: Floats) -> tuple[NDArray[Any], Mask]:
+    """The positions or values that `act` gives, and where it defers. A state in which the rules
+    have no answer must not stop the others."""
+    policy = policy.acting
+    decision = policy.rules.evaluator.trace(states, not policy.heeds_advice).decision
+    with np.errstate(all="ignore"):
+        if policy.rules.space.is_numeric:
+            actions = np.nan_to_num(policy.values_given(states, decision, 0.5))
+        else:
+            actions = policy.chances_given(states, decision).argmax(axis=1)
+        return actions, policy.defers_given(states, decision)

@@ -39,6 +39,8 @@ class Function:
     numpy: Form | None = None
     """For a window: what joins the results of two neighbouring runs of rows."""
     onnx: Form | None = None
+    sql: str | None = None
+    """With its arguments in braces. None for those that the SQL back end builds from `CASE`."""
     z3: Form | None = None
     """None where z3 cannot express it. To the solver it is then an unknown function."""
     undefined: Form | None = None
@@ -133,6 +135,7 @@ NEGATE = Function(
     "The same size, with the other sign.",
     numpy=np.negative,
     onnx=lambda x: x.apply("Neg"),
+    sql="(- {0})",
     z3=lambda z3, x: -x,
     whole="if its arguments are",
 )
@@ -141,6 +144,8 @@ POWER = Function(
     "A power.",
     numpy=np.power,
     onnx=lambda x, power: x.apply("Pow", power),
+    sql="CASE WHEN {0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = FLOOR({1})) "
+    "THEN POWER({0}, {1}) END",
     undefined=lambda z3, x, n: z3.Or(z3.And(x == 0, n < 0), z3.And(x < 0, z3.Not(z3.IsInt(n)))),
     error=lambda result, unit, x, n: abs(result) * (abs(n[0] / x[0]) * x[1] + n[1] + 4 * unit),
 )
@@ -150,6 +155,7 @@ _CALLED_BY_NAME = (
         "The size of a number, without its sign.",
         numpy=np.absolute,
         onnx=abs,
+        sql="ABS({0})",
         z3=lambda z3, x: z3.If(x < 0, -x, x),
         whole="if its arguments are",
     ),
@@ -186,6 +192,7 @@ _CALLED_BY_NAME = (
         "What is left over after dividing. It has the divisor's sign.",
         numpy=np.mod,
         onnx=_onnx_mod,
+        sql="({0} - {1} * FLOOR({0} / NULLIF({1}, 0)))",
         z3=lambda z3, x, divisor: x - divisor * z3_floor(z3, x / divisor),
         undefined=lambda z3, x, divisor: divisor == 0,
         error=lambda result, unit, x, by: x[1] + abs(x[0] / by[0]) * by[1] + abs(result) * unit,
@@ -196,6 +203,7 @@ _CALLED_BY_NAME = (
         "The square root of a number that is not below 0.",
         numpy=np.sqrt,
         onnx=lambda x: x.apply("Sqrt"),
+        sql="SQRT(CASE WHEN {0} >= 0 THEN {0} END)",
         undefined=lambda z3, x: x < 0,
         # Its slope has no bound at 0, so the error levels off near there.
         error=lambda result, unit, x: result * (x[1] / (x[0] + x[1] + _TINY) + unit),
@@ -205,6 +213,7 @@ _CALLED_BY_NAME = (
         "e to this power.",
         numpy=np.exp,
         onnx=lambda x: x.apply("Exp"),
+        sql="EXP({0})",
         error=lambda result, unit, x: result * (x[1] + 4 * unit),
     ),
     Function(
@@ -212,6 +221,7 @@ _CALLED_BY_NAME = (
         "The natural logarithm of a number above 0.",
         numpy=np.log,
         onnx=lambda x: x.apply("Log"),
+        sql="LN(CASE WHEN {0} > 0 THEN {0} END)",
         undefined=lambda z3, x: x <= 0,
         error=lambda result, unit, x: x[1] / x[0] + abs(result) * (4 * unit),
     ),

@@ -62,3 +62,13 @@ def whole_number(node: syntax.Number, report: Report) -> int | None:
         report.add("bad-number", node.span, "this must be a whole number", help)
         return None
     return int(node.value)
+
+
+def plain_step(least: float) -> float:
+    """The largest of 1, 2 or 5 times a power of ten that is no more than this."""
+    power = 10.0 ** np.floor(np.log10(max(least, 1e-30)))
+    return float(max((k for k in (2, 5) if k * power <= least), default=1) * power)
+
+
+def on_step(value: float, step: float) -> float:
+    return float(f"{round(value / step) * step:.7g}") + 0.0

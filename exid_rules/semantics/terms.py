@@ -384,3 +384,13 @@ def reads(node: Node) -> frozenset[str]:
 
 def params_in(node: Node) -> frozenset[str]:
     return frozenset(n.name for n in nodes_in(node) if isinstance(n, Param))
+
+
+def is_total(root: Node) -> bool:
+    """Whether it has a value in every state, as a division by one may not."""
+    return not any(
+        node is NO_VALUE
+        or (isinstance(node, Call) and node.function.undefined)
+        or (isinstance(node, Fold) and any(s == "/" and by.known for s, by in node.steps))
+        for node in nodes_in(root)
+    )

@@ -40,6 +40,16 @@ def account(rows: Rows) -> list[Understood]:
     return [understood_times(rows.times), *columns] if rows.times else columns
 
 
+def headings(rows: Rows) -> dict[str, str]:
+    """Those that say more than the declared name does."""
+    typed = [each for role, own in rows.columns.items() if role not in IDENTIFIERS for each in own]
+    return {
+        feature.name: feature.column + (f" ({unit})" if unit not in feature.column else "")
+        for feature, unit in ((each.feature, each.unit) for each in typed)
+        if (unit or feature.column != feature.name) and not feature.column.startswith("obs_")
+    }
+
+
 def as_table(columns: list[Understood], most: int = 40) -> list[tuple[str, ...]]:
     """With a heading, for people."""
     lines: list[tuple[str, ...]] = [

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from exid_rules.core.arrays import Ints
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_trainer.config.settings import Settings
 from exid_trainer.data.assignment import Assignment, has_propensity
 from exid_trainer.data.dataset import Dataset
@@ -19,7 +19,6 @@ from exid_trainer.evaluation.gains import Interval
 from exid_trainer.evaluation.model_free.consensus import Consensus, read_off
 from exid_trainer.evaluation.objective import Objective
 from exid_trainer.evaluation.practice import Practice
-from exid_trainer.evaluation.rollouts import served
 from exid_trainer.evaluation.sensitivity import sensitivity
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import WORLD, Estimate, Figures, Grounds, conclude

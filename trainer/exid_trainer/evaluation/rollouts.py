@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.columns import evaluate
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_trainer.evaluation.objective import Objective
 from exid_trainer.evaluation.practice import Practice
 from exid_trainer.model.world import Step, World
@@ -23,19 +23,6 @@ PERSISTENCE = 0.98
 _WORTH_SKIPPING = 0.75
 # More rows in one step than this cost memory, and save no time.
 _MOST_ROWS = 40_000
-
-
-def served(policy: Policy, states: Floats) -> tuple[NDArray[Any], Mask]:
-    """The positions or values that `act` gives, and where it defers. A state in which the rules
-    have no answer must not stop the others."""
-    policy = policy.acting
-    decision = policy.rules.evaluator.trace(states, not policy.heeds_advice).decision
-    with np.errstate(all="ignore"):
-        if policy.rules.space.is_numeric:
-            actions = np.nan_to_num(policy.values_given(states, decision, 0.5))
-        else:
-            actions = policy.chances_given(states, decision).argmax(axis=1)
-        return actions, policy.defers_given(states, decision)
 
 
 class Players(NamedTuple):

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import counted, listing, percent
 from exid_rules.core.privacy import FEWEST_OWNERS
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.evaluation.judge import Judge
-from exid_trainer.evaluation.rollouts import Moment, Players, served
+from exid_trainer.evaluation.rollouts import Moment, Players
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.wording import number
 
@@ -25,7 +25,10 @@ def evidence_for(rules: RuleSet, judge: Judge) -> list[dict[str, Any]]:
     log, space, count = judge.whole.log, rules.space, len(rules.program.rules)
     deciding = rules.evaluator.trace(log.states).decision.rule
     actions, defers = served(Policy(rules), log.states)
-    differs, owners = ~space.agree(actions, log.actions) & ~defers, log.owners
+    differs, owners = (
+        (actions != log.actions).reshape(len(log), -1).any(axis=1) & ~defers,
+        log.owners,
+    )
     shares, gains = _in_use(rules, judge.simulation) if judge.simulation else (None, None)
 
     def evidence(rule: int) -> dict[str, Any]:
@@ -86,7 +89,7 @@ def in_words(evidence: Mapping[str, Any], per: str) -> Iterator[str]:
     gain = evidence["gain"]
     yield f"Covers {cases}." + ("" if gain is None else f" Gains {number(gain, '+')} per {per}.")
     if evidence["today"]:
-        yield f"Changes {percent(evidence['changed'])} of those cases. {today_in_words(evidence)}."
+        yield f"{today_in_words(evidence)}."
 
 
 def today_in_words(evidence: Mapping[str, Any], names: Mapping[str, str] | None = None) -> str:
@@ -97,7 +100,7 @@ def today_in_words(evidence: Mapping[str, Any], names: Mapping[str, str] | None 
             f"{names.get(name, name)} from {number(today[name])} to {number(advised[name])}"
             for name in today
         )
-        return f"On average, it takes {listing(moves)}"
+        return f"In those logged cases, it takes the average {listing(moves)}"
     common = sorted((n for n in today if today[n] >= _WORTH_NAMING), key=lambda n: -today[n])
     shares = ", ".join(f"{names.get(name, name)} {percent(today[name])}" for name in common)
-    return f"Today: {shares or 'no action is common'}"
+    return f"It changes {percent(evidence['changed'])} of those. Today: {shares or 'no one action'}"

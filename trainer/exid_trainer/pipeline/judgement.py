@@ -17,6 +17,7 @@ from exid_trainer.pilots.expectations import visited_by, watch_for
 from exid_trainer.pipeline.auto import Auto
 from exid_trainer.pipeline.cross_fit import crossed_optimism
 from exid_trainer.pipeline.rule_file import Readable, rule_file
+from exid_trainer.report.use import use_data
 
 # These learn nothing from what followed the log's decisions, so the log cannot flatter them.
 _UNFLATTERED = {"rules", "teacher"}
@@ -28,6 +29,7 @@ class Judgement(NamedTuple):
     """Its `effects`, `params`, `estimate`, `readable` and their warnings."""
     watch: dict[str, Any]
     readable: RuleSet | None
+    use: dict[str, Any]
 
 
 def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | None) -> Judgement:
@@ -56,7 +58,8 @@ def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | N
         best, inside, is_policy = learner.readable
         own = found if is_policy else verdict_on(best, lambda: inside)
         readable, judged["readable"] = rule_file(Readable(best, own, is_policy), judge)
-    return Judgement(judged, watch_for(policy, judge, estimate, visited), readable)
+    use = use_data(policy, judge) if found else {}
+    return Judgement(judged, watch_for(policy, judge, estimate, visited), readable, use)
 
 
 def _guesswork(policy: Policy, visited: Floats) -> list[str]:

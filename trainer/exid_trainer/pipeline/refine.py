@@ -13,11 +13,10 @@ from exid_rules.core.arrays import Doubles
 from exid_rules.logs.log import Log
 from exid_rules.logs.union import joined
 from exid_rules.runtime.explanation import follows_advice
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.numbers import shortest
 from exid_trainer.config.settings import resolve_settings
-from exid_trainer.evaluation.rollouts import served
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.context import Progress, running

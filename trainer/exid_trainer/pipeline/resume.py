@@ -57,7 +57,7 @@ def train_into(
                 file.unlink()
                 folder.rmdir()
             raise
-        files = files_of(run) | {REPORT: report_page(run).encode()}
+        files = files_of(run) | {REPORT: report_page(run, name=folder.name).encode()}
         check_destination(path, overwrite=True)
         with naming(path):
             write_folder(folder, files)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -120,17 +121,20 @@ class Training:
                 Dataset(rules, whole.take(np.flatnonzero(held), "seen")) if held.any() else None
             )
             summary = _summary(method, learner, policy)
-            judged, watch, readable = judgement(learner, method, policy, unseen)
+            judged, watch, readable, use = judgement(learner, method, policy, unseen)
             policy = replace(policy, learned=policy.learned and readable)
             summary |= judged | {"warnings": [*summary["warnings"], *judged["warnings"]]}
-            data = survey_data(problem, policy, context.rng("data"), unseen)
+            data = survey_data(problem, policy, context.rng("data"), unseen, use)
         parts = np.split(held, np.cumsum([len(each) for each in logs])[:-1])
         record = self.head | {
             "rules_name": Path(rules.program.source.name).name,
             "logs": list(map(describe, logs, parts)),
             "earlier_logs": _logs_behind(earlier),
             "summary": summary,
+            "date": date.today().isoformat(),
+            "headings": dict(whole.headings),
             "data": data,
+            "use": use,
             "watch": watch,
         }
         return Run(**vars(policy), record=record, metrics=learner.metrics, readable=readable)

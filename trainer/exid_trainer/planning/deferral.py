@@ -8,9 +8,8 @@ import torch
 
 from exid_rules.core.arrays import Floats
 from exid_rules.runtime.network import Network
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_trainer.evaluation.practice import Practice
-from exid_trainer.evaluation.rollouts import served
 from exid_trainer.learners.actors import Actors
 from exid_trainer.model.world import Step, World
 from exid_trainer.nn.loop import Adam, at_full_speed

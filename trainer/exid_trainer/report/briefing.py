@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from exid_rules.authoring.diagrams.plane import plane_features
 from exid_rules.core.errors import ExidError, counted, percent, unquoted
+from exid_rules.exports.sentences import AS_USUAL, Sentence, Sentences
 from exid_rules.logs.log import Log
 from exid_rules.runtime.folder import Run
 from exid_rules.semantics.states import show_state
@@ -21,8 +21,15 @@ from exid_trainer.config.methods import METHODS
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import unseen_by
 from exid_trainer.evaluation import wording
+from exid_trainer.evaluation.rule_evidence import today_in_words
 from exid_trainer.pilots.plan import Plan, Status
-from exid_trainer.report.curves import REPLAY_COLUMNS, draw_curves, draw_model_error, draw_replay
+from exid_trainer.report.curves import (
+    REPLAY_COLUMNS,
+    draw_belief,
+    draw_curves,
+    draw_model_error,
+    draw_replay,
+)
 from exid_trainer.report.images import picture
 from exid_trainer.report.maps import draw_maps
 from exid_trainer.report.outcome import Outcome
@@ -50,6 +57,11 @@ _CANDIDATES = {
     "model where likely": "a plan, with today's practice wherever it is not likely to gain",
     "model where sure": "a plan, with today's practice wherever it is not sure to gain",
     "loosened rules": "your rules, with a later one deciding now and then",
+    "new rules": "a short list of rules, found in the model",
+    "new rules where likely": "a short list of rules, which changes what is likely to gain",
+    "new rules where sure": "a short list of rules, which changes only what is sure to gain",
+    "bc, as rules": "today's practice, written as rules",
+    "exid, as rules": "what was learned from the log, written as rules",
     "tuned rules": "your rules, with other values of their params",
     "corrected rules": "your rules, with a correction found in the model",
 }
@@ -105,6 +117,8 @@ class Briefing:
     judged_on: str | None
     plan: Plan | None
     progress: Progress | None
+    name: str | None
+    """Of the run's folder."""
 
     @classmethod
     def of(
@@ -113,6 +127,7 @@ class Briefing:
         log: Log | None = None,
         plan: Plan | None = None,
         status: Status | None = None,
+        name: str | None = None,
     ) -> "Briefing":
         """From what the run holds. With `log`, the verdict and the counts are that log's."""
         data, estimate = run.record.get("data"), run.summary.get("estimate")
@@ -121,13 +136,14 @@ class Briefing:
 
             judged, notes = unseen_by(run, log)
             unseen = Dataset(run.rules, judged) if judged is not log or not notes else None
-            data = survey_data(Dataset(run.rules, log), run, np.random.default_rng(0), unseen)
+            use, rng = run.record.get("use", {}), np.random.default_rng(0)
+            data = survey_data(Dataset(run.rules, log), run, rng, unseen, use)
             estimate = estimated(run, log).as_json()
         if data is None:
             raise ExidError("this folder was compiled, not trained, so a report needs `--log`")
-        name = None if log is None else Path(log.origin.name).name
+        judged_on = None if log is None else Path(log.origin.name).name
         outcome = Outcome(estimate) if estimate else None
-        return cls(run, data, outcome, name, plan, Progress(status) if status else None)
+        return cls(run, data, outcome, judged_on, plan, Progress(status) if status else None, name)
 
     @property
     def summary(self) -> Mapping[str, Any]:
@@ -136,6 +152,39 @@ class Briefing:
     @property
     def title(self) -> str:
         return str(self.run.record.get("rules_name", "rules"))
+
+    @cached_property
+    def words(self) -> Sentences:
+        """Of the rules to follow, if there are any."""
+        run = self.run
+        return Sentences((run.readable or run.rules).program, run.record.get("headings"))
+
+    @property
+    def advice(self) -> list[dict[str, Any]]:
+        """Each rule of `policy.rules` as a sentence with its evidence, and then the rest."""
+        sentences, found = [Sentence([], AS_USUAL), *self.words.rules], []
+        for each in (self.summary.get("readable") or {}).get("evidence", ()):
+            today = today_in_words(each, self.words.action_names) if each["today"] else ""
+            found.append(each | sentences[each["rule"]]._asdict() | {"today": today})
+        return found
+
+    @property
+    def changes(self) -> Mapping[str, Any] | None:
+        """In use, where a model says what that is. Overall, today's figures are the log's own."""
+        logged, in_use = self.data.get("changes"), self.run.record.get("use", {}).get("changes")
+        return in_use | {"today": logged["today"], "in_use": True} if in_use and logged else logged
+
+    @cached_property
+    def beliefs(self) -> list[dict[str, str]]:
+        names = [] if self.run.rules.space.is_numeric else [*self.words.action_names.values()]
+
+        def shown(belief: Mapping[str, Any]) -> dict[str, str]:
+            later, label = re.fullmatch(r"next\((.*)\)", belief["unknown"]), self.words.heading
+            draw = partial(draw_belief, belief=belief, label=label(belief["action"]), names=names)
+            title = f"the next {label(later[1])}" if later else label(belief["unknown"])
+            return {"title": title, "image": picture((_WIDTH / 2, 2.7), draw)}
+
+        return [*map(shown, self.run.record.get("use", {}).get("beliefs", ()))]
 
     @property
     def trained_on(self) -> list[str]:
@@ -219,14 +268,16 @@ class Briefing:
         ]
 
     @cached_property
-    def maps(self) -> dict[str, str] | None:
+    def maps(self) -> dict[str, Any] | None:
         if not (area := self.data["map"]):
             return None
-        rules = self.run.rules
-        features = plane_features(rules, area["features"])
-        held = [f for f in rules.schema.features if f not in features and not f.absence_of]
+        run, in_use = self.run, self.run.record.get("use", {}).get("map")
+        held = [
+            f for f in run.rules.schema.features if not (f.name in area["features"] or f.absence_of)
+        ]
         return {
-            "image": picture((_WIDTH, 3.6), lambda f: draw_maps(f, self.run, features, area)),
+            "image": picture((_WIDTH, 3.6), lambda f: draw_maps(f, run, area, in_use, self.words)),
+            "in_use": bool(in_use),
             "others": show_state(held, np.array(area["others_at"], np.float32)),
         }
 

@@ -37,6 +37,24 @@ def draw_replay(
     figure.legend(handles=handles, loc="outside upper right", ncols=2, frameon=False)
 
 
+def draw_belief(
+    figure: Figure, belief: Mapping[str, Any], label: str, names: Sequence[str]
+) -> None:
+    """`names` are those of the points, if they have any. Below them stand the logged rows."""
+    axes, below = figure.subplots(2, 1, sharex=True, height_ratios=[4, 1])
+    points, mean, low, high = (np.array(belief[key]) for key in ("points", "mean", "low", "high"))
+    if names:
+        axes.errorbar(points, mean, [mean - low, high - mean], fmt="o", color=POLICY_COLOUR, lw=2)
+        below.set_xticks(points, names, rotation=45 * (sum(map(len, names)) > 36))
+    else:
+        axes.plot(points, mean, color=POLICY_COLOUR, lw=1.8)
+        axes.fill_between(points, low, high, color=POLICY_COLOUR, alpha=0.2, lw=0)
+    below.bar(points, belief["rows"], 0.7 * np.median(np.diff(points)), color=TODAY_COLOUR)
+    below.set(xlabel=label, ylabel="rows", yticks=[max(belief["rows"])])
+    for each in axes, below:
+        each.spines[["top", "right"]].set_visible(False)
+
+
 def draw_narrowing(
     figure: Figure, history: Sequence[Mapping[str, float]], unit: str, per: str, planned: int | None
 ) -> None:

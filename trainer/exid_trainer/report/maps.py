@@ -1,6 +1,7 @@
 """Three maps over the same two features: the rules' advice, the log's actions, the policy's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,24 +22,33 @@ from exid_rules.authoring.diagrams.plane import (
     name_regions,
     states_across,
 )
+from exid_rules.exports.sentences import Sentences
 from exid_rules.runtime.policy import Policy
-from exid_rules.semantics.schema import Feature
-from exid_trainer.report.survey import MAP_CELLS
+from exid_trainer.report.plane import MAP_CELLS, Plane
 
 _PIXELS, _LEVELS, _MOST_IN_KEY = 150, 8, 30
 _SEVERAL = (0.7, 0.7, 0.7, 1.0)
 
 
 def draw_maps(
-    figure: Figure, policy: Policy, features: Sequence[Feature], log: Mapping[str, Any]
+    figure: Figure,
+    policy: Policy,
+    log: Mapping[str, Any],
+    in_use: Mapping[str, Any] | None,
+    words: Sentences,
 ) -> None:
-    """A panel holds positions among the named actions, or the first component. NaN is blank."""
+    """A panel holds positions among the named actions, or the first component. NaN is blank.
+
+    Without `in_use`, the policy is drawn on the same slice as the rules.
+    """
+    plane = Plane.from_json(policy.rules, log)
+    features = [replace(each, name=words.heading(each.name)) for each in plane.features]
     space, fine, coarse = (
         policy.rules.space,
         cell_edges(features, _PIXELS),
         cell_edges(features, MAP_CELLS),
     )
-    states = states_across(features, np.array(log["others_at"], np.float32), _PIXELS)
+    states = states_across(features, plane.held, _PIXELS)
     sound = policy.rules.evaluator.trace(states).sound
     explained = policy.explain(states[sound])
     advice, covered = explained.decision.actions, explained.decision.covered
@@ -50,15 +60,21 @@ def draw_maps(
         advised[sound] = np.where(covered, one, np.nan)
         chosen[sound] = explained.probabilities.argmax(axis=1)
     chosen[np.flatnonzero(sound)[explained.defers]] = np.nan
-    done = np.full((len(coarse[0]) - 1) * (len(coarse[1]) - 1), np.nan)
+    done, reached = np.full((2, (len(coarse[0]) - 1) * (len(coarse[1]) - 1)), np.nan)
     done[log["cells"]] = log["actions"]
+    if in_use:
+        reached[in_use["cells"]], chosen = in_use["actions"], reached
 
-    names = {} if space.is_numeric else dict(enumerate([*space.names, "one of several"]))
+    texts = [*words.action_names.values()]
+    names = {} if space.is_numeric else dict(enumerate([*texts, "one of several"]))
     scale = _steps(advised, done, chosen) if space.is_numeric else _kinds(len(space.names))
     panels = {
         "Your rules advise": (advised, fine),
         "The log did": (done, coarse),
-        "The policy does": (chosen, fine),
+        "In use, the policy does" if in_use else "The policy does": (
+            chosen,
+            coarse if in_use else fine,
+        ),
     }
     places = figure.subplots(1, 3, sharex=True, sharey=True)
     for axes, (title, (values, (x, y))) in zip(places, panels.items(), strict=True):
@@ -71,12 +87,12 @@ def draw_maps(
         axes.tick_params("x", labelrotation=45 * bool(features[0].categories))
         axes.label_outer()
     unknown = sound.copy()
-    unknown[sound] = (explained.support == "neither") & ~explained.defers
+    unknown[sound] = (explained.support == "neither") & ~explained.defers & (not in_use)
     hatch(places[2], fine, unknown)
     places[2].set(xlim=fine[0][[0, -1]], ylim=fine[1][[0, -1]])
 
     if space.is_numeric:
-        figure.colorbar(scale, ax=places, label=space.names[0])
+        figure.colorbar(scale, ax=places, label=texts[0])
     shown = [at for at in names if any((values == at).any() for values, _ in panels.values())]
     key = [Patch(color=scale.cmap(at), label=names[at]) for at in shown[:_MOST_IN_KEY]]
     blank = (

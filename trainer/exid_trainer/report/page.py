@@ -12,20 +12,27 @@ from exid_trainer.report.round_page import rounds_page
 
 
 def report_page(
-    run: Run, log: Log | None = None, *, plan: Plan | None = None, status: Status | None = None
+    run: Run,
+    log: Log | None = None,
+    *,
+    plan: Plan | None = None,
+    status: Status | None = None,
+    name: str | None = None,
 ) -> str:
     """The page, from what the run holds. With `log`, the verdict and the counts are that log's."""
     if not isinstance(run, Run):
         raise TypeError("`run` is what `train` returns, or `load_policy` for a run folder")
     if "rounds" in run.summary and log is None:
         return rounds_page(run)
-    brief = Briefing.of(run, log, plan, status)
+    brief = Briefing.of(run, log, plan, status, name)
     return templates().get_template("page.html").render(brief=brief)
 
 
 def folder_page(run: Run, folder: Path, log: Log | None = None) -> str:
     """With the pilot that the run's folder tells of."""
-    return report_page(run, log, plan=load_plan(folder), status=load_status(folder))
+    return report_page(
+        run, log, plan=load_plan(folder), status=load_status(folder), name=folder.resolve().name
+    )
 
 
 def refresh_report(run: Run, folder: Path) -> None:

@@ -49,7 +49,7 @@ class Pilot:
         return load_status(self.folder)
 
     def briefing(self) -> Briefing:
-        return Briefing.of(self.run, None, self.plan, self.status)
+        return Briefing.of(self.run, None, self.plan, self.status, self.folder.name)
 
     @property
     def trained_on(self) -> list[str]:

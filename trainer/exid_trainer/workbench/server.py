@@ -14,6 +14,9 @@ from starlette.requests import ClientDisconnect
 
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import naming
+from exid_rules.exports.card import card_page
+from exid_rules.exports.lookup import lookup_table
+from exid_rules.exports.sql import sql_case
 from exid_rules.logs.formats.sizes import MOST_BYTES, check_size
 from exid_trainer.report.page import folder_page
 from exid_trainer.workbench import lanes
@@ -107,6 +110,21 @@ def _add_requests(site: FastAPI, workspace: Workspace) -> None:
     async def report(run: str) -> Response:
         pilot = Pilot(workspace, run)
         return HTMLResponse(await lanes.THINKING.run(lambda: folder_page(pilot.run, pilot.folder)))
+
+    @site.get("/card")
+    async def card(run: str) -> Response:
+        pilot = Pilot(workspace, run)
+        return HTMLResponse(await lanes.THINKING.run(lambda: card_page(pilot.run, run)))
+
+    @site.get("/table")
+    async def table(run: str) -> Response:
+        pilot = Pilot(workspace, run)
+        book = await lanes.THINKING.run(lambda: lookup_table(pilot.run).contents("table.xlsx"))
+        return Response(book, media_type="application/octet-stream")
+
+    @site.get("/sql", response_class=PlainTextResponse)
+    async def sql(run: str) -> str:
+        return await lanes.THINKING.run(lambda: sql_case(Pilot(workspace, run).run))
 
 
 async def _receive(request: Request, name: str, path: Path) -> None:

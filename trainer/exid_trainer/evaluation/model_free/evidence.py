@@ -8,11 +8,10 @@ import numpy as np
 
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.runtime.inputs import fit_scaling
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.splits import shuffled
 from exid_trainer.evaluation.model_free.action_cells import in_cells
-from exid_trainer.evaluation.rollouts import served
 
 
 class Unusable(Exception):

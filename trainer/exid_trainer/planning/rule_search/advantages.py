@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles, Floats
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.evaluation.practice import Practice, drawn_from
-from exid_trainer.evaluation.rollouts import served
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.problem import Problem
 from exid_trainer.model.world import Step, World

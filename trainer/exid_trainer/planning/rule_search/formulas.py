@@ -5,15 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from exid_rules.core.arrays import Doubles, Ints
+from exid_rules.semantics.numbers import on_step, plain_step
 from exid_trainer.planning.rule_search.advantages import Advantages
 from exid_trainer.planning.rule_search.rule_list import Formula
-from exid_trainer.planning.rule_search.vocabulary import (
-    ONE,
-    Vocabulary,
-    on_step,
-    round_step,
-    step_for,
-)
+from exid_trainer.planning.rule_search.vocabulary import ONE, Vocabulary, step_for
 
 _MOST_TERMS, _ROWS_FOR_A_TERM, _MOST_ROWS = 4, 12, 400
 # In steps: where the constant is tried, about the one that fits best.
@@ -32,7 +27,7 @@ class Formulas:
         # A value at a limit says only that the formula lies beyond it.
         self.is_inside = (tried[:, 0] < self.best) & (self.best < tried[:, -1])
         self.step = max(step_for(self.best) / (1 if part.whole else 2), part.step or part.whole)
-        self.step = round_step(self.step) if not part.step else part.step * (self.step // part.step)
+        self.step = plain_step(self.step) if not part.step else part.step * (self.step // part.step)
         self.range = part.range
         columns = vocabulary.columns
         self.read = [

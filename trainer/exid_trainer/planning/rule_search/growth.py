@@ -7,6 +7,7 @@ import numpy as np
 
 from exid_rules.authoring.rewrite.draft import has_usual
 from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.semantics.numbers import on_step
 from exid_trainer.planning.rule_search.advantages import Advantages
 from exid_trainer.planning.rule_search.formulas import Formulas
 from exid_trainer.planning.rule_search.rule_list import (
@@ -19,7 +20,7 @@ from exid_trainer.planning.rule_search.rule_list import (
     own_rules,
     size_of,
 )
-from exid_trainer.planning.rule_search.vocabulary import ONE, Vocabulary, on_step
+from exid_trainer.planning.rule_search.vocabulary import ONE, Vocabulary
 
 # The share of the gain that a plain rule must add to be worth reading.
 RULE_COST = 0.006

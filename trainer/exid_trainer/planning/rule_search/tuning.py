@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exid_rules.core.arrays import Doubles
+from exid_rules.semantics.numbers import on_step
 from exid_trainer.planning.rule_search.growth import Growth
 from exid_trainer.planning.rule_search.rule_list import Rule, RuleList
-from exid_trainer.planning.rule_search.vocabulary import on_step
 
 _DROPPED = -1
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from exid_rules.backends.batch import Frame
 from exid_rules.core.arrays import Floats
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.absence import Absence
 from exid_rules.semantics.expressions import Expressions
+from exid_rules.semantics.numbers import plain_step
 from exid_rules.semantics.program import Rule, arms_in
 from exid_rules.semantics.schema import Feature
 from exid_rules.syntax import nodes as syntax
 from exid_rules.syntax.diagnostics import Report
-from exid_trainer.evaluation.rollouts import served
 
 # The first column is the constant 1.
 ONE = 0
@@ -52,16 +52,6 @@ class OwnRules(NamedTuple):
     """The columns that say where it matches, and what it advises: NaN for `usual`."""
 
 
-def round_step(least: float) -> float:
-    """The largest of 1, 2 or 5 times a power of ten that is no more than this."""
-    power = 10.0 ** np.floor(np.log10(max(least, 1e-30)))
-    return float(max((k for k in (2, 5) if k * power <= least), default=1) * power)
-
-
-def on_step(value: float, step: float) -> float:
-    return float(f"{round(value / step) * step:.7g}") + 0.0
-
-
 class Vocabulary:
     def __init__(self, rules: RuleSet, logged: Floats, keeps_own: bool) -> None:
         """`keeps_own` says that no rule of the expert's may be dropped."""
@@ -71,7 +61,8 @@ class Vocabulary:
         self._steps: dict[int, float] = {}
         states = (c for feature in rules.schema.features for c in self._of_state(feature))
         self.tested = [*map(self._added, (*self._of_lets(), *states))]
-        is_offered = keeps_own or all(map(_is_total, rules.program.deciding_nodes))
+        # One rule may guard the division in another, and a new list might not.
+        is_offered = keeps_own or all(map(t.is_total, rules.program.deciding_nodes))
         self.own = [*map(self._own, range(len(rules.program.tree)))] if is_offered else []
 
     def _added(self, column: Column) -> int:
@@ -146,7 +137,7 @@ class Vocabulary:
         for let in program.syntax.of_kind(syntax.Let):
             report, name = Report(program.source), let.name.text
             node = Expressions(program.syntax, program.schema, report).value(let.name)
-            if isinstance(node, t.Shared) and node.known == t.Known.IN_STATE and _is_total(node):
+            if isinstance(node, t.Shared) and node.known == t.Known.IN_STATE and t.is_total(node):
                 yield self._column(name, node, f"not {name}" if node.is_condition else None)
 
     def _own(self, position: int) -> OwnRules:
@@ -171,17 +162,4 @@ def step_for(values: Floats) -> float:
     if not len(known := values[np.isfinite(values)].astype(float)) or not np.ptp(known):
         return 1.0
     spread, bulk = known.std(), np.ptp(np.quantile(known, [0.15, 0.85]))
-    return round_step(min(spread, bulk or spread) / _STEPS_IN_SPREAD)
-
-
-def _is_total(root: t.Node) -> bool:
-    """The expert may have guarded a division, and a new list of rules might not."""
-    return not any(
-        node is t.NO_VALUE
-        or (isinstance(node, t.Call) and node.function.undefined)
-        or (
-            isinstance(node, t.Fold)
-            and any(sign == "/" and by.known != t.Known.ALWAYS for sign, by in node.steps)
-        )
-        for node in t.nodes_in(root)
-    )
+    return plain_step(min(spread, bulk or spread) / _STEPS_IN_SPREAD)

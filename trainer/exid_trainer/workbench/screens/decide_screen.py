@@ -5,6 +5,7 @@ from typing import Any
 from nicegui import ui
 
 from exid_rules.core.errors import counted
+from exid_rules.exports.grid import Grid
 from exid_trainer.report.briefing import section
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.cases import overruled_cases
@@ -19,6 +20,7 @@ _RULE_CLICKED = """(event) => {
     const rule = event.target.closest("[data-rule]");
     if (rule) emit(Number(rule.dataset.rule));
 }"""
+_AFTER_THE_VERDICT = "advice", "changes", "grounds", "pilot", "beliefs", "over_time"
 
 
 class DecideScreen(Screen):
@@ -45,7 +47,7 @@ class DecideScreen(Screen):
         self.brief = brief = Pilot(self.workspace, self.name).briefing()
         return [
             section("verdict", brief),
-            "".join(section(name, brief) for name in ("grounds", "pilot", "changes", "over_time")),
+            "".join(section(name, brief) for name in _AFTER_THE_VERDICT),
             section("lines", brief, True),
             "".join(section(name, brief) for name in ("maps", "workings")),
         ]
@@ -80,6 +82,18 @@ class DecideScreen(Screen):
                 button("Plan a pilot", main=True, to=to)
             elif advice == "switch":
                 button("Confirm it in a pilot", to=to)
+            self._offer_exports()
+
+    def _offer_exports(self) -> None:
+        run, label = self.brief.run, run_label(self.name)
+        if run.is_rules or run.readable:
+            button("Print the card", to=address("/card", run=self.name)).props("target=_blank")
+        if Grid.suits(run):
+            saving = button("Save a look-up table", to=address("/table", run=self.name))
+            saving.props["download"] = f"{label}.xlsx"
+        if run.is_rules and not run.rules.schema.picture:
+            saving = button("Save as SQL", to=address("/sql", run=self.name))
+            saving.props["download"] = f"{label}.sql"
 
     async def _cases(self, number: int) -> None:
         rule = self.brief.rules[number - 1]

@@ -1,0 +1,255 @@
+"""Expressions in SQL, over a table with the log's own columns. What has no value is NULL."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from exid_rules.backends.rounding import FINE_ROUNDING, Rounding
+from exid_rules.core.errors import ExidError
+from exid_rules.semantics import terms as t
+from exid_rules.semantics.arithmetic import OPERATORS
+from exid_rules.semantics.program import Program
+from exid_rules.semantics.schema import Feature, Label
+from exid_rules.semantics.states import TRUTH_WORDS, has_numbers_as_labels
+
+# SQL cannot name a part of an expression, so a `let` is written out at each use.
+MOST_CHARACTERS = 1_000_000
+_SIGNS = {"==": "=", "!=": "<>"}
+_BLANKS = "", "nan", "na", "n/a", "null"
+
+
+def _binary(form: str) -> Callable[["Sql", Any], "Sql"]:
+    return lambda own, other: Sql(form.format(own, sql(other)))
+
+
+@dataclass(frozen=True)
+class Sql:
+    """It has the operators that `Rounding` needs."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if len(self.text) > MOST_CHARACTERS:
+            raise ExidError(
+                "these rules nest too many formulas to be written as one SQL expression"
+            )
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __abs__(self) -> "Sql":
+        return Sql(f"ABS({self})")
+
+    __add__, __sub__, __mul__ = (_binary(f"({{}} {sign} {{}})") for sign in "+-*")
+    __truediv__ = _binary("({} / NULLIF({}, 0))")
+    __lt__, __le__ = _binary("{} < {}"), _binary("{} <= {}")
+
+
+def sql(value: Any) -> Sql:
+    """With an exponent, a number is a double in every database, and never an exact decimal."""
+    if isinstance(value, Sql):
+        return value
+    text = repr(float(value)).removesuffix(".0")
+    text = "NULL" if np.isnan(value) else text if "e" in text else f"{text}e0"
+    return Sql(f"({text})" if text.startswith("-") else text)
+
+
+def case(pairs: Iterable[tuple[Any, Any]], otherwise: Any = None) -> Sql:
+    whens = "".join(f" WHEN {condition} THEN {value}" for condition, value in pairs)
+    rest = "" if otherwise is None else f" ELSE {otherwise}"
+    return Sql(f"CASE{whens}{rest} END" if whens else str(otherwise or "NULL"))
+
+
+def joined(word: str, parts: Iterable[Any]) -> Sql:
+    texts = [*dict.fromkeys(map(str, parts))] or ["TRUE" if word == "AND" else "FALSE"]
+    return Sql(f"({f' {word} '.join(texts)})" if texts[1:] else texts[0])
+
+
+def extreme(sign: str, *values: Sql) -> Sql:
+    """SQLite has no LEAST, and DuckDB's passes over a NULL."""
+
+    def beats_all(value: Sql) -> Sql:
+        return joined("AND", (f"{value} {sign} {other}" for other in values if other != value))
+
+    return case((beats_all(each), each) for each in values) if values[1:] else values[0]
+
+
+def nearest_whole(value: Sql, slack: Sql) -> Sql:
+    """Within `slack` of a half, the even one."""
+    is_half = f"ABS({value} - FLOOR({value}) - 0.5e0) <= {slack}"
+    return case([(is_half, f"2 * FLOOR({value} / 2 + 0.5e0)")], f"FLOOR({value} + 0.5e0)")
+
+
+def literal(text: str) -> str:
+    return "'{}'".format(text.replace("'", "''").replace("\0", ""))
+
+
+def identifier(text: str) -> str:
+    return '"{}"'.format(text.replace('"', '""').replace("\0", ""))
+
+
+class SqlTerms:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.read: dict[str, Feature] = {}
+        """The features whose columns have been read so far."""
+        self._known: dict[t.Node, Sql] = {}
+        self.rounding = Rounding(self.number, self.truth, _where, FINE_ROUNDING)
+
+    def _is_among(self, feature: Feature, words: Iterable[str]) -> Sql:
+        """As text, whatever its type, its case, or the spaces around it."""
+        self.read[feature.name] = feature
+        # Not every database lowers every letter, so the same function lowers both sides.
+        texts = (literal(w.lower()) if w.isascii() else f"LOWER({literal(w)})" for w in words)
+        text = f"COALESCE(LOWER(TRIM(CAST({identifier(feature.column)} AS VARCHAR))), '')"
+        return Sql(f"{text} IN ({', '.join(dict.fromkeys(texts))})")
+
+    def _words(self, feature: Feature, is_blank: bool) -> dict[str, float]:
+        words = self.program.reading.words_of(feature).items()
+        kept = {word: value for word, value in words if bool(np.isnan(value)) == is_blank}
+        return kept | {word.replace("_", " "): value for word, value in kept.items()}
+
+    def _spellings(self, feature: Feature, code: int) -> list[str]:
+        if feature.kind == "flag":
+            return [str(code), f"{code}.0", *(w for w in TRUTH_WORDS if TRUTH_WORDS[w] == code)]
+        label: Label = next(each for each in feature.categories if each.code == code)
+        codes = [] if has_numbers_as_labels(feature) else [str(code), f"{code}.0"]
+        return [label.text, label.name, *codes]
+
+    def _codes(self, feature: Feature) -> list[int]:
+        return [0, 1] if feature.kind == "flag" else [label.code for label in feature.categories]
+
+    def is_blank(self, feature: Feature) -> Sql:
+        # SQLite takes the name of a column that is not there for text, and that for the number 0.
+        blanks = *_BLANKS, feature.column, *self._words(feature, True)
+        own = {text.lower() for label in feature.categories for text in (label.name, label.text)}
+        return self._is_among(feature, (word for word in blanks if word.lower() not in own))
+
+    def is_refused(self, feature: Feature) -> Sql | None:
+        """Where `act` would stop with an error."""
+        may_lack, codes = feature.optional or feature.forgets, self._codes(feature)
+        if not codes:
+            return None if may_lack else self.is_blank(feature)
+        known = [self._is_among(feature, (w for c in codes for w in self._spellings(feature, c)))]
+        return Sql(f"NOT {joined('OR', [*known, self.is_blank(feature)] if may_lack else known)}")
+
+    def _column(self, feature: Feature) -> Sql:
+        if feature.absence_of:
+            (state,) = (f for f in self.program.schema.features if f.name == feature.absence_of)
+            return _where(self.is_blank(state), sql(1), sql(0))
+        if formula := self._plain_formula(feature):
+            return self.number(formula)
+        if codes := self._codes(feature):
+            return case(
+                (self._is_among(feature, self._spellings(feature, c)), sql(c)) for c in codes
+            )
+        self.read[feature.name] = feature
+        words = [
+            (self._is_among(feature, [w]), sql(v)) for w, v in self._words(feature, False).items()
+        ]
+        blank = [(self.is_blank(feature), "NULL")] if feature.optional or feature.forgets else []
+        return case([*blank, *words], f"CAST({identifier(feature.column)} AS DOUBLE PRECISION)")
+
+    def _plain_formula(self, feature: Feature) -> t.Number | None:
+        """That of a state which its own row gives. Any other needs a column of its name."""
+        if not (feature.computed and (line := self.program.formula_of.get(feature.name))):
+            return None
+        read = [n for n in t.nodes_in(line.value) if isinstance(n, t.Variable | t.Recalled)]
+        is_plain = all(isinstance(n, t.Input) and not n.feature.optional for n in read)
+        return line.value if is_plain and not (line.otherwise or feature.optional) else None
+
+    def number(self, node: t.Number) -> Sql:
+        if node not in self._known:
+            self._known[node] = self._number(node)
+        return self._known[node]
+
+    def _number(self, node: t.Number) -> Sql:
+        match node:
+            case t.Constant():
+                return sql(node.exact)
+            case t.Param():
+                return sql(node.value)
+            case t.Shared():
+                return self.number(node.value)
+            case t.Fold():
+                steps = ((OPERATORS[sign], self.number(each)) for sign, each in node.steps)
+                return reduce(lambda a, step: step[0](a, step[1]), steps, self.number(node.first))
+            case t.Choose():
+                cases = (pair for c, v in node.cases for pair in self.when(c, self.number(v)))
+                return case(cases, self.number(node.otherwise))
+            case t.Call():
+                return self._call(node)
+        assert isinstance(node, t.Variable)
+        return self._column(node.feature)
+
+    def _call(self, node: t.Call) -> Sql:
+        name, values = node.function.name, [*map(self.number, node.arguments)]
+        if name in {"min", "max"}:
+            return extreme("<=" if name == "min" else ">=", *values)
+        if name == "clip":
+            return extreme("<=", extreme(">=", *values[:2]), values[2])
+        if name in {"round", "floor"}:
+            slack = (
+                self.rounding.error(node.arguments[0]) if node.arguments[0].is_rounded else sql(0)
+            )
+            return (
+                nearest_whole(values[0], slack)
+                if name == "round"
+                else Sql(f"FLOOR({values[0] + slack})")
+            )
+        assert node.function.sql
+        return Sql(node.function.sql.format(*values))
+
+    def when(self, condition: t.Condition, value: Any) -> list[tuple[Any, Any]]:
+        """A test that has no value leaves the whole with none."""
+        test = self.truth(condition)
+        return (
+            [(test, value)]
+            if t.is_total(condition)
+            else [(f"({test}) IS NULL", "NULL"), (test, value)]
+        )
+
+    def truth(self, node: t.Condition) -> Sql:
+        match node:
+            case t.Shared():
+                if node not in self._known:
+                    self._known[node] = self.truth(node.value)
+                return self._known[node]
+            case t.Not():
+                return Sql(f"NOT ({self.truth(node.operand)})")
+            case t.Missing():
+                return Sql(f"{self.number(node.operand)} IS NULL")
+            case t.Compare():
+                return self._compare(node)
+        needs_all = isinstance(node, t.AllOf)
+        if all(map(t.is_total, node.parts[:-1])):
+            return joined("AND" if needs_all else "OR", map(self.truth, node.parts))
+        # Reading stops at the first part that settles it, or that has no value.
+        stops = (t.Not(part) if needs_all else part for part in node.parts[:-1])
+        cases = (
+            pair for stop in stops for pair in self.when(stop, "FALSE" if needs_all else "TRUE")
+        )
+        return case(cases, self.truth(node.parts[-1]))
+
+    def _compare(self, node: t.Compare) -> Sql:
+        sign = _SIGNS.get(node.operator, node.operator)
+        if isinstance(node.left, t.Input) and isinstance(node.right, t.Constant) and sign == "=":
+            feature, code = node.left.feature, float(node.right.value)
+            if feature.absence_of and code == 1:
+                (state,) = (f for f in self.program.schema.features if f.name == feature.absence_of)
+                return self.is_blank(state)
+            if code in self._codes(feature) and not (feature.absence_of or feature.computed):
+                return self._is_among(feature, self._spellings(feature, int(code)))
+        left, right = self.number(node.left), self.number(node.right)
+        plain = f"{left} {sign} {right}"
+        if not node.tolerant:
+            return Sql(plain)
+        are_equal = self.rounding.are_equal(node, left, right)
+        return case([(are_equal, "TRUE" if sign in {"<=", ">=", "="} else "FALSE")], plain)
+
+
+def _where(condition: Sql, first: Sql, second: Sql) -> Sql:
+    return case([(condition, first)], second)

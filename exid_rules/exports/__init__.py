@@ -1,0 +1,1 @@
+"""A policy in the forms that people and databases follow: a card, a look-up table and SQL."""

@@ -1,0 +1,167 @@
+"""A policy that is rules as one `CASE` expression, which is NULL where `act` gives no action."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from exid_rules.backends.sql_terms import (
+    Sql,
+    SqlTerms,
+    case,
+    extreme,
+    identifier,
+    joined,
+    literal,
+    nearest_whole,
+    sql,
+)
+from exid_rules.core.errors import ExidError, listing, printable
+from exid_rules.runtime.destination import READABLE
+from exid_rules.runtime.folder import Run
+from exid_rules.runtime.policy import Policy
+from exid_rules.semantics import terms as t
+from exid_rules.semantics.actions import STEP_ROUNDING
+from exid_rules.semantics.program import Advice, Program, Rule, Tree
+
+# The share of a bound that working it out in doubles may have added.
+_NOISE = 1e-14
+
+
+def sql_case(policy: Policy) -> str:
+    """For several components of an action, one named expression each, with commas between."""
+    if not isinstance(policy, Policy):
+        raise TypeError("`policy` is what `exid_rules.load_policy` returns")
+    if not policy.is_rules:
+        has_file = isinstance(policy, Run) and policy.readable
+        raise ExidError(
+            "this policy is not a list of rules, so it cannot be written in SQL. Export "
+            + (
+                f"the run's {READABLE}, which has a verdict of its own"
+                if has_file
+                else "a rule file"
+            )
+            + ", or a look-up table with `--table`"
+        )
+    program = policy.acting.rules.program
+    if program.schema.picture:
+        raise ExidError("rules that read a picture cannot be written in SQL")
+    terms = SqlTerms(program)
+    limits = _Amounts(program, terms) if program.space.is_numeric else _Names(program, terms)
+    columns = [
+        [
+            pair
+            for condition, rule in _leaves(program.tree, ())
+            for pair in terms.when(condition, limits.answer(rule.advice, at))
+        ]
+        for at in range(len(program.space.variables))
+    ]
+    stops = [f"({terms.truth(node)}) IS NULL" for node in limits.conditions if not t.is_total(node)]
+    stops += limits.stuck()
+    refusals = [*filter(None, map(terms.is_refused, [*terms.read.values()]))]
+    texts = []
+    for at, (whens, variable) in enumerate(zip(columns, program.space.variables, strict=True)):
+        pairs = [*((each, "NULL") for each in (*refusals, *stops)), *whens] or [("FALSE", "NULL")]
+        lines = "".join(f"\n  WHEN {condition} THEN {value}" for condition, value in pairs)
+        alias = f" AS {identifier(variable.column)}" if columns[1:] else ""
+        texts.append(str(Sql(f"CASE{lines}\n  ELSE {limits.answer(Advice(), at)}\nEND{alias}")))
+    notes = ["NULL leaves the case to the usual practice, or marks a row that cannot be decided."]
+    if computed := [name for name, feature in terms.read.items() if feature.has_formula]:
+        notes.append(f"The table must also supply, by name, the computed {listing(computed)}.")
+    return "".join(f"-- {printable(note)}\n" for note in notes) + ",\n".join(texts) + "\n"
+
+
+def _leaves(tree: Tree, around: tuple[t.Condition, ...]) -> Iterator[tuple[t.Condition, Rule]]:
+    """Each rule with all that must hold for reading to reach it, given that no earlier one did."""
+    for branch in tree:
+        outside = around
+        for arm in branch:
+            inside = (*outside, arm.condition) if arm.condition else outside
+            if isinstance(arm.body, Rule):
+                yield t.AllOf(inside), arm.body
+            else:
+                yield from _leaves(arm.body, inside)
+                outside = (*outside, t.Not(arm.condition)) if arm.condition else outside
+
+
+class _Names:
+    def __init__(self, program: Program, terms: SqlTerms) -> None:
+        self.names = [literal(name) for name in program.space.names]
+        self.conditions = [ban.condition for ban in program.bans]
+        self.bans = [
+            [terms.truth(ban.condition) for ban in program.bans if at in ban.actions]
+            for at in range(len(self.names))
+        ]
+
+    def _all_barred(self, but: int | None = None) -> list[Sql]:
+        others = [bans for at, bans in enumerate(self.bans) if at != but]
+        return [joined("AND", (joined("OR", bans) for bans in others))] if all(others) else []
+
+    def stuck(self) -> list[Any]:
+        return self._all_barred()
+
+    def answer(self, advice: Advice, _: int) -> Sql:
+        """The first that is allowed. With none, the only action that the limits leave, if any."""
+        pairs: list[tuple[Any, str]] = []
+        for at in advice.actions:
+            if not self.bans[at]:
+                return case(pairs, self.names[at])
+            pairs.append((f"NOT ({joined('OR', self.bans[at])})", self.names[at]))
+        for at, name in enumerate(self.names):
+            pairs += [(condition, name) for condition in self._all_barred(at)]
+        return case(pairs)
+
+
+class _Amounts:
+    def __init__(self, program: Program, terms: SqlTerms) -> None:
+        self.program, self.terms, self.parts = program, terms, program.schema.components
+        self.conditions = [bound.condition for bound in program.bounds]
+        self.lows, self.highs = (
+            [self._edges(at, is_upper) for at in range(len(self.parts))]
+            for is_upper in (False, True)
+        )
+
+    def _edges(self, at: int, is_upper: bool) -> list[Sql]:
+        """The range's end, then each bound, which is that end again where it does not apply."""
+        space: Any = self.program.space
+        part, end = self.parts[at], sql(str((space.high if is_upper else space.low)[at]))
+        edges, way = [end], 1 if is_upper else -1
+        for bound in self.program.bounds:
+            if (bound.component, bound.is_upper) == (at, is_upper):
+                value = self.terms.number(bound.value)
+                if step := part.step or part.whole:
+                    steps, slack = value * (way / step), STEP_ROUNDING if part.step else _NOISE
+                    value = Sql(f"FLOOR({steps + abs(steps) * slack})") * (way * step)
+                edges.append(case([(self.terms.truth(bound.condition), value)], end))
+        return edges
+
+    def stuck(self) -> list[Any]:
+        """A bound with no value fails every comparison, and so counts too."""
+        return [
+            f"NOT COALESCE({joined('AND', (low <= high for low in lows for high in highs))}, FALSE)"
+            for lows, highs in zip(self.lows, self.highs, strict=True)
+            if lows[1:] or highs[1:]
+        ]
+
+    def answer(self, advice: Advice, at: int) -> Sql:
+        part, settings = self.parts[at], dict(advice.settings)
+        low, high = extreme(">=", *self.lows[at]), extreme("<=", *self.highs[at])
+        step = part.step or float(part.whole)
+        if advice.is_usual:
+            ends = zip(self.lows, self.highs, strict=True)
+            if not self.program.bounds and any(lows != highs for lows, highs in ends):
+                return Sql("NULL")
+            are_fixed = (
+                extreme("<=", *highs) <= extreme(">=", *lows)
+                for lows, highs in zip(self.lows, self.highs, strict=True)
+            )
+            return case([(joined("AND", are_fixed), low)])
+        if (node := settings.get(at)) is None:
+            value = (low + high + step) * 0.5
+            value = Sql(f"FLOOR({value * (1 / step) + STEP_ROUNDING})") * step if step else value
+        elif step and not (node.is_whole and step == 1):
+            steps = self.terms.number(node) / step if step != 1 else self.terms.number(node)
+            value = nearest_whole(steps, abs(steps) * (STEP_ROUNDING / 2)) * step
+        else:
+            value = self.terms.number(node)
+        faults = [f"{self.terms.number(n)} IS NULL" for n in settings.values() if not t.is_total(n)]
+        pairs = [*((fault, "NULL") for fault in faults), (value < low, low), (high < value, high)]
+        return case(pairs, value)
