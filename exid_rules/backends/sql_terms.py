@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from exid_rules.backends.rounding import FINE_ROUNDING, Rounding
 from exid_rules.core.errors import ExidError
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.arithmetic import OPERATORS
@@ -17,6 +17,7 @@ from exid_rules.semantics.states import TRUTH_WORDS, has_numbers_as_labels
 
 # SQL cannot name a part of an expression, so a `let` is written out at each use.
 MOST_CHARACTERS = 1_000_000
+_ROUNDING = 1e-15
 _SIGNS = {"==": "=", "!=": "<>"}
 _BLANKS = "", "nan", "na", "n/a", "null"
 
@@ -27,8 +28,6 @@ def _binary(form: str) -> Callable[["Sql", Any], "Sql"]:
 
 @dataclass(frozen=True)
 class Sql:
-    """It has the operators that `Rounding` needs."""
-
     text: str
 
     def __post_init__(self) -> None:
@@ -68,13 +67,15 @@ def joined(word: str, parts: Iterable[Any]) -> Sql:
     return Sql(f"({f' {word} '.join(texts)})" if texts[1:] else texts[0])
 
 
-def extreme(sign: str, *values: Sql) -> Sql:
+def extreme(sign: str, *values: Sql, is_total: bool = True) -> Sql:
     """SQLite has no LEAST, and DuckDB's passes over a NULL."""
-
-    def beats_all(value: Sql) -> Sql:
-        return joined("AND", (f"{value} {sign} {other}" for other in values if other != value))
-
-    return case((beats_all(each), each) for each in values) if values[1:] else values[0]
+    *others, last = values
+    pairs = [
+        (joined("AND", (f"{value} {sign} {later}" for later in values[at + 1 :])), value)
+        for at, value in enumerate(others)
+    ]
+    lacking = [] if is_total else [(f"{reduce(add, values)} IS NULL", "NULL")]
+    return case([*lacking, *pairs], last)
 
 
 def nearest_whole(value: Sql, slack: Sql) -> Sql:
@@ -97,7 +98,6 @@ class SqlTerms:
         self.read: dict[str, Feature] = {}
         """The features whose columns have been read so far."""
         self._known: dict[t.Node, Sql] = {}
-        self.rounding = Rounding(self.number, self.truth, _where, FINE_ROUNDING)
 
     def _is_among(self, feature: Feature, words: Iterable[str]) -> Sql:
         """As text, whatever its type, its case, or the spaces around it."""
@@ -139,7 +139,7 @@ class SqlTerms:
     def _column(self, feature: Feature) -> Sql:
         if feature.absence_of:
             (state,) = (f for f in self.program.schema.features if f.name == feature.absence_of)
-            return _where(self.is_blank(state), sql(1), sql(0))
+            return case([(self.is_blank(state), sql(1))], sql(0))
         if formula := self._plain_formula(feature):
             return self.number(formula)
         if codes := self._codes(feature):
@@ -150,7 +150,7 @@ class SqlTerms:
         words = [
             (self._is_among(feature, [w]), sql(v)) for w, v in self._words(feature, False).items()
         ]
-        blank = [(self.is_blank(feature), "NULL")] if feature.optional or feature.forgets else []
+        blank = [(self.is_blank(feature), "NULL")] if self._words(feature, True) else []
         return case([*blank, *words], f"CAST({identifier(feature.column)} AS DOUBLE PRECISION)")
 
     def _plain_formula(self, feature: Feature) -> t.Number | None:
@@ -187,19 +187,17 @@ class SqlTerms:
 
     def _call(self, node: t.Call) -> Sql:
         name, values = node.function.name, [*map(self.number, node.arguments)]
+        is_total = t.is_total(node)
         if name in {"min", "max"}:
-            return extreme("<=" if name == "min" else ">=", *values)
+            return extreme("<=" if name == "min" else ">=", *values, is_total=is_total)
         if name == "clip":
-            return extreme("<=", extreme(">=", *values[:2]), values[2])
+            raised = extreme(">=", *values[:2], is_total=is_total)
+            return extreme("<=", raised, values[2], is_total=is_total)
         if name in {"round", "floor"}:
-            slack = (
-                self.rounding.error(node.arguments[0]) if node.arguments[0].is_rounded else sql(0)
-            )
-            return (
-                nearest_whole(values[0], slack)
-                if name == "round"
-                else Sql(f"FLOOR({values[0] + slack})")
-            )
+            slack = self.slack(*node.arguments) if node.arguments[0].is_rounded else sql(0)
+            if name == "round":
+                return nearest_whole(values[0], slack)
+            return Sql(f"FLOOR({values[0] + slack})")
         assert node.function.sql
         return Sql(node.function.sql.format(*values))
 
@@ -220,6 +218,8 @@ class SqlTerms:
                 return self._known[node]
             case t.Not():
                 return Sql(f"NOT ({self.truth(node.operand)})")
+            case t.Missing(operand=t.Input(feature=feature)):
+                return self.is_blank(feature)
             case t.Missing():
                 return Sql(f"{self.number(node.operand)} IS NULL")
             case t.Compare():
@@ -244,12 +244,30 @@ class SqlTerms:
             if code in self._codes(feature) and not (feature.absence_of or feature.computed):
                 return self._is_among(feature, self._spellings(feature, int(code)))
         left, right = self.number(node.left), self.number(node.right)
-        plain = f"{left} {sign} {right}"
         if not node.tolerant:
-            return Sql(plain)
-        are_equal = self.rounding.are_equal(node, left, right)
-        return case([(are_equal, "TRUE" if sign in {"<=", ">=", "="} else "FALSE")], plain)
+            return Sql(f"{left} {sign} {right}")
+        slack = self.slack(node.left, node.right)
+        if sign in {"=", "<>"}:
+            return Sql(f"{abs(left - right)} {'<=' if sign == '=' else '>'} {slack}")
+        return Sql(f"{left} {sign} {right + slack if sign in {'<=', '>'} else right - slack}")
 
+    def slack(self, *nodes: t.Number) -> Sql:
+        """How far rounding may have moved these, so that 0.1 + 0.2 is 0.3 here too."""
+        return reduce(add, map(self._size, nodes)) * _ROUNDING
 
-def _where(condition: Sql, first: Sql, second: Sql) -> Sql:
-    return case([(condition, first)], second)
+    def _size(self, node: t.Number) -> Sql:
+        """What it would come to if nothing in it cancelled."""
+        match node:
+            case t.Constant():
+                return sql(abs(node.exact))
+            case t.Shared():
+                return self._size(node.value)
+            case t.Fold():
+                size = self._size(node.first)
+                for sign, each in node.steps:
+                    own = abs(self.number(each)) if sign == "/" else self._size(each)
+                    size = OPERATORS[sign.replace("-", "+")](size, own)
+                return size
+            case t.Call() if node.function.is_exact and all(map(t.is_total, node.arguments)):
+                return reduce(add, map(self._size, node.arguments))
+        return abs(self.number(node))

@@ -14,6 +14,7 @@ from exid_rules.backends.sql_terms import (
     nearest_whole,
     sql,
 )
+from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, listing, printable
 from exid_rules.runtime.destination import READABLE
 from exid_rules.runtime.folder import Run
@@ -122,7 +123,7 @@ class _Amounts:
     def _edges(self, at: int, is_upper: bool) -> list[Sql]:
         """The range's end, then each bound, which is that end again where it does not apply."""
         space: Any = self.program.space
-        part, end = self.parts[at], sql(str((space.high if is_upper else space.low)[at]))
+        part, end = self.parts[at], sql(widened(space.high if is_upper else space.low)[at])
         edges, way = [end], 1 if is_upper else -1
         for bound in self.program.bounds:
             if (bound.component, bound.is_upper) == (at, is_upper):

@@ -93,7 +93,8 @@ def test_a_table_of_threshold_rules_is_exact_and_leaves_out_what_they_ignore(cli
 
 def test_a_limit_that_the_bands_cannot_settle_stands_on_every_row():
     rules = exid_rules.parse(
-        "state last in [0, 10]\naction dose in [0, 20]\nnever dose > last + 3\notherwise -> dose = 9"
+        "state last in [0, 10]\naction dose in [0, 20]\n"
+        "never dose > last + 3\notherwise -> dose = 9"
     )
     first, *rows = (table := exid_rules.lookup_table(Policy(rules))).rows
     assert first == ["last", "dose", "limits, which come first"]

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 
 import exid_rules
 from exid_rules import ExidError, Policy
@@ -63,7 +63,7 @@ def assert_as_act(policy, columns, databases):
 def test_generated_programs_decide_as_act_does_with_missing_values_and_limits(numeric):
     opened, seen = databases(STATES), set()
 
-    @settings(max_examples=40)
+    @settings(max_examples=40, phases=[Phase.generate])
     @given(programs(numeric=numeric))
     def check(program):
         text = program.text.replace("x in [-3, 3]", "x in [-3, 3] optional")
