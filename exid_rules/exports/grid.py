@@ -14,7 +14,7 @@ from exid_rules.semantics import terms as t
 from exid_rules.semantics.numbers import above, on_step, plain_step, shortest
 from exid_rules.semantics.schema import Feature, Schema
 
-_MOST_CELLS, _MOST_AXES, _MOST_STATES = 1000, 6, 1000
+_MOST_CELLS, _MOST_AXES, _MOST_STATES = 400, 6, 1000
 # About how many bands a number may be cut into.
 _FINENESS = 32, 16, 8, 4, 2
 # A coarser table is taken whenever it moves the decisions by less than this.
@@ -55,6 +55,9 @@ class Axis:
             return next(label.text for label in feature.categories if label.code == value)
         if feature.kind != "real":
             first, last = low and shortest(low[0]), high and shortest(high[0] - 1)
+            ends = feature.range or ()
+            if not (first and last) and value in ends and shortest(value) == (first or last):
+                return shortest(value)
             if first and last:
                 return first if first == last else f"{first} to {last}"
             return f"{first} or more" if first else f"{last} or less"

@@ -25,17 +25,19 @@ class LookupTable:
     """The first has the headings."""
     differs: float
     """How far its actions are from the policy's, on average: the share that differ, for names."""
-    gives_up: float | None
-    """The reward that it earns less than the policy does, in the run's model."""
-    per: str | None
     limits: list[str]
+    gives_up: float | None = None
+    """The reward that it earns less than the policy does, in the run's model."""
+    error: float = 0
+    """The standard error of that, from the luck of the simulated runs."""
+    per: str = "episode"
 
     @property
     def sentence(self) -> str:
         moved = f"Its rounding moves the decisions by {percent(self.differs)}"
         if self.gives_up is None:
             return f"{moved}. With no model from training, what that costs is not known."
-        return f"{moved}, and gives up {self.gives_up:z.3g} per {self.per} in the model."
+        return f"{moved}, and gives up {self.gives_up:z.3g} ± {self.error:.2g} per {self.per} in the model."
 
     def save(self, path: PathLike) -> None:
         replace_file(path, self.contents(path))
@@ -86,7 +88,7 @@ def lookup_table(policy: Policy) -> LookupTable:
     else:
         states = rules.sample(_SAMPLE)
         grid = Grid.fitted(policy, states[rules.evaluator.trace(states).sound])
-        stored = {"differs": grid.distance(policy, states), "gives_up": None, "per": None}
+        stored = {"differs": grid.distance(policy, states)}
     words, states = Sentences(rules.program, record.get("headings")), grid.cells
     sound = np.flatnonzero(rules.evaluator.trace(states).sound)
     found, space = policy.acting.explain(states[sound]), rules.space
@@ -107,7 +109,8 @@ def lookup_table(policy: Policy) -> LookupTable:
     labels = product(*(axis.labels for axis in grid.axes))
     rows = [[*own, *answer, *caution] for own, answer in zip(labels, answers, strict=True)]
     first = [*headings, *(["limits, which come first"] if caution else [])]
-    return LookupTable([first, *rows], stored["differs"], stored["gives_up"], stored["per"], limits)
+    figures = {key: value for key, value in stored.items() if key != "grid"}
+    return LookupTable([first, *rows], limits=limits, **figures)
 
 
 def _shown(words: Sentences, answer: Any) -> Any:

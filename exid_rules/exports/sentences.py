@@ -36,7 +36,7 @@ _CALLS = {
     "month": "the month (January is 1)",
     "dayofyear": "the day of the year",
     "previous": "the previous {0}",
-    "steps_since": "the steps since the last one on which {0}",
+    "steps_since": "the steps since the last one on which {0} (1 for the step just before)",
     "minutes_since": "the minutes since the last row on which {0}",
     "sum": "the total of {0}, {1}",
     "mean": "the average of {0}, {1}",

@@ -55,7 +55,8 @@ def test_a_case_that_falls_through_a_block_does_not_reach_its_else():
 def test_remembered_states_are_explained():
     text = "state rest = steps_since(action == a) in [1, 50] else 50\nlet tired = rest < 3\n"
     assert sentences(f"{text}if tired -> b").terms == {
-        "rest": "the steps since the last one on which action is a. With none, 50",
+        "rest": "the steps since the last one on which action is a (1 for the step just before)"
+        ". With none, 50",
         "tired": "rest is under 3",
     }
 
@@ -83,7 +84,7 @@ def test_a_table_of_threshold_rules_is_exact_and_leaves_out_what_they_ignore(cli
     cells = {frozenset(row[:-1]): row[-1] for row in rows}
     assert cells[frozenset(["6 to 11", "up to 38.5", "planned"])] == "decide as usual"
     assert cells[frozenset(["6 to 11", "blank", "A&E"])] == "admit"
-    assert cells[frozenset(["12 or more", "over 38.5", "A&E"])] == "Send on"
+    assert cells[frozenset(["12", "over 38.5", "A&E"])] == "Send on"
     cli("export", "ward.rules", "--table", "t.xlsx")
     (heading,) = (
         cell for cell in openpyxl.load_workbook("t.xlsx")["Table"][1] if "=" in cell.value

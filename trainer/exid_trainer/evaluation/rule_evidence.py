@@ -77,7 +77,9 @@ def _in_use(rules: RuleSet, simulation: Simulation) -> tuple[NDArray[Any], NDArr
         uses[:] += np.bincount(deciding, minlength=count)
 
     totals = simulation.totals(Players(count, choose, simulation.practice), None, watch=watch)
-    return uses / uses.sum(), (totals[0] - totals) * simulation.objective.stretches_per_episode
+    return uses / uses.sum(), (totals[0] - totals).mean(
+        axis=1
+    ) * simulation.objective.stretches_per_episode
 
 
 def in_words(evidence: Mapping[str, Any], per: str) -> Iterator[str]:

@@ -76,16 +76,17 @@ class Simulation:
 
     def values(self, policies: Sequence[Policy], fold: int | None, luck: str = "luck") -> Doubles:
         """For a search: each one's mean total, by the rows that this fold does not hold out."""
-        return self.totals(Players.of(policies, self.practice), fold, luck)
+        return self.totals(Players.of(policies, self.practice), fold, luck).mean(axis=1)
 
     def totals(self, players: Players, fold: int | None, luck: str = "luck", **how: Any) -> Doubles:
+        """(players, runs)"""
         world = self.model.plain(fold)
         stretches = self._stretches(_STEPS_TO_JUDGE)
         if (is_own := self.objective.share_in(world.rows)[stretches] >= 0.5).any():
             stretches = stretches[is_own]
         stretches = self._repeated(stretches, 2 * _STEPS_TO_RANK)
         totals = play(world, self.objective, players, stretches, self.rng(luck), **how)
-        return totals.rewards.mean((1, 2))
+        return totals.rewards.mean(axis=1)
 
     def _repeated(self, stretches: Ints, steps: int) -> Ints:
         return np.tile(stretches, max(1, steps // self.objective.horizons[stretches].sum()))

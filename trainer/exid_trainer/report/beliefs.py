@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from exid_rules.core.privacy import are_shared, blurred_range
 from exid_rules.semantics.numbers import on_step, plain_step
 from exid_trainer.evaluation.gains import Gain
+from exid_trainer.model.variables import ENDING
 
 if TYPE_CHECKING:
     from exid_trainer.model.model import Model
@@ -43,6 +44,10 @@ def beliefs_of(model: "Model", rng: np.random.Generator) -> list[dict[str, Any]]
             if np.isfinite(values).all() and np.ptp(values, axis=0).any():
                 means = values.reshape(len(points), world.members, -1).mean(axis=2, keepdims=True)
                 bands = np.array([Gain.of(each, np.zeros(1, int)).interval for each in means])
+                is_flag = (
+                    getattr(observed.features.get(name), "kind", "") == "flag" or name == ENDING
+                )
+                bands = bands.clip(0 if values.min() >= 0 else None, 1 if is_flag else np.inf)
                 figures = dict(zip(("mean", "low", "high"), bands.T.tolist(), strict=True))
                 about = {"unknown": name, "action": variable, "points": points.tolist()}
                 found.append(about | figures | {"rows": counts.tolist()})

@@ -289,7 +289,10 @@ class Briefing:
         ):
             return None
         kinds = {name: series["kind"] for name, series in replay["series"].items()}
-        names = sorted(kinds, key=lambda name: _SERIES_ORDER.index(kinds[name]))[:_MOST_SERIES]
+        shown = sorted(kinds, key=lambda name: _SERIES_ORDER.index(kinds[name]))[:_MOST_SERIES]
+        names = {
+            name: self.words.action_names.get(name, self.words.heading(name)) for name in shown
+        }
         about = self.outcome.against, self.run.rules.space.is_numeric
         height = 0.5 + 1.8 * -(-len(names) // REPLAY_COLUMNS)
         return picture((_WIDTH, height), lambda figure: draw_replay(figure, replay, names, *about))

@@ -15,9 +15,13 @@ _TITLES = {"cql_loss": "CQL loss"}
 
 
 def draw_replay(
-    figure: Figure, replay: Mapping[str, Any], names: list[str], incumbent: str, is_numeric: bool
+    figure: Figure,
+    replay: Mapping[str, Any],
+    names: Mapping[str, str],
+    incumbent: str,
+    is_numeric: bool,
 ) -> None:
-    """One small chart for each of these series."""
+    """One small chart for each of these series, under its title."""
     rows = -(-len(names) // REPLAY_COLUMNS)
     steps = np.array(replay["steps"]) + (replay["width"] + 1) / 2
     for at, name in enumerate(names, 1):
@@ -26,7 +30,7 @@ def draw_replay(
         axes.plot(steps, series["incumbent"], "--", color=TODAY_COLOUR, lw=1.2, label=incumbent)
         axes.plot(steps, series["policy"], color=POLICY_COLOUR, lw=1.8, label="the policy")
         is_share = series["kind"] == "action" and not is_numeric
-        axes.set_title(f"how often: {name}" if is_share else name, loc="left")
+        axes.set_title(f"how often: {names[name]}" if is_share else names[name], loc="left")
         if is_share:
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
             axes.set_ylim(bottom=0)
@@ -49,6 +53,10 @@ def draw_belief(
     else:
         axes.plot(points, mean, color=POLICY_COLOUR, lw=1.8)
         axes.fill_between(points, low, high, color=POLICY_COLOUR, alpha=0.2, lw=0)
+    # The band of an untried action would flatten the curve, so it may run off the chart.
+    room = 1.1 * max(np.ptp(mean), np.median(high - low) / 2) or 1
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(max(bottom, mean.min() - room), min(top, mean.max() + room))
     below.bar(points, belief["rows"], 0.7 * np.median(np.diff(points)), color=TODAY_COLOUR)
     below.set(xlabel=label, ylabel="rows", yticks=[max(belief["rows"])])
     for each in axes, below:

@@ -46,9 +46,8 @@ def use_data(policy: Policy, judge: Judge) -> dict[str, Any]:
         found["lookup"] = {
             "grid": grid.as_json(),
             "differs": grid.distance(policy, states),
-            "gives_up": _given_up(policy, grid, simulation) if simulation else None,
             "per": judge.objective.per,
-        }
+        } | (_given_up(policy, grid, simulation) if simulation else {})
     names = [axis.feature.name for axis in grid.axes] if grid else []
     if plane := Plane.about(policy.rules, names, states, log.states):
         found["plane"] = plane.as_json()
@@ -72,7 +71,7 @@ def _visits(policy: Policy, simulation: Simulation, rng: np.random.Generator) ->
     return _Visits(states, usual, practice.dataset.log.owners[rows])
 
 
-def _given_up(policy: Policy, grid: Grid, simulation: Simulation) -> float:
+def _given_up(policy: Policy, grid: Grid, simulation: Simulation) -> dict[str, float]:
     """By a second player, who reads each action off the table and then keeps to the limits."""
     rules = policy.rules
 
@@ -89,4 +88,5 @@ def _given_up(policy: Policy, grid: Grid, simulation: Simulation) -> float:
         return actions.reshape(*shape, *actions.shape[1:]), defers.reshape(shape)
 
     own, table = simulation.totals(Players(2, choose, simulation.practice), None)
-    return float(own - table) * simulation.objective.stretches_per_episode
+    losses = (own - table) * simulation.objective.stretches_per_episode
+    return {"gives_up": float(losses.mean()), "error": float(losses.std() / np.sqrt(len(losses)))}

@@ -33,6 +33,8 @@ _ALIKE = 3
 _FINDING = (0, 0.15), (1, 0.4), (2, 1), (3, 1), (0, 1), (1, 1)
 _MENDING = (0, 1), (1, 1), (2, 1), (3, 1)
 _BEAM = 16
+# A list that has been tuned by rollouts is edited for caution only where that adds much more.
+_HEDGING = 3
 # The rules that are added to the expert's, where a list from nothing is tried too.
 _FEW_EDITS = 3
 
@@ -43,6 +45,7 @@ class Growth:
     ) -> None:
         """`margin` times its doubt is taken off each advantage."""
         self.cost = RULE_COST * float(table.gains.max(axis=2).sum(axis=1).clip(0).sum()) + 1e-30
+        self.cost *= _HEDGING if margin else 1
         self.vocabulary, self.most, self.count = vocabulary, most, len(table.states)
         self.table = table = table.less_doubt(margin)
         self._values: dict[int, Floats] = {}
