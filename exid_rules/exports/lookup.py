@@ -37,7 +37,8 @@ class LookupTable:
         moved = f"Its rounding moves the decisions by {percent(self.differs)}"
         if self.gives_up is None:
             return f"{moved}. With no model from training, what that costs is not known."
-        return f"{moved}, and gives up {self.gives_up:z.3g} ± {self.error:.2g} per {self.per} in the model."
+        cost = f"{self.gives_up:z.3g} ± {self.error:.2g}"
+        return f"{moved}, and gives up {cost} per {self.per} in the model."
 
     def save(self, path: PathLike) -> None:
         replace_file(path, self.contents(path))

@@ -32,6 +32,8 @@ class Plan(NamedTuple):
     worth: Callable[[Step], Floats]
     doubtful: World
     plain: World
+    is_to_copy: bool = False
+    """Whether the policy is a cautious one, which has turned down what the model says is better."""
 
 
 @dataclass(frozen=True)
@@ -113,8 +115,9 @@ def advantages(
 
     lucks = _stratified(plan.plain, max(2, _TRIES // (parts * options)), count, rng)
     gains = np.mean([worth(plan.plain, luck)[0] for luck in lucks], axis=0)
-    if problem.has_several_steps:
+    if problem.has_several_steps or plan.is_to_copy:
         losses = _between(tried, gains, own)[..., None] - gains
+        losses = np.abs(losses) if plan.is_to_copy else losses
         gains = -_losses(losses, distances, rules.space.is_numeric)
     usual = _usual(practice, plan.plain, states, rng)
 
@@ -123,6 +126,8 @@ def advantages(
 
     first, second = worth(plan.doubtful, _stratified(plan.plain, 1, count, rng)[0], 2)
     gains, doubts = over_usual(gains), _SPREAD * np.abs(over_usual((first - second) / 2))
+    if (defers := served(plan.policy, states)[1]).any():
+        gains[defers] = -np.abs(gains[defers])
     if not rules.space.is_numeric:
         # Advice that the limits forbid leaves the case to the practice.
         forbidden = rules.evaluator.trace(states, True).decision.forbidden[:, None]

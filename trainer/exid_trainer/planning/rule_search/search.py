@@ -86,6 +86,15 @@ class RuleSearch:
     def _players(self, lists: Sequence[RuleList]) -> Players:
         return players_of(lists, self.vocabulary, self.simulation.practice)
 
+    def copy(self) -> Draft:
+        """Of the plan's policy, where a mistake weighs what the model says is at stake."""
+        growth = self._growth()
+        best = max(growth.from_each_start(), key=growth.merit)
+        if self.has_later_steps:
+            self.table += self._sample(self._players([best]))
+            best = self._growth().grown(best)[-1]
+        return draft_of(best, self.vocabulary, self.start)
+
     @cached_property
     def bold(self) -> RuleList:
         growth, own = self._growth(), own_rules(self.vocabulary)
