@@ -49,6 +49,7 @@ class Auto(Learner):
         self.verdict: Estimate | None = None
         self.readable: Readable | None = None
         self._verdicts: dict[str, Estimate] = {}
+        self._searched_by: Searches | None = None
         self._best_of: Callable[[Collection[str]], Choice]
         # A candidate that is not cross-fitted has a judge of its own, of rows that it never saw.
         self._judges: dict[str, Judge] = {}
@@ -90,27 +91,32 @@ class Auto(Learner):
 
     def _best_rules(self, winner: str | None) -> str | None:
         """Of the candidates that are short rule files, the one that selection would take."""
-        most, rules = self.settings.model.most_rules, self.problem.rules
-        files = [
-            name
-            for name, policy in self.candidates.items()
-            if policy.is_rules and len(policy.acting.rules.program.rules) <= most
-        ]
-        if not most:
+        if not (most := self.settings.model.most_rules):
             return None
-        if winner and winner in files:
-            return winner if self._verdict_on(winner).recommendation != "stay" else None
-        curse, best = self.curse, self._best_of(files).name
-        # It was picked from the whole field, and not only from the files.
-        finalists, self.curse = [best] if best else [], max(curse, self.curse)
-        if winner and winner not in self.optimism and self._verdict_on(winner).hoped_for:
-            # Its judge never saw what it learned from, so the same holds for rules that copy it.
-            draft = imitating(self.problem, self.candidates[winner], Draft.of(rules), most, False)
-            self._add(copy := f"{winner}, as rules", Policy(rules, learned=draft.rules))
-            self._judges[copy] = self._judges.get(winner, self.judge)
-            finalists.append(copy)
-        gains = {name: self._verdict_on(name).hoped_for for name in finalists}
-        return select(gains, None).name or select(gains, best).name
+
+        def is_file(name: str) -> bool:
+            policy = self.candidates[name]
+            return policy.is_rules and len(policy.acting.rules.program.rules) <= most
+
+        best, curse = winner, self.curse
+        if winner and not is_file(winner):
+            self._add_copy(winner, most)
+        if not (winner and is_file(winner)):
+            best = self._best_of([*filter(is_file, self.candidates)]).name
+            # It was picked from the whole field, and not only from the files.
+            self.curse = max(curse, self.curse)
+        return best if best and self._verdict_on(best).recommendation != "stay" else None
+
+    def _add_copy(self, name: str, most: int) -> None:
+        """It learns from that candidate alone, so the log flatters it no more than that one."""
+        policy, rules, copy = self.candidates[name], self.problem.rules, f"{name}, as rules"
+        if self._searched_by:
+            draft = self._searched_by.rule_search(None, most, copied=policy).copy()
+        else:
+            draft = imitating(self.problem, policy, Draft.of(rules), most, False)
+        self._add(copy, Policy(rules, learned=draft.rules))
+        self.optimism[copy] = self.optimism.get(name, 0)
+        self._judges[copy] = self._judges.get(name, self.judge)
 
     def _readable(self, kept: str, best: str | None) -> Readable | None:
         if self.candidates[kept].learned or kept == best:
@@ -164,7 +170,7 @@ class Auto(Learner):
 
     def _searched(self, simulation: Simulation) -> dict[str, Search]:
         """Adds what each search finds in the whole log. Gives the search behind each name."""
-        searches = Searches(self.problem, simulation)
+        searches = self._searched_by = Searches(self.problem, simulation)
         makers: dict[str, Search] = {}
         for search in self._searches(searches):
             found = search(None)
@@ -186,8 +192,11 @@ class Auto(Learner):
             self._add("earlier run", incumbent)
 
         def best_of(names: Collection[str], experts: str | None = None) -> Choice:
+            for name in (each for each in names if each not in self.values):
+                (gains[name],), _ = simulation.rank([self.candidates[name]], incumbent)
+                self.values[name] = usual + gains[name].value
             among = {name: gains[name] for name in names if name in gains}
-            while True:
+            while among:
                 choice = self._select(among, experts)
                 # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
                 if choice.name not in makers or choice.name in self.optimism:
@@ -196,6 +205,7 @@ class Auto(Learner):
                 made = [[self.problem.finished(each) for each in own.values()] for own in by_fold]
                 optimism = simulation.optimism(made, incumbent).tolist()
                 self.optimism |= zip(by_fold[0], optimism, strict=True)
+            return select({}, None)
 
         self._best_of = best_of
         return best_of(gains, experts)
@@ -224,7 +234,8 @@ class Auto(Learner):
             self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
             gains["exid"] = self._verdict_on("exid").hoped_for
         self._best_of = lambda names: select(
-            {name: gains[name] for name in names}, "rules" if "rules" in names else None
+            {name: self._verdict_on(name).hoped_for for name in names},
+            "rules" if "rules" in names else None,
         )
         return select(gains, experts)
 

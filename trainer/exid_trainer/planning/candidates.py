@@ -22,7 +22,7 @@ from exid_trainer.planning.rule_search.search import RuleSearch
 
 _PLANS = "cautious model", "model", "bold model"
 _DEFERRING = "model where likely", "model where sure"
-_READABLE = "new rules where sure", "new rules where likely", "new rules"
+_READABLE = "new rules where likely", "new rules"
 _FOLD_EFFORT = 0.4
 
 
@@ -94,20 +94,25 @@ class Searches:
         rules = self._tuned[fold] = self._tuned.get(fold) or tune(self.problem.rules, merits)
         return {"tuned rules": Policy(rules)} if rules.program.tuned or fold is not None else {}
 
-    def rule_search(self, fold: int | None, most: int, keeps_own: bool = False) -> RuleSearch:
-        """It follows the boldest plan, and may keep the expert's rules, as tuned."""
+    def rule_search(
+        self, fold: int | None, most: int, keeps_own: bool = False, copied: Policy | None = None
+    ) -> RuleSearch:
+        """It follows the boldest plan or `copied`, and may keep the expert's rules, as tuned."""
         self.plans(fold), self.tuned(fold)
         self.problem.context.progress(self._stage("writing rules", fold), 0, 1)
         draft = Draft.of(self.problem.rules, self._tuned[fold].program.tuned)
         plan, effort = self._planned[fold][1], 1 if fold is None else _FOLD_EFFORT
+        plan = plan._replace(policy=copied, is_to_copy=True) if copied else plan
         return RuleSearch(self.problem, draft, self.simulation, plan, most, effort, keeps_own)
 
     def readable(self, fold: int | None) -> dict[str, Policy]:
         if not (most := self.problem.context.settings.model.most_rules):
             return {}
-        drafts = self.rule_search(fold, most).drafts()
-        policies = {each: Policy(self.problem.rules, learned=each.rules) for each in drafts}
-        return {name: policies[each] for name, each in zip(_READABLE, drafts, strict=True)}
+        search = self.rule_search(fold, most)
+        drafts = dict(zip(_READABLE, search.drafts(), strict=True))
+        policies = {d: Policy(self.problem.rules, learned=d.rules) for d in drafts.values()}
+        # The expert's rules, as they are or as tuned, are a candidate already.
+        return {n: policies[d] for n, d in drafts.items() if d != search.start or fold is not None}
 
     def corrected(self, fold: int | None) -> dict[str, Policy]:
         simulation, problem = self.simulation, self.problem

@@ -59,14 +59,16 @@ _CANDIDATES = {
     "loosened rules": "your rules, with a later one deciding now and then",
     "new rules": "a short list of rules, found in the model",
     "new rules where likely": "a short list of rules, which changes what is likely to gain",
-    "new rules where sure": "a short list of rules, which changes only what is sure to gain",
-    "bc, as rules": "today's practice, written as rules",
-    "exid, as rules": "what was learned from the log, written as rules",
     "tuned rules": "your rules, with other values of their params",
     "corrected rules": "your rules, with a correction found in the model",
 }
 _WIDTH, _MOST_SERIES, _LONGEST_LINE = 9, 9, 300
 _SERIES_ORDER = "reward", "measure", "action", "state"
+
+
+def _candidate(name: str) -> str:
+    copied = name.removesuffix(", as rules")
+    return _CANDIDATES.get(copied, copied) + ("" if copied == name else ", written as rules")
 
 
 def fitted_value(param: Mapping[str, float]) -> str:
@@ -97,7 +99,7 @@ def templates() -> jinja2.Environment:
     )
     found.filters |= {"percent": percent, "counted": counted, "number": wording.number}
     found.filters |= {"sentence": sentence, "fitted": fitted_value, "thousands": "{:,}".format}
-    found.filters |= {"unquoted": unquoted, "candidate": lambda name: _CANDIDATES.get(name, name)}
+    found.filters |= {"unquoted": unquoted, "candidate": _candidate}
     found.globals |= {"wording": wording, "effect_words": EFFECT_WORDS, "zip": zip}
     return found
 
@@ -193,7 +195,7 @@ class Briefing:
     @property
     def method(self) -> str:
         if choice := self.summary.get("choice"):
-            return _CANDIDATES.get(choice["kept"], choice["kept"])
+            return _candidate(choice["kept"])
         name = self.run.record["method"]
         return _CANDIDATES.get(name) or (METHODS[name].description if name in METHODS else name)
 

@@ -5,7 +5,6 @@ that the list itself reaches. So those states join the sample, as in DAgger (Ros
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -58,10 +57,10 @@ class RuleSearch:
         self.table = self._sample(Players.of([plan.policy], simulation.practice))
 
     def drafts(self) -> list[Draft]:
-        """From the one that leaves most to the practice, to one that trusts the model."""
-        bold, pessimism = self.bold, self.problem.context.settings.model.pessimism
-        careful = (self._growth(each * pessimism).grown(bold)[-1] for each in MARGINS[::-1])
-        return [draft_of(each, self.vocabulary, self.start) for each in (*careful, bold)]
+        """One that leaves the doubtful cases to the practice, and one that trusts the model."""
+        bold, margin = self._bold(), MARGINS[0] * self.problem.context.settings.model.pessimism
+        careful = self._growth(margin).grown(bold)[-1]
+        return [draft_of(each, self.vocabulary, self.start) for each in (careful, bold)]
 
     def _sample(self, players: Players) -> Advantages:
         """In states that these players reach."""
@@ -95,8 +94,7 @@ class RuleSearch:
             best = self._growth().grown(best)[-1]
         return draft_of(best, self.vocabulary, self.start)
 
-    @cached_property
-    def bold(self) -> RuleList:
+    def _bold(self) -> RuleList:
         growth, own = self._growth(), own_rules(self.vocabulary)
         found = growth.from_each_start()
         best = max(found, key=growth.merit)
