@@ -1,17 +1,18 @@
 """`auto` makes several candidates, cross-fits those that lead, and chooses by one rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from exid_rules.authoring.rewrite.draft import Draft, deferring
 from exid_rules.runtime.network import Network
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.evaluation.estimate import judge_of
-from exid_trainer.evaluation.gains import Gain
+from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import Estimate
@@ -22,8 +23,10 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
-from exid_trainer.pipeline.selection import Choice, select, winners_curse
+from exid_trainer.pipeline.rule_file import Readable
+from exid_trainer.pipeline.selection import Choice, prefers_rules, select, winners_curse
 from exid_trainer.planning.candidates import Searches
+from exid_trainer.planning.rule_search.search import imitating
 
 Search = Callable[[int | None], dict[str, Policy]]
 _TEACHER_KEYS = "teacher_agreement", "teacher_checks", "teacher_updates", "trust_beyond_log"
@@ -44,6 +47,10 @@ class Auto(Learner):
         self.values: dict[str, float] = {}
         self.found: dict[str, Any] = dict.fromkeys(_TEACHER_KEYS)
         self.verdict: Estimate | None = None
+        self.readable: Readable | None = None
+        self._verdicts: dict[str, Estimate] = {}
+        self._searched_by: Searches | None = None
+        self._best_of: Callable[[Collection[str]], Choice]
         # A candidate that is not cross-fitted has a judge of its own, of rows that it never saw.
         self._judges: dict[str, Judge] = {}
 
@@ -60,6 +67,11 @@ class Auto(Learner):
             self._in_the_model(simulation, experts) if simulation else self._without(experts)
         )
         self.problem.context.progress("judging", 0, 1)
+        best = self._best_rules(name)
+        if name and best and best != name:
+            winner, lead = partial(self._verdict_on, name), partial(self._lead, name, best)
+            if prefers_rules(self._verdict_on(best), winner, lead):
+                name, why = best, f"people can read it, and `{name}` is not surely a tenth ahead"
         verdict = self._verdict_on(name) if name else None
         # The full replay has the last word, since it is what the user is told.
         if verdict and verdict.recommendation == "stay":
@@ -69,6 +81,7 @@ class Auto(Learner):
             self._add(name, self.problem.incumbent or self._deferring_always())
             verdict = self._verdict_on(name) if self.settings.estimate else None
         self.verdict, policy = verdict, self.candidates[name]
+        self.readable = self._readable(name, best)
         values = {each: self.values.get(each) for each in self.candidates}
         tuned = dict(policy.rules.program.tuned)
         self.found["choice"] = {"kept": name, "why": why, "in_model": values, "tuned": tuned}
@@ -76,9 +89,60 @@ class Auto(Learner):
             return replace(policy, imitation=None)
         return policy
 
+    def _best_rules(self, winner: str | None) -> str | None:
+        """Of the candidates that are short rule files, the one that selection would take."""
+        if not (most := self.settings.model.most_rules):
+            return None
+
+        def is_file(name: str) -> bool:
+            policy = self.candidates[name]
+            return policy.is_rules and len(policy.acting.rules.program.rules) <= most
+
+        best, curse = winner, self.curse
+        if winner and not is_file(winner):
+            self._add_copy(winner, most)
+        if not (winner and is_file(winner)):
+            best = self._best_of([*filter(is_file, self.candidates)]).name
+            # It was picked from the whole field, and not only from the files.
+            self.curse = max(curse, self.curse)
+        return best if best and self._verdict_on(best).recommendation != "stay" else None
+
+    def _add_copy(self, name: str, most: int) -> None:
+        """It learns from that candidate alone, so the log flatters it no more than that one."""
+        policy, rules, copy = self.candidates[name], self.problem.rules, f"{name}, as rules"
+        if self._searched_by:
+            draft = self._searched_by.rule_search(None, most, copied=policy).copy()
+        else:
+            draft = imitating(self.problem, policy, Draft.of(rules), most, False)
+        self._add(copy, Policy(rules, learned=draft.rules))
+        self.optimism[copy] = self.optimism.get(name, 0)
+        self._judges[copy] = self._judges.get(name, self.judge)
+
+    def _readable(self, kept: str, best: str | None) -> Readable | None:
+        if self.candidates[kept].learned or kept == best:
+            return Readable(self.candidates[kept], self.verdict, True)
+        if best:
+            return Readable(self.candidates[best], self._verdict_on(best), False)
+        if not self.settings.model.most_rules:
+            return None
+        nothing = Policy(self.problem.rules, learned=deferring(self.problem.rules).rules)
+        if kept == "usual" or not self.settings.estimate:
+            return Readable(nothing, self.verdict, kept == "usual")
+        return Readable(nothing, self.judge.compare(nothing, self.problem.incumbent), False)
+
+    def _lead(self, name: str, other: str) -> Interval | None:
+        first, second = self.candidates[name], self.candidates[other]
+        if not (simulation := self.judge.simulation):
+            return self._judges.get(name, self.judge).compare(first, second).hoped_for
+        optimism = self.optimism.get(name, 0) - self.optimism.get(other, 0)
+        return simulation.rank([first], second)[0][0].interval.lowered(optimism)
+
     def _verdict_on(self, name: str) -> Estimate:
-        policy, optimism = self.candidates[name], self.optimism.get(name, 0) + self.curse
-        return self._judges.get(name, self.judge).compare(policy, self.problem.incumbent, optimism)
+        if name not in self._verdicts:
+            policy, judge = self.candidates[name], self._judges.get(name, self.judge)
+            optimism = self.optimism.get(name, 0) + self.curse
+            self._verdicts[name] = judge.compare(policy, self.problem.incumbent, optimism)
+        return self._verdicts[name]
 
     def _add(self, name: str, policy: Policy) -> None:
         """In the form in which it would be handed over."""
@@ -101,11 +165,14 @@ class Auto(Learner):
         self._add("rules", Policy(problem.rules))
         return "rules"
 
+    def _searches(self, searches: Searches) -> list[Search]:
+        return [searches.plans, searches.tuned, searches.corrected, searches.readable]
+
     def _searched(self, simulation: Simulation) -> dict[str, Search]:
         """Adds what each search finds in the whole log. Gives the search behind each name."""
-        searches = Searches(self.problem, simulation)
+        searches = self._searched_by = Searches(self.problem, simulation)
         makers: dict[str, Search] = {}
-        for search in searches.plans, searches.tuned, searches.corrected:
+        for search in self._searches(searches):
             found = search(None)
             # Several plans may have fallen back to one start.
             for name in {id(policy): name for name, policy in found.items()}.values():
@@ -123,15 +190,25 @@ class Auto(Learner):
         self.values |= {"earlier run" if incumbent else "usual": usual}
         if incumbent:
             self._add("earlier run", incumbent)
-        while True:
-            choice = self._select(gains, experts)
-            # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
-            if choice.name not in makers or choice.name in self.optimism:
-                return choice
-            by_fold = [makers[choice.name](fold) for fold in range(FOLDS)]
-            made = [[self.problem.finished(each) for each in own.values()] for own in by_fold]
-            optimism = simulation.optimism(made, incumbent).tolist()
-            self.optimism |= zip(by_fold[0], optimism, strict=True)
+
+        def best_of(names: Collection[str], experts: str | None = None) -> Choice:
+            for name in (each for each in names if each not in self.values):
+                (gains[name],), _ = simulation.rank([self.candidates[name]], incumbent)
+                self.values[name] = usual + gains[name].value
+            among = {name: gains[name] for name in names if name in gains}
+            while among:
+                choice = self._select(among, experts)
+                # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.
+                if choice.name not in makers or choice.name in self.optimism:
+                    return choice
+                by_fold = [makers[choice.name](fold) for fold in range(FOLDS)]
+                made = [[self.problem.finished(each) for each in own.values()] for own in by_fold]
+                optimism = simulation.optimism(made, incumbent).tolist()
+                self.optimism |= zip(by_fold[0], optimism, strict=True)
+            return select({}, None)
+
+        self._best_of = best_of
+        return best_of(gains, experts)
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
         roughness = self.judge.models[0].roughness
@@ -156,6 +233,10 @@ class Auto(Learner):
             self.metrics, self.found = exid.metrics, self.found | exid.summary()
             self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
             gains["exid"] = self._verdict_on("exid").hoped_for
+        self._best_of = lambda names: select(
+            {name: self._verdict_on(name).hoped_for for name in names},
+            "rules" if "rules" in names else None,
+        )
         return select(gains, experts)
 
     def _imitation_undoes(self, policy: Policy, simulation: Simulation) -> bool:
@@ -178,6 +259,9 @@ class ModelBased(Auto):
         assert name
         self.verdict = self._verdict_on(name) if self.settings.estimate else None
         return self.candidates[name]
+
+    def _searches(self, searches: Searches) -> list[Search]:
+        return [searches.plans, searches.tuned, searches.corrected]
 
     def _select(self, gains: dict[str, Gain], experts: str | None) -> Choice:
         lows = {
