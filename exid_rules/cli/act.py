@@ -76,7 +76,7 @@ def command(
         columns = answers_to(policy, states_paths, how, names, defer, warn)
     else:
         from exid_trainer.pilots.arms import assigned
-        from exid_trainer.pilots.plan import load_plan, load_status
+        from exid_trainer.pilots.plan import load_plan, load_status, mark_begun
 
         warn(status.objections() if (status := load_status(policy_path)) else [])
         given = {name: value for name, value in reading.items() if options.was_given(name)}
@@ -85,13 +85,15 @@ def command(
             states_paths,
             LogOptions(**remembered_options(policy, given)),
             share=1 if share is None else share,
-            record=record,
+            path=record,
             explore=explore or 0,
             plan=load_plan(policy_path),
             warn=warn,
             keep=names,
             defer=defer,
         )
+        if share is not None and share < 1:
+            mark_begun(policy_path)
     rows = zip(*columns.values(), strict=True)
     if as_json:
         output.print_json([dict(zip(columns, row, strict=True)) for row in rows])

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from exid_rules.cli import options, output
-from exid_rules.core.errors import ExidError, listing, printable
+from exid_rules.core.errors import ExidError, UnfilledError, listing, printable
 from exid_rules.logs.reader import read_log
 from exid_rules.runtime.folder import Run, load_policy
 
@@ -23,19 +23,22 @@ def command(
 ) -> None:
     """Watch a pilot, or a policy in use. Run it as often as you like.
 
-    LOG is a pilot's record, or any later log. Rows that are not filled in yet are left out. The
-    exit status is 1 if there is an alarm.
+    LOG is a pilot's record, with any files that hold its results, or any later log. Rows that are
+    not filled in yet are left out. The exit status is 1 if there is an alarm.
     """
     policy = load_policy(folder)
     how: dict[str, Any] = options.remembered(policy, columns) | {"drop_missing": True}
-    log = read_log(log_paths, policy.rules, **how)
-    from exid_trainer.pilots.monitor import monitor
+    from exid_trainer.pilots.monitor import monitor, too_early
     from exid_trainer.pilots.plan import load_plan
     from exid_trainer.report.page import refresh_report
 
-    status = monitor(policy, log, plan=load_plan(folder), max_cost=max_cost)
+    try:
+        log = read_log(log_paths, policy.rules, **how)
+        status = monitor(policy, log, plan=load_plan(folder), max_cost=max_cost)
+    except UnfilledError as error:
+        status = too_early(log_paths[0].name, error, load_plan(folder))
     output.print_warnings(status.warnings)
-    if isinstance(policy, Run):
+    if isinstance(policy, Run) and status.transitions:
         try:
             status.save(folder)
             refresh_report(policy, folder)

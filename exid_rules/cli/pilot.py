@@ -30,6 +30,7 @@ from exid_rules.runtime.folder import load_run
 )
 @click.option("--gain", type=float, help="To find, per episode.  [default: from the verdict]")
 @options.max_cost
+@options.overwrite
 @options.as_json
 @options.log_columns
 def command(
@@ -38,6 +39,7 @@ def command(
     share: float,
     gain: float | None,
     max_cost: float | None,
+    overwrite: bool,
     as_json: bool,
     **columns: Any,
 ) -> None:
@@ -47,14 +49,14 @@ def command(
     """
     run = load_run(folder)
     log = read_log(log_paths, run.rules, **options.remembered(run, columns))
-    from exid_trainer.pilots.plan import load_status
+    from exid_trainer.pilots.plan import check_not_begun
     from exid_trainer.pilots.power import plan_pilot
     from exid_trainer.report.page import refresh_report
 
+    if not overwrite:
+        check_not_begun(folder)
     plan = plan_pilot(run, log, share=share, gain=gain, max_cost=max_cost)
-    if (status := load_status(folder)) and status.verdict:
-        output.print_warnings(["a pilot has begun. A plan made after a look at it is not reliable"])
-    plan.save(folder)
+    plan.save(folder, overwrite)
     refresh_report(run, folder)
     output.print_warnings([*log.warnings, *plan.warnings])
     if as_json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,9 @@ from exid_rules.semantics.schema import Schema, fold
 from exid_rules.semantics.terms import Call, Variable
 
 # What `act --record` notes of each decision, and `monitor` reads back.
-PILOT_COLUMNS = ("arm", "chance", "block", "explored", "run")
+PILOT_COLUMNS = ("arm", "chance", "block", "explored", "run", "recorded_at")
+DECISION_ID = "decision_id"
+POLICY, USUAL = "policy", "usual"
 NAME_THE_ZONE = (
     'Name the local zone on the `time` line, as in `zone "Europe/London"`, or with `--timezone`'
 )
@@ -130,6 +132,23 @@ class Decisions:
     account: Sequence[Understood] = ()
 
 
+class Place(NamedTuple):
+    """Where and when a decision was made, in one spelling. A part that the file lacks is empty."""
+
+    group: str
+    episode: str
+    step: str
+    time: str
+
+
+class Unfilled(NamedTuple):
+    """The rows that have an arm, and were left out for a blank or bad cell."""
+
+    origin: Origin
+    notes: NDArray[np.str_]
+    lacks_action: Mask
+
+
 @dataclass(frozen=True)
 class Situations:
     """States to act on, in the file's order, with all that makes each a row of a later log."""
@@ -139,6 +158,8 @@ class Situations:
     kept: dict[str, list[str]]
     places: dict[str, dict[str, list[str]]]
     """The text of the group, episode, step and time that the file has: by role, then by column."""
+    whereabouts: Sequence[Place]
+    """The same for each row, if those were asked for."""
     readings: dict[str, Doubles]
     """Each recorded state, by name, before any value is carried."""
     minutes: Doubles | None
@@ -190,7 +211,9 @@ class Log:
     sources: int = 1
     """How many groups or episodes the file names, whatever gaps or blocks cut them up."""
     notes: NDArray[np.str_] | None = None
-    """(n, PILOT_COLUMNS) text, if the table has an `arm` column. Empty where it lacks another."""
+    """Text, if the table has an `arm` column: `PILOT_COLUMNS`, which are empty where it lacks them,
+    and then the name of the row's group or else its episode."""
+    unfilled: Sequence[Unfilled] = ()
     blanks: Mapping[str, int] = field(default_factory=dict)
     """By state, the rows that `drop_missing` left out for want of it."""
     lengths: Doubles | None = None
@@ -219,6 +242,12 @@ class Log:
             if len(names) >= _FEWEST_NAMES:
                 return units
         return self.episodes
+
+    def note(self, name: str) -> NDArray[np.str_]:
+        """One of `PILOT_COLUMNS`."""
+        if self.notes is None:
+            return np.full(len(self), "")
+        return self.notes[:, PILOT_COLUMNS.index(name)]
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -36,8 +36,9 @@ from exid_rules.logs.assemble.transitions import (
 )
 from exid_rules.logs.digest import FileDigest
 from exid_rules.logs.formats.source import Source
-from exid_rules.logs.log import Decisions, Log, LogOptions, Origin, Situations
+from exid_rules.logs.log import Decisions, Log, LogOptions, Origin, Situations, Unfilled
 from exid_rules.logs.parse.checks import strike_impossible
+from exid_rules.logs.parse.places import names_in, places_of
 from exid_rules.logs.parse.roles import Purpose, Request, Role, request_for
 from exid_rules.logs.parse.rows import Rows, series_of
 from exid_rules.logs.union import joined
@@ -86,8 +87,13 @@ def _typed_rows(
     sources = sources_of(given, request.options)
     if program.schema.has_events:
         from exid_rules.logs.assemble.events import read_events
+        from exid_rules.logs.parse.join import notes_for, parted
 
-        return read_events(sources, program, request, keep)
+        ledgers, sources = parted(sources, request)
+        rows, kept = read_events(sources, program, request, keep)
+        if ledgers:
+            rows.notes = notes_for(places_of(rows, rows.times, request.options), ledgers, rows)
+        return rows, kept
     if sources[1:]:
         raise ExidError(
             f"{program.source.name} has no `decision when` line, so each file is a log of its "
@@ -216,11 +222,13 @@ def read_situations(
         return {name: [texts[at] for at in answered] for name, texts in columns.items()}
 
     steps, recorded = rows.single("step"), rows.columns.get("state", []) if is_placed else []
+    whereabouts = places_of(rows, rows.times, options.under(program)) if is_placed else []
     return Situations(
         origin,
         states,
         chosen(read.kept),
         {role: chosen(columns) for role, columns in rows.places.items()},
+        [whereabouts[at] for at in answered] if is_placed else [],
         {each.feature.name: widened(each.values[answered]) for each in recorded},
         rows.times.minutes[answered] if rows.times else None,
         None if steps is None else steps[answered],
@@ -317,17 +325,25 @@ def read_log(
     )
     if not isinstance(rules, RuleSet):
         raise TypeError("`rules` is what `exid_rules.load` returns")
-    return joined([_read_log(each, rules.program, options) for each in _logs_in(path, rules)])
+    logs = _logs_in(path, rules.program, options)
+    return joined([_read_log(each, rules.program, options) for each in logs])
 
 
 def read_logs(paths: Sequence[Any], rules: RuleSet, **options: Any) -> list[Log]:
-    """One for each file, unless they hold events."""
-    return [read_log(each, rules, **options) for each in _logs_in([*paths], rules)]
+    """One for each file, unless they hold events, or the results of one pilot."""
+    logs = _logs_in([*paths], rules.program, LogOptions(**options))
+    return [read_log(each, rules, **options) for each in logs]
 
 
-def _logs_in(given: Any, rules: RuleSet) -> Sequence[Any]:
-    are_apart = isinstance(given, list | tuple) and given and not rules.schema.has_events
-    return given if are_apart else [given]
+def _logs_in(given: Any, program: Program, options: LogOptions) -> Sequence[Any]:
+    if not (isinstance(given, list | tuple) and given) or program.schema.has_events:
+        return [given]
+    if len(given) == 1 or program.schema.reads_frames:
+        return given
+    from exid_rules.logs.parse.join import gathered
+
+    options = options.under(program)
+    return gathered(sources_of(given, options), request_for(program, options, "transitions"))
 
 
 def read_steps(given: Any, program: Program, options: LogOptions) -> Log:
@@ -356,7 +372,7 @@ def _read_log(
             next_states=film.states(following, log.next_states),
         )
     options = options.under(program)
-    file = FileDigest(*(source.path for source in sources_of(given, options)))
+    file = FileDigest(*(s.path for own in sources_of(given, options) for s in (own, *own.results)))
     read = read_all(given, program, options, purpose)
     links = link(program, read.rows, read.sequence, read.derived, options)
     read.rows.warnings += read.rows.faults.settle(options)
@@ -367,8 +383,13 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
     rows, derived, left_out = read.rows, read.derived, added_up(read.rows.skipped, links.left_out)
     if not len(links.places):
         reasons = listing(f"{counted(count, 'row')} {why}" for why, count in left_out.items())
-        if left_out.get("with a missing value"):
+        if rows.notes is not None and not left_out.get("with a bad value"):
             raise UnfilledError(
+                f"{rows.origin.name}: it is too early, since no decision and its result are filled "
+                f"in yet: {reasons}"
+            )
+        if left_out.get("with a missing value"):
+            raise ExidError(
                 f"{rows.origin.name}: no decision and its result are filled in yet: {reasons}"
             )
         raise ExidError(
@@ -386,6 +407,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         rows.warnings += ambiguities.of_silences(schema, rows, read.sequence.order, steps)
     states, names = _checked(schema, rows, chosen, links.states), rows.single("episode")
     is_named = names is not None and fold(rows.name("episode")) != "episode"
+    notes, unfilled = _pilots_notes(rows, read.sequence)
     return Log(
         schema=schema,
         origin=rows.origin.take(chosen),
@@ -413,10 +435,22 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         identifier_names=rows.columns["episode"][0].names() if is_named else None,
         minutes=rows.times.minutes[chosen] if rows.times else None,
         sources=1 + int(np.count_nonzero(np.diff(picked(series_of(rows), order)))),
-        notes=None if rows.notes is None else rows.notes[chosen],
+        notes=None if notes is None else notes[chosen],
+        unfilled=unfilled,
         blanks=_blanks(rows) if options.drop_missing else {},
         lengths=_step_minutes(schema, read, links) / per if (per := schema.discount_per) else None,
     )
+
+
+def _pilots_notes(rows: Rows, order: RowOrder) -> tuple[NDArray[np.str_] | None, list[Unfilled]]:
+    if rows.notes is None:
+        return None, []
+    notes = np.c_[rows.notes, names_in(rows, "group" if "group" in rows.columns else "episode")]
+    is_lost = (rows.faults.rows(blank=True) | rows.faults.rows(blank=False)) & (notes[:, 0] != "")
+    is_lost[order.repeats] = False
+    lost = np.flatnonzero(is_lost)
+    lacks_action = np.isnan(rows.block("action")[lost]).any(axis=1)
+    return notes, [Unfilled(rows.origin.take(lost), notes[lost], lacks_action)]
 
 
 def _step_minutes(schema: Schema, read: Read, links: Links) -> Doubles:

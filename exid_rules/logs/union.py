@@ -25,6 +25,9 @@ def joined(logs: Sequence[Log]) -> Log:
     for name in (n for n in ("episodes", "series", "identifiers") if arrays.get(n) is not None):
         counts = [0, *(int(getattr(log, name).max()) + 1 for log in logs[:-1])]
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
+    if noted := [log.notes.shape[1] for log in logs if log.notes is not None]:
+        notes = (np.full((len(x), noted[0]), "") if x.notes is None else x.notes for x in logs)
+        arrays["notes"] = np.concatenate([*notes])
     group_names, identifier_names = {}, None
     if arrays.get("groups") is not None:
         arrays["groups"], group_names = _by_name([(log.groups, log.group_names) for log in logs])
@@ -34,6 +37,7 @@ def joined(logs: Sequence[Log]) -> Log:
     return replace(
         logs[0],
         origin=Origin.of_several([log.origin for log in logs]),
+        unfilled=[each for log in logs for each in log.unfilled],
         group_names=group_names,
         identifier_names=identifier_names,
         trusts_row_order=any(log.trusts_row_order for log in logs),

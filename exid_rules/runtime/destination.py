@@ -11,7 +11,7 @@ from exid_rules.core.files import PathLike, naming, write_durably
 
 MANIFEST, RULES, WEIGHTS = "manifest.json", "rules.rules", "weights.safetensors"
 METRICS, REPORT, CHECKPOINT = "metrics.jsonl", "report.html", "checkpoint.safetensors"
-PLAN, PROGRESS = "pilot.json", "monitor.json"
+PLAN, PROGRESS, BEGUN = "pilot.json", "monitor.json", "pilot.begun"
 # What a file manager leaves in any folder that it has shown, and what a killed write leaves.
 _LITTER = (
     ".DS_Store",
@@ -32,7 +32,7 @@ def check_destination(path: PathLike, overwrite: bool) -> None:
             raise ExidError(f"{path}: a run needs a folder of its own, such as `run`")
         names = [child.name for child in folder.iterdir()] if nearest == folder else []
     held = {name for name in names if not any(fnmatch(name, litter) for litter in _LITTER)}
-    whole = {MANIFEST, RULES, WEIGHTS, METRICS, REPORT, PLAN, PROGRESS}
+    whole = {MANIFEST, RULES, WEIGHTS, METRICS, REPORT, PLAN, PROGRESS, BEGUN}
     ours = whole if {MANIFEST, RULES} <= held else set()
     if foreign := sorted(held - ours - {CHECKPOINT}):
         raise ExidError(

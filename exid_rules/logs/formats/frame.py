@@ -54,7 +54,7 @@ def column_of(cells: Sequence[Any]) -> pl.Series:
         if words <= MISSING_WORDS - {"none"}:
             return column_of([None if isinstance(cell, str) else cell for cell in cells])
         if any(map(_WITH_COMMA.fullmatch, words)):
-            cells = [_without_mark(cell) if isinstance(cell, float) else cell for cell in cells]
+            cells = [without_mark(cell) if isinstance(cell, float) else cell for cell in cells]
     if kinds <= {int, float} and all(cell is None or abs(cell) < 2**53 for cell in cells):
         return pl.Series(values=cells, dtype=pl.Int64 if kinds == {int} else pl.Float64)
     return pl.Series(values=list(map(_text, cells)), dtype=pl.String)
@@ -65,7 +65,7 @@ def _text(cell: Any) -> str:
     return "" if cell is None else str(cell).encode(errors="replace").decode()
 
 
-def _without_mark(number: float) -> str:
+def without_mark(number: float) -> str:
     """A true number says nothing of what a comma means in the text beside it."""
     sign, digits, exponent = Decimal(str(number)).as_tuple()
     return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}" if digits else ""

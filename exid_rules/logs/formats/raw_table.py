@@ -111,13 +111,16 @@ class Table:
     def without(self, rows: Mask) -> "Table":
         if not rows.any():
             return self
-        origin = replace(self.origin, rows=self.origin.rows[~rows])
+        origin = self.origin.take((~rows).nonzero()[0])
         return replace(self, origin=origin, cells=self.cells.filter(~rows))
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Stripped. An empty cell is an empty string."""
     bare = cells.cast(pl.String).fill_null("").str.strip_chars()
+    if bare.str.starts_with("'").any():
+        # `write_rows` put it there, to keep a spreadsheet from running the cell.
+        bare = bare.str.replace(r"^'([-+=@])", "${1}")
     # A quote after a space is none to the parser, and `="007"` keeps Excel from reading a number.
     if bare.str.ends_with('"').any():
         return bare.str.replace(r'(?s)^=?"(.*)"$', "${1}")

@@ -23,7 +23,7 @@ TABLE_FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json_lines"),
 }
 ARRAY_FORMATS = {".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5"}
-IN_MEMORY = "memory"
+IN_MEMORY, LEDGER = "memory", ".ledger"
 # By folded name, the columns whose text need not be kept if it is all `int` or all `float`.
 Numbers = Mapping[str, type]
 # An observation may be a mapping or a tuple of arrays, as in Gymnasium.
@@ -41,6 +41,8 @@ class Source:
     encoding: str | None = None
     loaded: Arrays = field(default_factory=dict)
     """Arrays that are already in memory, and stand for the file's."""
+    results: "tuple[Source, ...]" = ()
+    """Further files that tell of the same pilot's decisions."""
 
     @classmethod
     def of(cls, given: Any, sheet: str | None = None, encoding: str | None = None) -> "Source":
@@ -56,7 +58,7 @@ class Source:
             if path.is_dir() or (not path.exists() and (store / path / "data").is_dir()):
                 return cls(str(path), "minari", path if path.exists() else store / path)
         ending = Path(path.name.lower().removesuffix(".gz")).suffix
-        format = (TABLE_FORMATS | ARRAY_FORMATS).get(ending, "delimited")
+        format = (TABLE_FORMATS | ARRAY_FORMATS | {LEDGER: "ledger"}).get(ending, "delimited")
         return cls(str(path), format, path, sheet=sheet, encoding=encoding)
 
     @property
@@ -65,6 +67,8 @@ class Source:
 
     def table(self, wanted: Collection[str], numbers: Numbers | None = None) -> "Table":
         """`wanted` names help to find the header."""
+        if self.format == "joined":
+            return self.frame
         table: Table = self._module().read_table(self, wanted, numbers or {})
         return table
 

@@ -85,6 +85,7 @@ def _notes(table: Table, taken: Collection[int]) -> NDArray[np.str_] | None:
         table.column(free[name]).str.head(_LONGEST_NOTE).to_list() if name in free else blank
         for name in PILOT_COLUMNS
     ]
+    columns[0] = [text.lower() for text in columns[0]]
     return np.array(columns, str).T
 
 

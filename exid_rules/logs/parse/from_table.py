@@ -14,6 +14,7 @@ from exid_rules.logs.formats.raw_table import Table, as_text
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.parse.columns import fill
 from exid_rules.logs.parse.faults import Faults
+from exid_rules.logs.parse.join import joined, may_have_ledger
 from exid_rules.logs.parse.numerals import is_missing
 from exid_rules.logs.parse.roles import IDENTIFIERS, PLACING, Request, Wanted
 from exid_rules.logs.parse.row_kinds import data_rows
@@ -29,6 +30,10 @@ def read_rows(
 ) -> tuple[Rows, dict[str, list[str]]]:
     """With the text of the columns to `keep`."""
     table, rows = table_for(source, request, keep)
+    is_pilots = source.results or may_have_ledger(table.header)
+    if request.purpose != "states" and is_pilots and (found := joined(source, request)):
+        table, rows = table_for(found.source, request := found.request, keep)
+        rows.warnings += found.warnings
     fill(rows, table, request)
     return rows, kept_text(table, keep)
 
@@ -60,7 +65,8 @@ def table_for(source: Source, request: Request, keep: Sequence[str]) -> tuple[Ta
         for each in columns
         for spelling in each.spellings
     }
-    table, skipped, notes = data_rows(table, labels)
+    is_clean = source.format == "joined"
+    table, skipped, notes = (table, Counter[str](), []) if is_clean else data_rows(table, labels)
     table = _carried(table, request)
     if (is_skipped := _skipped(table, request)).any():
         table, skipped["skipped by the rules"] = table.without(is_skipped), int(is_skipped.sum())

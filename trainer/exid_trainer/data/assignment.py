@@ -5,6 +5,7 @@ from enum import Enum
 import numpy as np
 
 from exid_rules.core.arrays import Mask
+from exid_rules.logs.log import POLICY, USUAL, Log
 from exid_trainer.data.dataset import Dataset
 
 # A fixed rule has few cases, each seen often. With smaller leaves a tree could learn whims too.
@@ -31,6 +32,18 @@ def assignment_of(dataset: Dataset) -> Assignment:
     if line := dataset.rules.program.practice:
         return Assignment.STATED if line.causes or line.on_unit else Assignment.RANDOMISED
     return Assignment.FIXED_RULE if _is_fixed_rule(dataset) else Assignment.UNKNOWN
+
+
+def is_usual(log: Log) -> Mask:
+    """The rows that show today's practice: all but the policy's arm, where a pilot has both."""
+    arms = log.note("arm")
+    return arms != POLICY if (arms == USUAL).any() else np.ones(len(log), bool)
+
+
+def practised(dataset: Dataset) -> Dataset:
+    if (usual := is_usual(dataset.log)).all():
+        return dataset
+    return Dataset(dataset.rules, dataset.log.take(np.flatnonzero(usual), "in the policy's arm"))
 
 
 def has_propensity(dataset: Dataset) -> Mask:

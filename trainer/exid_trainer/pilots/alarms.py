@@ -16,6 +16,7 @@ import numpy as np
 from exid_rules.backends.answers import limits_broken, show_lines
 from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import counted, listing, percent
+from exid_rules.runtime.folder import record_of
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.model.blueprint import FEWEST_ROWS, MOST_ROWS, Blueprint
@@ -23,19 +24,19 @@ from exid_trainer.model.equations import check_equation
 from exid_trainer.model.variables import REWARD, moving
 from exid_trainer.pilots import forecasts
 from exid_trainer.pilots.design import recency
-from exid_trainer.pilots.drift import SURPRISE, followed, longest_runs, misses_of
+from exid_trainer.pilots.drift import SURPRISE, advice_of, followed, misses_of, runs_of, stretches
 
 # The margins that matter: of a share of the rows, and of a mean miss in standard deviations.
 _UNFAMILIAR, _OVERRIDDEN, _SURPRISES, _BLANK, _DRIFT = 0.15, 0.1, 0.15, 0.1, 0.5
 # Where no world says which states the policy leads to, this share of them may be new.
 _UNFORESEEN = 0.35
+# One kind of advice must be overridden this often.
+_REFUSED = 0.4
 # A reading is stuck once it has stood still this many times as long as it ever did, and a little.
 _STUCK_TIMES, _STUCK_ROWS = 3, 5
-# Rows this close together in an episode are too alike to count as separate evidence.
-_ALIKE = 25
 # A log's digits may put an action this share of its range past a limit that it was at.
 _ROUNDING = 1e-4
-_SHOWN = 5
+SHOWN = 5
 
 
 class Alarm(NamedTuple):
@@ -71,12 +72,8 @@ class Watcher:
             yield rows
             rows = rows[len(rows) // 2 :]
 
-    def _stretches(self, rows: Ints) -> float:
-        """About how many independent looks these rows give."""
-        return max(len(np.unique(self.log.episodes[rows])), len(rows) / _ALIKE)
-
     def _numbers(self, rows: Ints) -> tuple[int, ...]:
-        return tuple(np.sort(self.log.origin.rows[rows])[-_SHOWN:].tolist())
+        return tuple(np.sort(self.log.origin.rows[rows])[-SHOWN:].tolist())
 
     @cached_property
     def _familiar(self) -> Mask:
@@ -119,21 +116,42 @@ class Watcher:
                 yield Alarm("states", f"`{name}` has no reading in {counted(count, 'row')}")
 
     def _stuck(self) -> Iterator[Alarm]:
-        longest = self.watch.get("longest_runs", {})
-        for name, (length, start) in longest_runs(self.rules.schema, self.log.states).items():
-            if length > _STUCK_TIMES * longest.get(name, np.inf) + _STUCK_ROWS:
-                message = (
-                    f"`{name}` stood still for {length:,} rows, where at most {longest[name]:,} "
-                    "were expected. A sensor may have failed"
-                )
-                yield Alarm("states", message, (int(self.log.origin.rows[start]),))
+        log, trained_on = self.log, record_of(self.policy).get("summary", {}).get("transitions")
+        # So many stretches may be longer than any in training, as a log this long would have some.
+        most = _STUCK_ROWS * (1 + len(log) / (trained_on or len(log)))
+        in_time = recency(log).argsort(kind="stable")
+        orders = {"longest_runs": np.arange(len(log)), "longest_runs_in_time": in_time}
+        for feature in moving(self.rules.schema):
+            for key, order in orders.items():
+                longest = self.watch.get(key, {}).get(feature.name, np.inf)
+                starts, lengths = runs_of(log.states[order, feature.index])
+                is_long = lengths > _STUCK_TIMES * longest + _STUCK_ROWS
+                # Side by side, each unit may have stood still for a shorter time.
+                is_longer = (lengths > longest + _STUCK_TIMES) & (2 * longest < self._episode_rows)
+                if order is not in_time and is_longer.sum() > most:
+                    is_long = is_longer
+                if is_long.any():
+                    times = f", {is_long.sum():,} times" if is_long.sum() > 1 else ""
+                    message = (
+                        f"`{feature.name}` stood still for up to {lengths.max():,} rows{times}, where "
+                        f"at most {longest:,} were expected. A sensor may have failed"
+                    )
+                    yield Alarm("states", message, self._numbers(order[starts[is_long]]))
+                    break
+
+    @cached_property
+    def _episode_rows(self) -> float:
+        """In the training log. A reading that can last as long may be one that never changes."""
+        design = self.watch.get("yardstick", {})
+        rows = design.get("steps", 1) * design.get("episodes_per_unit", 1)
+        return rows if rows > 1 else np.inf
 
     def _unfamiliar(self) -> Iterator[Alarm]:
         foreseen = self.watch.get("unfamiliar")
         expected = self.in_use * (_UNFORESEEN if foreseen is None else foreseen)
         for rows in self._windows(np.ones(len(self.log), bool)):
             share, usual = 1 - self._familiar[rows].mean(), expected[rows].mean()
-            if share > usual + _UNFAMILIAR + 0.75 / np.sqrt(self._stretches(rows)):
+            if share > usual + _UNFAMILIAR + 0.75 / np.sqrt(stretches(self.log, rows)):
                 strange = rows[~self._familiar[rows]]
                 message = (
                     f"{percent(share)} of the latest {len(rows):,} states are unlike any in the "
@@ -160,9 +178,14 @@ class Watcher:
         if not self.rules.space.is_numeric and self.policy.network:
             # Python may draw from the policy's chances, and take another action that often.
             drawn = 1 - self.policy.chances_given(self.log.states, decision).max(axis=1)
-        for rows in self._windows(asked):
+        # Rare advice that is mostly refused would not show among all the decisions.
+        advice = advice_of(self.policy, self.record)
+        tests = [(rows, _OVERRIDDEN) for rows in self._windows(asked)]
+        for kind in np.unique(advice[asked]):
+            tests += [(rows, _REFUSED) for rows in self._windows(asked & (advice == kind))]
+        for rows, margin in tests:
             share = against[rows].mean()
-            if share > drawn[rows].mean() + _OVERRIDDEN + 0.5 / np.sqrt(len(rows)):
+            if share > drawn[rows].mean() + margin + 0.5 / np.sqrt(len(rows)):
                 lines, total = (
                     Counter(decision.line[rows[against[rows]]].tolist()),
                     Counter(decision.line[rows].tolist()),
@@ -170,11 +193,11 @@ class Watcher:
                 where = listing(
                     f"{count:,} of {total[line]:,} "
                     + (f"under line {line}" if line else "under no rule")
-                    for line, count in lines.most_common(_SHOWN)
+                    for line, count in lines.most_common(SHOWN)
                 )
                 message = (
-                    f"the policy was overridden in {percent(share)} of its latest "
-                    f"{len(rows):,} decisions: {where}"
+                    f"the policy was overridden in {percent(share)} of its latest {len(rows):,} "
+                    f"decisions{' of one kind' if margin == _REFUSED else ''}: {where}"
                 )
                 ruled = tuple(line for line, _ in lines.most_common() if line)
                 yield Alarm("overrides", message, self._numbers(rows[against[rows]]), ruled)
@@ -182,7 +205,7 @@ class Watcher:
 
     def _effects(self) -> Iterator[Alarm]:
         """The lines that the training log bore out, and that this one contradicts."""
-        summary = getattr(self.policy, "record", {}).get("summary", {})
+        summary = record_of(self.policy).get("summary", {})
         doubted = {e["line"] for e in summary.get("effects", ()) if e["status"] == "contradicted"}
         program = self.rules.program
         if not (program.equations or program.dependences or program.directions):
@@ -229,6 +252,6 @@ class Watcher:
                 if law.name == REWARD and mean > 0:
                     self.warnings.append(message)
                 else:
-                    worst = rows[np.abs(misses[rows]).argsort(kind="stable")[-_SHOWN:]]
+                    worst = rows[np.abs(misses[rows]).argsort(kind="stable")[-SHOWN:]]
                     yield Alarm("effect", message, self._numbers(worst))
                 break

@@ -4,25 +4,29 @@ import hashlib
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from exid_rules.core.arrays import Doubles, Mask
-from exid_rules.core.errors import ExidError, StateError
+from exid_rules.core.errors import ExidError, StateError, counted
 from exid_rules.core.files import PathLike
-from exid_rules.logs.log import LogOptions, Situations
-from exid_rules.logs.reader import read_situations
-from exid_rules.runtime.folder import Run, remembered_options
+from exid_rules.logs.formats.ledger import Entry
+from exid_rules.logs.log import DECISION_ID, POLICY, USUAL, LogOptions, Origin, Place, Situations
+from exid_rules.logs.parse.roles import action_features
+from exid_rules.logs.reader import read_decisions, read_situations
+from exid_rules.runtime.folder import Run, record_of, remembered_options
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.reasons import actions_with_reasons
 from exid_rules.runtime.weights import arrays_of
+from exid_rules.semantics.program import Program
 from exid_rules.tables.answers import beside, given_of
 from exid_trainer.pilots.design import Design
 from exid_trainer.pilots.plan import Plan
-from exid_trainer.pilots.record import append_decisions
+from exid_trainer.pilots.record import Record, opened
 
-POLICY, USUAL = "policy", "usual"
 Answers = dict[str, list[Any]]
 
 
@@ -36,10 +40,10 @@ def run_name(policy: Policy) -> str:
 
 def watch_of(policy: Policy) -> dict[str, Any]:
     """What training left for `monitor`. Nothing, for a rule file or a run of the first release."""
-    return dict(policy.record.get("watch") or {}) if isinstance(policy, Run) else {}
+    return dict(record_of(policy).get("watch") or {})
 
 
-def yardstick_for(policy: Policy, plan: Plan | None) -> Design | None:
+def design_for(policy: Policy, plan: Plan | None) -> Design | None:
     if plan and plan.run != run_name(policy):
         raise ExidError("the pilot's plan was made for another run. Run `pilot` again")
     stored = plan.yardstick if plan else watch_of(policy).get("yardstick")
@@ -52,8 +56,11 @@ def uniforms(salt: str, keys: Iterable[object]) -> Doubles:
     return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in digests])
 
 
-def _names(found: Situations, *roles: str) -> list[tuple[str, ...]]:
-    """For each row. A spreadsheet's `7.0` is the same unit as `7`."""
+def _names(policy: Policy, found: Situations, *roles: str) -> list[tuple[str, ...]]:
+    """For each row. A rule file or an older run may be in a pilot that drew for `007` as written."""
+    if isinstance(policy, Run) and not policy.rules.program.reading.is_lenient:
+        roles = tuple(role for role in roles if role in found.places)
+        return [tuple(getattr(place, role) for role in roles) for place in found.whereabouts]
     columns = [cells for role in roles for cells in found.places.get(role, {}).values()]
     return [
         tuple(re.sub(r"^(\d+)[.,]0+$", r"\1", cells[row]) for cells in columns)
@@ -61,19 +68,19 @@ def _names(found: Situations, *roles: str) -> list[tuple[str, ...]]:
     ]
 
 
-def _units(found: Situations, yardstick: Design | None) -> tuple[list[Any], list[str] | None]:
-    """What each row's arm is drawn for, and the name of its block if that is one."""
-    name, roles = found.origin.name, found.places.keys()
-    if yardstick is None or yardstick.unit != "block":
-        if not roles & {"group", "episode"}:
-            hint = ", or for blocks of time run `pilot` first" * (yardstick is None)
+def _blocks(found: Situations, design: Design | None) -> list[int] | None:
+    """Each row's block of time, if arms are drawn for those."""
+    name = found.origin.name
+    if design is None or design.unit != "block":
+        if not found.places.keys() & {"group", "episode"}:
+            hint = "" if design else ", or for blocks of time run `pilot` first"
             raise ExidError(
                 f"{name}: an arm is drawn for each episode, and no column says which each row is "
                 f"in. Add `episode`, or name the column with `--episode`{hint}"
             )
-        return _names(found, "group" if "group" in roles else "episode"), None
-    if found.minutes is not None and yardstick.step_minutes:
-        ticks = found.minutes / yardstick.step_minutes
+        return None
+    if found.minutes is not None and design.step_minutes:
+        ticks = found.minutes / design.step_minutes
     elif found.steps is not None:
         ticks = found.steps
     else:
@@ -81,8 +88,45 @@ def _units(found: Situations, yardstick: Design | None) -> tuple[list[Any], list
             f"{name}: this pilot alternates blocks of time, and no column says when each row is. "
             "Add `step`, or name the column with `--step`"
         )
-    counts = np.floor(ticks / yardstick.block_steps + 1e-9).astype(np.int64).tolist()
-    return [*zip(_names(found, "group", "episode"), counts, strict=True)], [*map(str, counts)]
+    return np.floor(ticks / design.block_steps + 1e-9).astype(np.int64).tolist()
+
+
+class _Arms(NamedTuple):
+    is_policy: Mask
+    chances: Doubles
+    blocks: list[int] | None
+
+
+def _unit(place: Place, block: object) -> object:
+    return (place.group, place.episode, str(block)) if block else place.group or place.episode
+
+
+def _drawn(
+    policy: Policy, found: Situations, design: Design | None, share: float, record: Record | None
+) -> _Arms:
+    """A unit keeps the arm that the ledger has for it, whatever its spelling or the share."""
+    if share == 1 or not (count := len(found.states)):
+        return _Arms(np.ones(len(found.states), bool), np.ones(len(found.states)), None)
+    run, blocks = run_name(policy), _blocks(found, design)
+    keys: Iterable[object] = _names(
+        policy, found, "group" if "group" in found.places else "episode"
+    )
+    if blocks:
+        keys = zip(_names(policy, found, "group", "episode"), blocks, strict=True)
+    is_policy, chances = uniforms(run, keys) < share, np.ones(count)
+    given = {
+        _unit(entry.place, entry.cells.get("block")): (entry.cells["arm"] == POLICY, chance)
+        for entry in reversed(record.ledger.entries if record and share else [])
+        if entry.cells["run"] == run and 0 < (chance := entry.cells["chance"] or 0) < 1
+    }
+    shares = {arm: round(share if arm else 1 - share, 12) for arm in (True, False)}
+    units = [_unit(p, blocks and str(blocks[row])) for row, p in enumerate(found.whereabouts)]
+    for row, (unit, arm) in enumerate(zip(units, is_policy.tolist(), strict=True)):
+        is_policy[row], chances[row] = given.setdefault(unit, (arm, shares[arm]))
+    if record and (held := {unit for unit in units if given[unit][1] != shares[given[unit][0]]}):
+        name = design.unit if design else "episode"
+        record.warnings.append(f"{counted(len(held), name)} kept the arm drawn at an earlier share")
+    return _Arms(is_policy, chances, blocks)
 
 
 def assign(
@@ -93,6 +137,7 @@ def assign(
     record: PathLike | None = None,
     explore: float = 0,
     plan: Plan | None = None,
+    keep: Sequence[str] = (),
     **reading: Any,
 ) -> Answers:
     """The columns that `act --pilot` prints. `states` is a table: a path or a frame.
@@ -107,7 +152,8 @@ def assign(
             warnings.warn(message, stacklevel=2)
 
     options = LogOptions(**remembered_options(policy, reading))
-    return assigned(policy, states, options, share, record, explore, plan, warn=warn)
+    names = [keep] if isinstance(keep, str) else keep
+    return assigned(policy, states, options, share, record, explore, plan, warn=warn, keep=names)
 
 
 def assigned(
@@ -115,83 +161,113 @@ def assigned(
     states: Any,
     options: LogOptions,
     share: float,
-    record: PathLike | None,
+    path: PathLike | None,
     explore: float,
     plan: Plan | None,
     *,
     warn: Callable[[Sequence[str]], None],
     keep: Sequence[str] = (),
     defer: bool = False,
-    skips_known: bool = False,
 ) -> Answers:
     for name, value in ("share", share), ("explore", explore):
         if not 0 <= value <= 1:
             raise ExidError(f"`{name}` must be a number from 0 to 1, not {value!r}")
-    if explore and record is None:
+    if explore and path is None:
         raise ExidError("a variation teaches nothing unless it is recorded. Give `--record`")
-    if record is not None and policy.rules.schema.has_events:
-        raise ExidError(
-            "a record cannot stand for a log of events. Leave out `--record`, and copy each "
-            "decision's `arm` to its row in your own log"
-        )
     if plan and share < 1 and not np.isclose(share, plan.share):
         warn([f"the pilot was planned for a share of {plan.share:g}, not {share:g}"])
-    found = read_situations(states, policy.rules.program, options, keep, warn)
-    yardstick, name, count = yardstick_for(policy, plan), run_name(policy), len(found.states)
-    is_policy, blocks = np.ones(count, bool), None
-    if share < 1 and count:
-        units, blocks = _units(found, yardstick)
-        is_policy = uniforms(name, units) < share
+    program, design = policy.rules.program, design_for(policy, plan)
+    found = read_situations(states, program, options, keep, warn)
     try:
         answers = actions_with_reasons(policy, found.states, defer)
     except StateError as error:
         raise found.origin.located(error) from None
-    explored, chances = np.zeros(count, bool), np.ones(count)
-    # Where it defers, people choose, and nobody knows with what chance.
-    actions = answers[policy.rules.space.variables[0].name]
-    is_given = is_policy & np.array([cell is not None for cell in actions], bool)
-    if explore and count:
-        explored, chances = _explore(policy, found, answers, is_given, explore)
-    for row in np.flatnonzero(~is_policy):
-        for column, cells in answers.items():
-            cells[row] = "the usual practice decides" if column == "why" else None
-    arms: Answers = {"arm": np.where(is_policy, POLICY, USUAL).tolist()}
-    if record is not None:
-        notes = arms | {
-            "chance": np.where(is_policy, share, 1 - share).round(12).tolist(),
-            **({"block": blocks} if blocks else {}),
-            "explored": explored.astype(int).tolist(),
-            "action_chance": [
-                c if p else None for c, p in zip(chances.round(6).tolist(), is_given, strict=True)
-            ],
-            "run": [name] * count,
+    count, names = len(found.states), [each.name for each in policy.rules.space.variables]
+    with nullcontext() if path is None else opened(path, program, options) as record:
+        is_policy, chances, blocks = _drawn(policy, found, design, share, record)
+        explored, action_chances = np.zeros(count, bool), np.ones(count)
+        if explore and count:
+            explored, action_chances = _explore(policy, found, answers, is_policy, explore)
+        for row in np.flatnonzero(~is_policy):
+            _answer(answers, row, {"why": "the usual practice decides"})
+        arms, flags = np.where(is_policy, POLICY, USUAL).tolist(), explored.astype(int).tolist()
+        printed: Answers = {"arm": arms} | answers | ({"explored": flags} if explore else {})
+        if record:
+            # Where no action is given, people choose, and nobody knows with what chance.
+            pairs = zip(action_chances.round(6).tolist(), answers[names[0]], strict=True)
+            own: Answers = {name: answers[name] for name in names} | {
+                "arm": arms,
+                "chance": chances.tolist(),
+                **({"block": [*map(str, blocks)]} if blocks else {}),
+                "explored": flags,
+                "action_chance": [None if cell is None else chance for chance, cell in pairs],
+                "run": [run_name(policy)] * count,
+            }
+            rows = np.flatnonzero(~_past(states, program, options, found)).tolist()
+            printed[DECISION_ID] = [None] * count
+            for row, (entry, is_new) in zip(
+                rows, record.add(found, rows, design, own), strict=True
+            ):
+                if not is_new and entry.cells["run"] == own["run"][row]:
+                    _recall(printed, row, entry, record, bool(explored[row]))
+                printed[DECISION_ID][row] = entry.id
+            warn(record.warnings)
+    return beside(given_of(policy, found), printed, found.origin.name)
+
+
+def _answer(answers: Answers, row: int, cells: dict[str, Any]) -> None:
+    for name, column in answers.items():
+        column[row] = cells.get(name)
+
+
+def _recall(printed: Answers, row: int, entry: Entry, record: Record, is_explored: bool) -> None:
+    """A retry with other flags gets the answer that was first given."""
+    cells, schema = entry.cells, record.program.schema
+    was_explored = str(cells.get("explored")) == "1"
+    if (cells["arm"], was_explored) != (printed["arm"][row], is_explored):
+        names = {label.text: label.name for label in schema.actions}
+        first = {
+            f.name: cells.get(f.column) for f in action_features(schema, record.options.action)
         }
-        about = policy.rules.program, options, yardstick, found
-        warn(append_decisions(record, *about, answers, notes, skips_known))
-    flags: Answers = {"explored": explored.astype(int).tolist()} if explore else {}
-    return beside(given_of(policy, found), arms | answers | flags, found.origin.name)
+        first = {name: names.get(cell, cell) for name, cell in first.items()}
+        notes = {"arm": cells["arm"], "explored": int(was_explored), "why": "as first recorded"}
+        _answer(printed, row, first | notes)
+
+
+def _past(states: Any, program: Program, options: LogOptions, found: Situations) -> Mask:
+    """The decisions that a history shows to have been made already."""
+
+    def rows_of(origin: Origin) -> list[tuple[str, int]]:
+        return [(origin.file(at), row) for at, row in enumerate(origin.rows.tolist())]
+
+    if not program.schema.has_events or not len(found.states):
+        return found.is_past
+    made = set[tuple[str, int]]()
+    with suppress(ExidError):
+        lenient = replace(options, drop_missing=True)
+        made = {*rows_of(read_decisions(states, program, lenient).origin)}
+    return np.array([row in made for row in rows_of(found.origin)])
 
 
 def _explore(
-    policy: Policy, found: Situations, answers: Answers, is_given: Mask, rate: float
+    policy: Policy, found: Situations, answers: Answers, is_policy: Mask, rate: float
 ) -> tuple[Mask, Doubles]:
     """Changes `answers`. A plain pilot is spared the wait for SciPy."""
-    from exid_trainer.pilots.exploration import doubts, vary
+    from exid_trainer.pilots.exploration import variations, vary
     from exid_trainer.pilots.forecasts import from_json
 
-    rules, watch, actions = policy.rules, watch_of(policy), policy.choices(found.states)
-    forecasts = from_json(watch["forecasts"]) if watch else []
-    options, weights = doubts(rules, forecasts, found.states, actions)
-    before = rules.space.cells(actions)
-    keys = zip(
-        _names(found, "group", "episode", "step", "time"), found.states.tolist(), strict=True
-    )
+    space, watch = policy.rules.space, watch_of(policy)
+    open_to = variations(policy, from_json(watch["forecasts"]) if watch else [], found.states)
+    is_blank = np.array([cell is None for cell in answers[space.variables[0].name]])
+    # `--unsupported defer` asks for a person, which a variation is not.
+    is_open = is_policy & (is_blank == open_to.defers)
+    keys = zip(_names(policy, found, *Place._fields), found.states.tolist(), strict=True)
     draws = uniforms(f"explore {run_name(policy)}", keys)
-    weights = weights * is_given
-    varied = vary(options, weights, actions, rate, watch.get("usual_doubt"), draws)
-    after = rules.space.cells(varied.actions)
+    varied = vary(open_to, rate * is_open, watch.get("usual_doubt"), draws)
+    after = space.cells(varied.actions)
     for row in np.flatnonzero(varied.explored):
-        usual = ", ".join(f"{name} = {cells[row]}" for name, cells in before.items())
+        usual = ", ".join(f"{name} = {answers[name][row]}" for name in after)
+        usual = "the usual practice" if is_blank[row] else usual
         answers["why"][row] = f"explores, in place of {usual} ({answers['why'][row]})"
         for name, cells in after.items():
             answers[name][row] = cells[row]

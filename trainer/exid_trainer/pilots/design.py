@@ -39,7 +39,18 @@ class Tally(NamedTuple):
 
 def recency(log: Log) -> Doubles:
     """A number for each row that rises with time, as far as the log shows."""
-    return log.origin.rows.astype(float) if log.minutes is None else log.minutes
+    if log.minutes is not None:
+        return log.minutes
+    stamps, order = log.note("recorded_at"), log.origin.rows
+    if (stamps != "").all():
+        return stamps.argsort(kind="stable").argsort().astype(float)
+    # A file that was sorted by one of its values says nothing of time.
+    values = np.c_[log.rewards, log.actions, log.states[:, :_MOST_STATES]][order.argsort()]
+    rises, falls = ((sign * np.diff(values, axis=0) > 0).any(axis=0) for sign in (1, -1))
+    is_sorted = (rises != falls).any() and log.identifiers is not None
+    if is_sorted and log.episodes[-1] + 1 == len(log):
+        return np.arange(len(log), dtype=float)
+    return order + (0.0 if log.origin.files is None else log.origin.files * (order.max() + 1.0))
 
 
 def _step_minutes(log: Log) -> float | None:
@@ -150,13 +161,28 @@ class Design:
         one = (self.block_steps or self.steps) * (self.step_minutes or 0) / _WEEK
         return max(units / self.units_per_week, one)
 
-    def tally(self, record: Dataset, marks: Any = None, is_strict: bool = True) -> Tally:
-        """`marks` change from one row to the next where a block does, if the log shows that."""
+    def tally(
+        self, record: Dataset, marks: Any = None, is_strict: bool = True, names: Ints | None = None
+    ) -> Tally:
+        """`marks` change from one row to the next where a block does, if the log shows that.
+
+        All that comes under one name has one arm, so it counts once, by the mean of its episodes.
+        """
         log = record.log
         parts = self._blocks(record, marks) if self.unit == "block" else record.series
         firsts, lengths = _firsts(parts), np.bincount(parts)
         totals = np.bincount(parts, log.rewards).astype(float)
-        expected = self.level + log.states[firsts, : len(self.slopes)] @ np.array(self.slopes)
+        if names is None:
+            names = log.identifiers if log.groups is None else log.groups
+        names = np.arange(len(firsts)) if names is None or self.unit == "block" else names[firsts]
+        by_start = np.argsort(recency(log)[firsts], kind="stable")
+        leaders = by_start[np.sort(np.unique(names[by_start], return_index=True)[1])]
+        ranks = np.zeros(names.max() + 1, int)
+        ranks[names[leaders]] = np.arange(len(leaders))
+        owners = ranks[names]
+
+        starts = log.states[firsts[leaders], : len(self.slopes)]
+        expected = self.level + (starts @ np.array(self.slopes))[owners]
         if self.unit == "block":
             is_over, worth = self._of_blocks(record, parts)
             running = totals - expected * lengths / self.steps
@@ -173,12 +199,6 @@ class Design:
         if self.unit != "block":
             running = np.where(is_over, (worth - expected) * shares, running)
 
-        names = log.units[firsts] if self.unit == "group" else np.arange(len(firsts))
-        by_start = np.argsort(recency(log)[firsts], kind="stable")
-        leaders = by_start[np.sort(np.unique(names[by_start], return_index=True)[1])]
-        ranks = np.zeros(names.max() + 1, int)
-        ranks[names[leaders]] = np.arange(len(leaders))
-        owners = ranks[names]
         over, sums = (np.bincount(owners, w) for w in (is_over, is_over * (worth - expected)))
         return Tally(
             firsts[leaders],

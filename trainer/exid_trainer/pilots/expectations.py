@@ -8,13 +8,19 @@ import numpy as np
 
 from exid_rules.core.arrays import Floats
 from exid_rules.runtime.policy import Policy
-from exid_trainer.data.dataset import Dataset
+from exid_trainer.data.assignment import practised
 from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.rollouts import Players, walk
 from exid_trainer.pilots import forecasts
-from exid_trainer.pilots.design import Design
-from exid_trainer.pilots.drift import SURPRISE, followed, longest_runs, misses_of
-from exid_trainer.pilots.exploration import doubts
+from exid_trainer.pilots.design import Design, recency
+from exid_trainer.pilots.drift import (
+    SURPRISE,
+    followed,
+    followed_by_advice,
+    longest_runs,
+    misses_of,
+)
+from exid_trainer.pilots.exploration import variations
 
 _STREAMS, _STEPS_FOR_EACH_MEMBER, _LONGEST_RUN = 8, 600, 200
 _MOST_ROWS, _SLICES = 5000, 8
@@ -31,20 +37,23 @@ def watch_for(
     if len(visited):
         under_policy = longest_runs(record.rules.schema, visited)
         runs = {name: max(run, under_policy[name]) for name, run in runs.items()}
+    in_time, usual = recency(log).argsort(kind="stable"), practised(judge.whole)
     states = log.states[:: -(-len(log) // _MOST_ROWS)]
     gain_low = (estimate or {}).get("gain_low") or 0.0
     is_on_practice = (estimate or {}).get("against") == "the logged practice"
     return {
-        "yardstick": asdict(Design.of(judge.whole)),
+        "yardstick": asdict(Design.of(usual)),
         "least_gain": gain_low if is_on_practice else min(0.0, gain_low),
-        "followed": float(followed(policy, record).mean()),
+        "followed": float(followed(policy, usual).mean()),
+        "followed_by_advice": followed_by_advice(policy, usual),
         "broke_limits": float(record.breaks_limit.mean()),
         "unfamiliar": float(1 - policy.is_near_log(visited).mean()) if len(visited) else None,
-        "longest_runs": {name: run.length for name, run in runs.items()},
+        "longest_runs": runs,
+        "longest_runs_in_time": longest_runs(record.rules.schema, log.states[in_time]),
         "params": blueprint.params,
         "forecasts": forecasts.as_json(laws),
         "usual_misses": [_usual(each) for each in misses_of(laws, record, blueprint.params)],
-        "usual_doubt": _usual_doubt(policy, record, laws, states) if laws else None,
+        "usual_doubt": _usual_doubt(policy, laws, states) if laws else None,
     }
 
 
@@ -75,8 +84,6 @@ def _usual(misses: Any) -> dict[str, float]:
     }
 
 
-def _usual_doubt(
-    policy: Policy, record: Dataset, laws: list[forecasts.Forecast], states: Floats
-) -> float:
-    actions = policy.choices(states)
-    return float(np.median(doubts(record.rules, laws, states, actions)[1].max(axis=0)))
+def _usual_doubt(policy: Policy, laws: list[forecasts.Forecast], states: Floats) -> float | None:
+    most = variations(policy, laws, states).doubts.max(axis=0)
+    return float(np.median(most[most > 0])) if most.any() else None

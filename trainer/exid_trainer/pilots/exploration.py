@@ -1,4 +1,4 @@
-"""Small variations on a policy's actions, inside the limits, and likelier where less is known."""
+"""Variations on a policy's actions, inside the limits, and likelier where less is known."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.core.arrays import Doubles, Floats, Mask
+from exid_rules.core.arrays import Doubles, Mask, Reals
+from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import NumericActions
 from exid_trainer.model.basis import Inputs
@@ -20,6 +21,18 @@ _MOVE = 0.075
 _MOST_LEAN = 2
 
 
+class Variations(NamedTuple):
+    """Arrays of options are (options, rows, ...)."""
+
+    actions: NDArray[Any]
+    """The policy's, or where it defers, its imitation's."""
+    defers: Mask
+    options: NDArray[Any]
+    doubts: Doubles
+    """How much each option would teach: the doubt over the noise. 0 where it is not open."""
+    is_untried: Mask
+
+
 class Varied(NamedTuple):
     actions: NDArray[Any]
     explored: Mask
@@ -27,49 +40,67 @@ class Varied(NamedTuple):
     """Of the action that was given."""
 
 
-def _neighbours(rules: RuleSet, states: Floats, actions: NDArray[Any]) -> NDArray[Any]:
-    """(options, rows, ...): one move down and up, or the action itself where the limits bar it."""
+def others(rules: RuleSet, states: Reals, actions: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
+    """Every other name, or one and two moves each way; and which options are a single move.
+
+    Where the limits bar one, the action itself stands in.
+    """
     decision, space = rules.decide_checked(states, limits_only=True), rules.space
     if isinstance(space, NumericActions):
-        moves = np.diag(np.maximum(_MOVE * space.widths, space.steps))
-        return np.array([space.nearest(decision, actions + move) for move in (*-moves, *moves)])
-    options = [(actions + move).clip(0, len(space.names) - 1) for move in (-1, 1)]
-    return np.array([np.where(space.allows(decision, each), each, actions) for each in options])
+        unit = np.diag(np.maximum(_MOVE * space.widths, space.steps))
+        moves = [*-unit, *unit, *-2 * unit, *2 * unit]
+        options = [space.nearest(decision, actions + move) for move in moves]
+        return np.array(options), np.arange(len(moves)) < 2 * len(unit)
+    last = len(space.names) - 1
+    steps = np.array([-1, 1, *(sign * size for size in range(2, last + 1) for sign in (-1, 1))])
+    moved = [np.where((a := actions + step) == a.clip(0, last), a, actions) for step in steps]
+    options = [np.where(space.allows(decision, each), each, actions) for each in moved]
+    return np.array(options), np.abs(steps) == 1
 
 
-def doubts(
-    rules: RuleSet, forecasts: Sequence[Forecast], states: Floats, actions: NDArray[Any]
-) -> tuple[NDArray[Any], Doubles]:
-    """The neighbours, and (options, rows) how much each would teach: the doubt over the noise."""
-    options, acting = _neighbours(rules, states, actions), set(decided(rules.schema))
+def are_tried(policy: Policy, states: Reals, options: NDArray[Any]) -> Mask:
+    """(options, rows): by the training log, in such states. With no gate, nothing says otherwise."""
+    if (gate := policy.gate) is None:
+        return np.ones(options.shape[:2], bool)
+    return np.array([gate.has_tried(states, policy.rules.space.encode(each)) for each in options])
+
+
+def variations(policy: Policy, forecasts: Sequence[Forecast], states: Reals) -> Variations:
+    """The policy's own action moves once. A case that a run leaves to the practice, for want of
+    evidence, may get any option. One that the expert leaves to it gets none."""
+    rules, actions = policy.rules, policy.choices(states)
+    decision, acting = rules.decide_checked(states), set(decided(rules.schema))
+    defers, (options, is_near) = (
+        policy.defers_given(states, decision),
+        others(rules, states, actions),
+    )
     forecasts = [f for f in forecasts if any(c.name in acting for t in f.mean.terms for c, _ in t)]
     found = np.full((len(options), len(states)), 1e-6)
     for row, option in zip(found, options, strict=True):
         # A cause that is known only afterwards counts as its usual value.
         columns = defaultdict(
             lambda: np.full(len(states), np.nan, np.float32),
-            decision_columns(rules.program, states, option),
+            decision_columns(rules.program, states.astype(np.float32), option),
         )
         inputs = Inputs(columns, len(states))
         for forecast in forecasts:
             _, doubt, noise = forecast.doubt_and_noise(inputs)
             row += (doubt / noise) ** 2
-    is_other = (options != actions).reshape(*found.shape, -1).any(axis=2)
-    return options, np.sqrt(found) * is_other
+    is_open = (options != actions).reshape(*found.shape, -1).any(axis=2)
+    is_open &= np.where(defers, ~decision.usual & bool(policy.imitation), is_near[:, None])
+    is_untried = is_open & ~are_tried(policy, states, options)
+    return Variations(actions, defers, options, np.sqrt(found) * is_open, is_untried)
 
 
-def vary(
-    options: NDArray[Any],
-    weights: Doubles,
-    actions: NDArray[Any],
-    rate: float,
-    usual_doubt: float | None,
-    uniform: Doubles,
-) -> Varied:
-    """About `rate` of the actions change. `usual_doubt` is the median over the training log."""
-    most = weights.max(axis=0)
+def vary(given: Variations, rates: Doubles, usual_doubt: float | None, uniform: Doubles) -> Varied:
+    """About `rates` of the actions change. `usual_doubt` is the median over the training log."""
+    actions, _, options, doubts, is_untried = given
+    most = doubts.max(axis=0)
     lean = (most / usual_doubt).clip(1 / _MOST_LEAN, _MOST_LEAN) if usual_doubt else 1
-    moving = np.minimum(1, rate * lean) * weights / weights.sum(axis=0).clip(1e-30)
+    # However smooth the fit, the log knows nothing of what it never tried.
+    weights = np.where(is_untried, _MOST_LEAN * most, doubts)
+    lean = np.where(is_untried.any(axis=0), np.maximum(lean, 1), lean)
+    moving = np.minimum(1, rates * lean) * weights / weights.sum(axis=0).clip(1e-30)
     chances = np.vstack([moving, 1 - moving.sum(axis=0)])
     picks, rows = (moving.cumsum(axis=0) <= uniform).sum(axis=0), np.arange(len(actions))
     every = np.concatenate([options, actions[None]])

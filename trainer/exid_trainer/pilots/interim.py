@@ -18,7 +18,7 @@ _MOST_POINTS = 50
 class Standing:
     """The arrays are a `Tally`'s, with one entry for each unit that has an arm."""
 
-    yardstick: Design
+    design: Design
     values: Doubles
     excess: Doubles
     exposure: Doubles
@@ -27,27 +27,43 @@ class Standing:
     """The gain for which the interval is tuned."""
     worst_cost: float | None
     planned_units: int | None
+    differs: Mask | bool = True
+    """Where the arms can differ. Only those units are compared."""
+    pays: Mask | bool = True
+    """Where the pilot can cost anything."""
+    overruled: str | None = None
+    """The recommendation, where the figures cannot be taken at their word."""
 
     @cached_property
-    def _scored(self) -> tuple[Doubles, Mask]:
+    def _scored(self) -> tuple[Doubles, Mask, Mask]:
         is_over = np.isfinite(self.values)
-        return self.values[is_over], self.is_policy[is_over]
+        return self.values[is_over], self.is_policy[is_over], (is_over & self.differs)[is_over]
 
     @property
     def units(self) -> int:
         return len(self._scored[0])
 
+    @property
+    def policy_units(self) -> int:
+        return int(self._scored[1].sum())
+
     def arms(self, units: int | None = None) -> tuple[Arm, Arm]:
-        values, is_policy = self._scored[0][:units], self._scored[1][:units]
-        return Arm.of(values[is_policy]), Arm.of(values[~is_policy])
+        values, is_policy, differs = (each[:units] for each in self._scored)
+        return Arm.of(values[is_policy & differs]), Arm.of(values[~is_policy & differs])
 
     def gain(self, units: int | None = None) -> dict[str, float | None]:
         """After the first `units`. There is none until the interval has ends."""
         policy, usual = self.arms(units)
-        spread = self.yardstick.spread
-        half = float(reach(policy, usual, spread, self.sought / spread if spread else 1))
-        gain = float(policy.mean - usual.mean)
-        figures = (gain, gain - half, gain + half) if np.isfinite(half) else (None,) * 3
+        count, spread = units or self.units, self.design.spread
+        share = (policy.units + usual.units) / count if policy.units else 1
+        half = float(reach(policy, usual, spread, self.sought / share / spread if spread else 1))
+        gain = share * float(policy.mean - usual.mean)
+        # The share is itself a sample's. That stretches each end, and never changes its sign.
+        ends = np.array([gain - share * half, gain + share * half])
+        ends *= np.exp(
+            np.sign(ends) * [-1, 1] * COST_MARGIN * np.sqrt((1 / share - 1) / (count or 1))
+        )
+        figures = (gain, *ends.tolist()) if np.isfinite(half) else (None,) * 3
         return dict(zip(("gain", "gain_low", "gain_high"), figures, strict=True))
 
     @cached_property
@@ -62,9 +78,10 @@ class Standing:
             return Arm(units, self.excess[chosen].sum() / (units or 1), 0)
 
         squares = sum(each.squares for each in self.arms())
-        spread = np.sqrt(variance(squares, self.units - 2, self.yardstick.spread))
-        cost = Cost.of(arm(self.is_policy), arm(~self.is_policy), spread)
-        return Cost(*(float(each) * self.yardstick.episodes_per_unit for each in cost))
+        freedom = sum(each.units for each in self.arms()) - 2
+        spread = np.sqrt(variance(squares, freedom, self.design.spread))
+        cost = Cost.of(arm(self.is_policy & self.pays), arm(~self.is_policy & self.pays), spread)
+        return Cost(*(float(each) * self.design.episodes_per_unit for each in cost))
 
     @property
     def is_complete(self) -> bool:
@@ -79,7 +96,20 @@ class Standing:
         return not self.is_complete or self.cost.value > COST_MARGIN * self.cost.error
 
     @property
+    def is_harmful(self) -> bool:
+        """Beyond what a fault in the record would explain: by both arms, and not by noise alone."""
+        has_both = min(arm.units for arm in self.arms()) > 1 or not self.units
+        is_clear = has_both and self.cost.value > COST_MARGIN * self.cost.error
+        return self.verdict == WORSE or (self.is_too_dear and (is_clear or self._has_lost_all))
+
+    @property
+    def _has_lost_all(self) -> bool:
+        return self.cost.value >= (self.worst_cost or np.inf)
+
+    @property
     def recommendation(self) -> str:
+        if self.overruled:
+            return self.overruled
         if self.verdict == BETTER:
             return "switch"
         return "stay" if self.verdict == WORSE or self.is_too_dear or self.is_complete else "pilot"

@@ -12,14 +12,18 @@ from exid_rules.core.errors import ExidError, counted
 from exid_rules.logs.log import Log
 from exid_rules.runtime.folder import Run
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.assignment import practised
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import is_trained_on
+from exid_trainer.data.splits import FEWEST_UNITS
 from exid_trainer.evaluation.estimate import estimate
 from exid_trainer.evaluation.wording import number
 from exid_trainer.pilots.arms import run_name
 from exid_trainer.pilots.design import Design
+from exid_trainer.pilots.drift import followed
 from exid_trainer.pilots.plan import DEFAULT_SHARE, Plan
 from exid_trainer.pilots.sequential import Arm, Cost, reach
+from exid_trainer.pilots.triggering import triggers
 
 POWER = 0.8
 # With no verdict, a gain of this many of an episode's standard deviations is sought.
@@ -56,45 +60,62 @@ def plan_pilot(
     share = checked_number("share", share, 0, 1)
     gain = None if gain is None else checked_number("gain", gain, 0)
     max_cost = None if max_cost is None else checked_number("max_cost", max_cost, 0)
-    record = Dataset(policy.rules, log)
-    if policy.explain(log.states).defers.all():
+    record = practised(Dataset(policy.rules, log))
+    if followed(policy, record).all():
         raise ExidError(
-            "the policy leaves every logged case to the usual practice: there is nothing to pilot"
+            "there is nothing to try, and so nothing to pilot: in every logged case, the policy "
+            "does what was done or leaves it to the usual practice. `act --pilot --explore` tries "
+            "what the log has not"
         )
-    yardstick = Design.of(record)
-    if yardstick.units < 2:
-        raise ExidError(f"{log.origin.name}: one {yardstick.unit} cannot show how much they vary")
+    design = Design.of(record)
+    if design.units < 2:
+        raise ExidError(f"{log.origin.name}: one {design.unit} cannot show how much they vary")
     verdict = {} if gain and max_cost else _verdict(policy, log)
-    sought, source = (gain, "given") if gain else default_gain(verdict, yardstick)
+    sought, source = (gain, "given") if gain else default_gain(verdict, design)
     if not sought:
         raise ExidError(
-            f"{log.origin.name}: every {yardstick.unit} is worth the same, so nothing shows what "
+            f"{log.origin.name}: every {design.unit} is worth the same, so nothing shows what "
             "gain to look for. Give `--gain`"
         )
     # As much as an episode loses if all its steps are like the worse half of the log's.
-    poor = float(np.abs(log.rewards - np.median(log.rewards)).mean()) * yardstick.steps
-    plan = _sized(yardstick, share, sought, max_cost, verdict.get("gain_low") or 0, poor)
-    warnings = [*_warnings(yardstick, verdict)]
+    rewards = record.log.rewards
+    poor = float(np.abs(rewards - np.median(rewards)).mean()) * design.steps
+    compared = _compared(policy, record, design)
+    plan = _sized(design, compared, share, sought, max_cost, verdict.get("gain_low") or 0, poor)
+    warnings = [*_warnings(design, verdict)]
     plan = replace(plan, run=run_name(policy), gain_from=source, warnings=warnings)
     return replace(plan, sentence=_sentence(plan))
+
+
+def _compared(policy: Policy, record: Dataset, design: Design) -> tuple[float, float]:
+    """The share of the units in which the arms can differ, and the spread among those."""
+    if design.unit == "block":
+        return 1, design.spread
+    tally = design.tally(record)
+    differs = (
+        np.bincount(tally.owners, triggers(policy, record, np.ones(len(record.log), bool))) > 0
+    )
+    values = tally.values[differs & np.isfinite(tally.values)]
+    is_shown = len(values) >= FEWEST_UNITS and not differs.all()
+    return float(differs.mean()), float(values.std(ddof=1)) if is_shown else design.spread
 
 
 def _verdict(policy: Policy, log: Log) -> Mapping[str, Any]:
     """A run has the verdict of its own log, unless it was judged against an earlier run."""
     if isinstance(policy, Run) and is_trained_on(policy, log):
         known = policy.record.get("summary", {}).get("estimate") or {}
-        if known and "watch" in policy.record and not policy.record.get("earlier_logs"):
+        if "watch" in policy.record and known.get("against") == "the logged practice":
             return dict(known)
     return estimate(policy, log).as_json()
 
 
-def default_gain(verdict: Mapping[str, Any], yardstick: Design) -> tuple[float, str]:
+def default_gain(verdict: Mapping[str, Any], design: Design) -> tuple[float, str]:
     """The estimated gain, or if the interval reaches further than that, its reach."""
     verdict = verdict.get("if_stated") or verdict
     if verdict.get("gain") is not None and verdict["gain_high"] > verdict["gain_low"]:
         sought = max(abs(verdict["gain"]), (verdict["gain_high"] - verdict["gain_low"]) / 2)
         return sought, "the verdict's interval"
-    return DEFAULT_EFFECT * yardstick.spread, "the spread of the log's returns"
+    return DEFAULT_EFFECT * design.spread, "the spread of the log's returns"
 
 
 @dataclass(frozen=True)
@@ -131,7 +152,8 @@ class _Trials:
 
 
 def _sized(
-    yardstick: Design,
+    design: Design,
+    compared: tuple[float, float],
     share: float,
     gain: float,
     max_cost: float | None,
@@ -139,11 +161,13 @@ def _sized(
     poor: float,
 ) -> Plan:
     # A few units may understate the noise, so the plan is for its 80th percentile.
-    freedom = yardstick.units - 1
+    freedom = design.units - 1
     known = float(np.sqrt(stats.chi2.ppf(1 - POWER, freedom) / freedom))
-    spread, size = max(yardstick.spread / known, gain / 100), yardstick.episodes_per_unit
-    trials = _Trials.of(gain / spread, share, known)
-    peaks, treated = trials.peaks * spread * size, share * trials.units * size
+    differing, size = compared[0], design.episodes_per_unit
+    spread = max(compared[1] / known, gain / differing / 100)
+    trials = _Trials.of(gain / differing / spread, share, known)
+    units = int(np.ceil(trials.units / differing))
+    peaks, treated = trials.peaks * spread * size, share * units * size
     cost, source = max(
         (treated * gain, "the gain sought"),
         (treated * -gain_low, "the verdict's interval"),
@@ -153,7 +177,7 @@ def _sized(
     cost, source = (max_cost, "given") if max_cost else (cost + poor * size, source)
     least = float(np.quantile(peaks, 1 - _MOST_RASH_STOPS))
     obstacle = None
-    if (times := trials.units / yardstick.length) > _LONGEST:
+    if (times := units / design.length) > _LONGEST:
         obstacle = f"that is {times:,.0f} times what the log holds"
     elif cost < least:
         obstacle = (
@@ -163,26 +187,27 @@ def _sized(
     return Plan(
         affordable=obstacle is None,
         obstacle=obstacle,
-        unit=yardstick.unit,
-        per=yardstick.per,
-        units=trials.units,
-        episodes=max(1, round(trials.units * size)),
-        weeks=yardstick.weeks_for(trials.units),
+        unit=design.unit,
+        per=design.per,
+        units=units,
+        differing=differing,
+        episodes=max(1, round(units * size)),
+        weeks=design.weeks_for(units),
         share=share,
         gain=gain,
         worst_cost=cost,
         cost_from=source,
         power=float((trials.wins & (peaks < cost)).mean()),
-        yardstick=asdict(yardstick),
+        yardstick=asdict(design),
     )
 
 
-def _warnings(yardstick: Design, verdict: Mapping[str, Any]) -> list[str]:
+def _warnings(design: Design, verdict: Mapping[str, Any]) -> list[str]:
     warnings = []
     if verdict.get("verdict") == "worse":
         warnings.append("the log already shows that the policy is worse than the practice")
-    if yardstick.units < 8:
-        units = counted(yardstick.units, yardstick.unit)
+    if design.units < 8:
+        units = counted(design.units, design.unit)
         warnings.append(f"the noise is judged from only {units}, so the size is rough")
     return warnings
 

@@ -1,18 +1,22 @@
-"""A pilot's record: a CSV log that grows by whole calls, however many write or are killed."""
+"""`Record`: the ledger of what was assigned, and the CSV file in which people fill in the rest.
 
-import csv
+The ledger is written first. The CSV file then gains whatever it lacks, so it recovers from a kill,
+or from a spreadsheet that saved an older copy over it.
+"""
+
+import codecs
 import glob
 import io
-import re
-from collections.abc import Iterator, Mapping
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from exid_rules.core.errors import ExidError, listing
+from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.core.files import (
     CODE_PAGES,
     PathLike,
@@ -22,97 +26,43 @@ from exid_rules.core.files import (
     read_bytes,
     replace_file,
 )
+from exid_rules.logs.formats.ledger import (
+    Entered,
+    Entry,
+    Ledger,
+    comparable,
+    ledger_beside,
+    read_ledger,
+)
 from exid_rules.logs.formats.sizes import MOST_BYTES
 from exid_rules.logs.formats.source import Source
-from exid_rules.logs.log import LogOptions, Situations
-from exid_rules.logs.parse.roles import action_features
+from exid_rules.logs.log import DECISION_ID, LogOptions, Situations
+from exid_rules.logs.parse.roles import action_features, request_for
+from exid_rules.logs.parse.sheet import Sheet, cells_of, is_history, names_one_decision
 from exid_rules.logs.spreadsheets import write_rows
 from exid_rules.semantics.program import Program
-from exid_rules.semantics.schema import Feature, fold
+from exid_rules.semantics.schema import fold
 from exid_trainer.pilots.design import Design
 
 Columns = Mapping[str, list[Any]]
-_WAIT_SECONDS = 120
-_DECIMAL_MARK = re.compile(r"(?:^|;)-?\d+([.,])\d+(?:;|\r?$)", re.MULTILINE)
-
-
-def append_decisions(
-    path: PathLike,
-    program: Program,
-    options: LogOptions,
-    yardstick: Design | None,
-    found: Situations,
-    answers: Columns,
-    notes: Columns,
-    skips_known: bool,
-) -> list[str]:
-    """Returns warnings. `skips_known` leaves out rows that the record has, where that shows."""
-    check_new_file(path := Path(path), overwrite=True)
-    if Source.of(path).format != "delimited" or path.suffix.lower() == ".gz":
-        raise ExidError(f"{path}: a record is a CSV file, so that rows can be added to it")
-    count = len(found.states)
-    stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    logged = _log_columns(program, options, yardstick, found, answers)
-    notes = {**notes, "recorded_at": [stamp] * count}
-    if clashes := [f"`{name}`" for name in logged if fold(name) in notes]:
-        raise ExidError(
-            f"{path}: a record needs the name {listing(clashes)} for itself. Rename that column, "
-            'with `from "another name"` in the rules'
-        )
-    taken = set(map(fold, [*logged, *notes]))
-    columns = logged | {n: c for n, c in found.kept.items() if fold(n) not in taken} | notes
-    # A history is given again at every call, and only its new rows are decisions.
-    remembers = any(f.computed or f.carry for f in program.schema.features)
-    is_timed = bool(found.places.keys() & {"step", "time"})
-    is_named = is_timed or bool("episode" in found.places and yardstick and yardstick.steps == 1)
-    is_keyed = (remembers and is_timed) or (skips_known and is_named)
-    keys = [name for named in found.places.values() for name in named] * is_keyed
-    with _locked(path):
-        added = _append(path, columns, np.flatnonzero(~found.is_past).tolist(), keys, found.decimal)
-    unchanged = "every row already has its action, or is in the record, so none was added"
-    return [unchanged] * bool(count and not added)
-
-
-def _cells(feature: Feature, values: Any) -> list[Any]:
-    labels = {label.code: label.text for label in feature.categories}
-    return [None if v != v else labels.get(v, int(v) if v % 1 == 0 else v) for v in values.tolist()]
-
-
-def _log_columns(
-    program: Program,
-    options: LogOptions,
-    yardstick: Design | None,
-    found: Situations,
-    answers: Columns,
-) -> dict[str, list[Any]]:
-    """Those that `read_log` will look for. What is not known yet is left empty."""
-    schema, count, options = program.schema, len(found.states), options.under(program)
-    columns: dict[str, list[Any]] = {}
-    for role in "group", "episode", "step", "time":
-        columns |= found.places.get(role, {})
-    placing = set(map(fold, columns))
-    for feature in (f for f in schema.recorded if fold(f.column) not in placing):
-        columns[feature.column] = _cells(feature, found.readings[feature.name])
-    texts = {label.name: label.text for label in schema.actions}
-    for feature in action_features(schema, options.action):
-        columns[feature.column] = [texts.get(cell, cell) for cell in answers[feature.name]]
-    later = [outcome.column for outcome in schema.outcomes]
-    later += [options.cost or options.reward or "reward"] * (program.reward is None)
-    later += [schema.propensity] if schema.propensity else []
-    columns |= {name: [None] * count for name in later if name not in columns}
-    if yardstick and yardstick.has_endings and not program.endings:
-        columns["terminated"] = [int(yardstick.steps == 1)] * count
-    return columns
+_WAIT_SECONDS, _SHOWN = 120, 5
+_WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The system frees the lock of a writer that is killed."""
+def opened(path: PathLike, program: Program, options: LogOptions) -> Iterator["Record"]:
+    """For this writer alone. The system frees the lock of one that is killed."""
     from filelock import FileLock, Timeout
 
+    check_new_file(path := Path(path), overwrite=True)
+    if Source.of(path).format != "delimited" or path.suffix.lower() == ".gz":
+        raise ExidError(f"{path}: a record is a CSV file, so that rows can be added to it")
     target = path.resolve()
-    lock = FileLock(target.with_name(f".{target.name}.exid-lock"), timeout=_WAIT_SECONDS)
+    name = f".{ledger_beside(target).name}.lock"
+    lock = FileLock(target.with_name(name), timeout=_WAIT_SECONDS, mode=0o666)
     with naming(path):
+        if path.exists() and not path.stat().st_mode & _WRITABLE:
+            raise ExidError(f"{path}: the record is read-only, so no decision can be added")
         try:
             lock.acquire()
         except Timeout:
@@ -121,73 +71,208 @@ def _locked(path: Path) -> Iterator[None]:
         for litter in target.parent.glob(f".{glob.escape(target.name)}.*.tmp"):
             with suppress(OSError):
                 litter.unlink()
-        yield
+        yield Record(path, program, options.under(program))
     finally:
         lock.release()
 
 
-def _append(path: Path, columns: Columns, rows: list[int], keys: list[str], decimal: str) -> int:
-    """Under the file's own header, which people may have added to, or saved from a spreadsheet."""
-    data = read_bytes(path, MOST_BYTES) if path.exists() else b""
-    found = decoded(path, data, pages=CODE_PAGES)
-    old, new = found.text.removeprefix("\ufeff"), io.StringIO()
-    header = [*columns]
-    separator = "\t" if path.suffix.lower() == ".tsv" else ";" if decimal == "," else ","
-    if old.strip():
-        header, separator = _header(path, old, columns)
-        new.write("\n" * (old[-1] not in "\r\n"))
-    else:
-        old = ""
-        write_rows(new, [header], separator)
-    by_name = {fold(name): cells for name, cells in columns.items()}
-    cells = [by_name.get(fold(name)) for name in header]
-    lines = [[each and each[row] for each in cells] for row in rows]
-    # One number with a comma decides: a name such as `1.2` may have a point.
-    marks = set(_DECIMAL_MARK.findall(old)) or {decimal}
-    if separator == ";" and "," in marks:
-        lines = [[str(c).replace(".", ",") if type(c) is float else c for c in x] for x in lines]
-    if keys:
-        places = [[*map(fold, header)].index(fold(key)) for key in keys]
+@dataclass
+class Record:
+    path: Path
+    program: Program
+    options: LogOptions
 
-        def key_of(line: list[Any]) -> tuple[str, ...]:
-            return tuple(str(line[at]).removeprefix("'") for at in places if at < len(line))
+    def __post_init__(self) -> None:
+        self.warnings: list[str] = []
+        self._read()
+        beside = ledger_beside(self.path)
+        self.ledger = read_ledger(beside) if beside.exists() else Ledger(beside)
+        self._stored = len(self.ledger.calls)
+        if self._sheet and not self._stored:
+            self.ledger = self._sheet.as_ledger(beside)[0]
 
-        known = set(map(key_of, _lines(path, old, separator)))
-        lines = [line for line in lines if key_of(line) not in known]
-    write_rows(new, lines, separator)
-    text = old + new.getvalue()
-    # The whole file is replaced at once, so that no reader or kill can find half a row.
-    if found.guess is None:
-        replace_file(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
-        return len(lines)
-    # The code page is a guess, so no byte that is there changes.
-    try:
-        replace_file(path, data + new.getvalue().encode(found.guess))
-    except UnicodeEncodeError as error:
-        letter = error.object[error.start]
-        raise ExidError(
-            f"{path}: its encoding has no {letter!r}. Save the record as UTF-8"
-        ) from None
-    return len(lines)
+    def _read(self) -> None:
+        self._bytes, self._sheet = _contents(self.path), None
+        if self._bytes.removeprefix(codecs.BOM_UTF8).strip():
+            # Its spellings are its own, and not those of the states.
+            options = LogOptions(**vars(self.options) | {"dates": None, "decimal": None})
+            request = request_for(self.program, options, "transitions")
+            self._sheet = Sheet(Source.of(self.path), request)
+            if not {"arm", DECISION_ID} & {*map(fold, self._sheet.table.header)}:
+                raise ExidError(
+                    f"{self.path}: the file is there, and has no `arm` column, so it is no record"
+                )
 
+    def add(
+        self, found: Situations, rows: Sequence[int], design: Design | None, own: Columns
+    ) -> list[Entered]:
+        """Of these rows. `own` has their actions, by name, and then the record's own columns."""
+        fresh, before = self._entries(found, rows, design, own), len(self.ledger.by_id)
+        is_unique = bool(fresh) and names_one_decision(self.program, fresh[0].place)
+        are_back = [self.ledger.knows(entry.place) for entry in fresh]
+        entered = self.ledger.enter(fresh, is_unique, self.program.schema.has_events)
 
-def _lines(path: Path, text: str, separator: str) -> Iterator[list[str]]:
-    try:
-        yield from csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-    except csv.Error as error:
-        raise ExidError(f"{path}: this cannot be read as a record: {error}") from None
+        def tell(chosen: Sequence[bool], what: str) -> None:
+            if places := [found.origin.place(r) for r, x in zip(rows, chosen, strict=True) if x]:
+                self.warnings.append(f"{listing(places, most=_SHOWN)}: {what}")
 
-
-def _header(path: Path, text: str, columns: Columns) -> tuple[list[str], str]:
-    top = text[: 1 << 17]
-    for separator in ",;\t|":
-        header = next(_lines(path, top, separator))
-        if "arm" not in (names := set(map(fold, header))):
-            continue
-        if lacking := [f"`{name}`" for name in columns if fold(name) not in names]:
-            raise ExidError(
-                f"{path}: the record has no column {listing(lacking, 'or')}. Add it, or start "
-                "another record"
+        pairs = [*zip(fresh, entered, strict=True)]
+        clashes = [not is_new and entry.case != held.case for entry, (held, is_new) in pairs]
+        tell(
+            clashes, "a clash with another decision at that step or time, which stays in the record"
+        )
+        if not is_history(self.program):
+            tell(
+                [not (each.is_new or clash) for each, clash in zip(entered, clashes, strict=True)],
+                "in the record already, and not added again. New cases that only look the same "
+                "need a `step`, a time or a `--keep` column that tells them apart",
             )
-        return header, separator
-    raise ExidError(f"{path}: the file is there, and has no `arm` column, so it is no record")
+        is_once = design.steps * design.episodes_per_unit == 1 if design else self.program.has_cases
+        tell(
+            [
+                is_once and is_back and each.is_new and bool(each.entry.place.episode)
+                for each, is_back in zip(entered, are_back, strict=True)
+            ],
+            "the record has that episode with other states, so this is added as a further decision "
+            "for it, in the same arm. If it is another case, the names clash: give it its own",
+        )
+        if len(found.states) and len(self.ledger.by_id) == before:
+            self.warnings.append(
+                "every row already has its action, or is in the record, so none was added"
+            )
+        self._write(before, found.decimal)
+        return entered
+
+    def _entries(
+        self, found: Situations, rows: Sequence[int], design: Design | None, own: Columns
+    ) -> list[Entry]:
+        """With the columns that `read_log` will look for. What is not known yet is left empty."""
+        program, options, count = self.program, self.options, len(found.states)
+        schema, columns = program.schema, dict[str, list[Any]]()
+        for role in "group", "episode", "step", "time":
+            columns |= found.places.get(role, {})
+        placing = set(map(fold, columns))
+        states = {
+            feature.column: cells_of(feature, found.readings[feature.name].tolist())
+            for feature in schema.recorded
+            if fold(feature.column) not in placing
+        }
+        columns |= states
+        texts, notes = {label.name: label.text for label in schema.actions}, {**own}
+        for feature in action_features(schema, options.action):
+            columns[feature.column] = [texts.get(cell, cell) for cell in notes.pop(feature.name)]
+        # Among events, the results are later events.
+        if not schema.has_events:
+            later = [outcome.column for outcome in schema.outcomes]
+            later += [options.cost or options.reward or "reward"] if program.reward is None else []
+            later += [schema.propensity] if schema.propensity else []
+            columns |= {name: [None] * count for name in later if name not in columns}
+            if design and design.has_endings and not program.endings:
+                columns["terminated"] = [int(design.steps == 1)] * count
+        stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        notes |= {"recorded_at": [stamp] * count, DECISION_ID: [""] * count}
+        if clashes := [f"`{name}`" for name in columns if fold(name) in notes]:
+            raise ExidError(
+                f"{self.path}: a record needs the name {listing(clashes)} for itself. Rename that "
+                'column, with `from "another name"` in the rules'
+            )
+        taken = set(map(fold, [*columns, *notes]))
+        kept = {name: cells for name, cells in found.kept.items() if fold(name) not in taken}
+        columns |= kept | notes
+        return [
+            Entry(
+                found.whereabouts[row],
+                {name: cells[row] for name, cells in columns.items()},
+                [*states],
+                {fold(name): comparable(cells[row]) for name, cells in kept.items()},
+            )
+            for row in rows
+        ]
+
+    def _write(self, older: int, decimal: str) -> None:
+        """`older` entries were there before this call."""
+        ledger = self.ledger
+        if not ledger.calls:
+            return
+        lacking, addition = self._addition(decimal)
+        if len(ledger.calls) > self._stored:
+            before = _contents(ledger.path) if self._stored else b""
+            _extend(ledger.path, before, ledger.bytes_from(self._stored), like=self.path)
+        # Somebody may have saved it meanwhile.
+        while _contents(self.path) != self._bytes:
+            self._read()
+            lacking, addition = self._addition(decimal)
+        try:
+            if addition:
+                _extend(self.path, self._bytes, addition, like=self.path)
+        except ExidError as error:
+            self.warnings.append(
+                f"{error}. The ledger has the decisions, and the next call adds them"
+            )
+            return
+        if restored := len({*lacking} & {*ledger.entries[:older]}):
+            self.warnings.append(
+                f"{counted(restored, 'row')} missing from {self.path}, and put back from "
+                f"{ledger.path}, with nothing filled in"
+            )
+
+    def _addition(self, decimal: str) -> tuple[list[Entry], bytes]:
+        """The entries that the file lacks, and their rows in its own layout and spellings."""
+        sheet, text = self._sheet, io.StringIO()
+        present = {*sheet.matched(self.ledger)} if sheet else set()
+        lacking = [entry for entry in self.ledger.entries if entry not in present]
+        names = {fold(name): name for entry in lacking for name in entry.cells}
+        if sheet:
+            header, separator = [*sheet.table.header], sheet.table.separator
+            decimal = sheet.decimal or (decimal if separator == ";" else ".")
+            if absent := [n for n in names if sheet.table.find(n) is None and n != DECISION_ID]:
+                shown = listing((f"`{names[name]}`" for name in absent), "or")
+                self.warnings.append(
+                    f"{self.path} has no column {shown}, so only the ledger has that"
+                )
+        else:
+            separator = (
+                "\t" if self.path.suffix.lower() == ".tsv" else ";" if decimal == "," else ","
+            )
+            write_rows(text, [header := [*names.values()]], separator)
+        folded = {name: fold(name) for name in {*header, *(n for e in lacking for n in e.cells)}}
+        for entry in lacking:
+            cells = {
+                folded[name]: str(cell).replace(".", decimal) if type(cell) is float else cell
+                for name, cell in entry.cells.items()
+            }
+            write_rows(text, [[cells.get(folded[name]) for name in header]], separator)
+        return lacking, self._encoded(text.getvalue()) if lacking else b""
+
+    def _encoded(self, new: str) -> bytes:
+        if not self._sheet:
+            return new.encode("utf-8" if new.isascii() or self._bytes else "utf-8-sig")
+        old, encoding = decoded(self.path, self._bytes, pages=CODE_PAGES)
+        if encoding in {"utf-16", "utf-32"}:
+            encoding += "-le" if self._bytes.startswith(codecs.BOM_UTF16_LE) else "-be"
+        elif encoding in {"ascii", "utf-8-sig"}:
+            encoding = "utf-8"
+        new = new if old[-1] in "\r\n" else f"\n{new}"
+        try:
+            return (new.replace("\n", "\r\n") if "\r\n" in old else new).encode(encoding)
+        except UnicodeEncodeError as error:
+            letter = error.object[error.start]
+            raise ExidError(
+                f"{self.path}: its encoding has no {letter!r}. Save the record as UTF-8"
+            ) from None
+
+
+def _contents(path: Path) -> bytes:
+    return read_bytes(path, MOST_BYTES) if path.exists() else b""
+
+
+def _extend(path: Path, before: bytes, addition: bytes, like: Path) -> None:
+    """The whole file is replaced at once, so that no reader or kill can find half a row."""
+    status = like.stat() if like.exists() else None
+    replace_file(path, before + addition)
+    # Whoever could use the record still can, as far as the system lets this writer see to it.
+    if status and hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chmod(path, stat.S_IMODE(status.st_mode))
+            os.chown(path, -1, status.st_gid)
+            os.chown(path, status.st_uid, -1)

@@ -16,7 +16,7 @@ from exid_rules.runtime.destination import PROGRESS
 from exid_rules.runtime.folder import Run, remembered_options
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.pilots.arms import assigned
-from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status
+from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status, mark_begun
 from exid_trainer.report.briefing import Briefing
 from exid_trainer.workbench.workspace import PILOTS, RUNS, ReadOptions, Workspace, stamp
 
@@ -115,7 +115,8 @@ class Pilot:
         with naming(PILOTS):
             (record := self.workspace.path(self.record)).parent.mkdir(exist_ok=True)
         how = self._options, plan.share, record, 0, plan
-        assigned(self.run, states, *how, warn=warnings.extend, skips_known=True)
+        assigned(self.run, states, *how, warn=warnings.extend)
+        mark_begun(self.folder)
         return warnings
 
     def latest_decisions(self) -> dict[str, list[str]]:
