@@ -1,9 +1,10 @@
-"""Pilots on the simulated field problems: python benchmarks/pilots.py [trials] [alarms] [rounds]
+"""Pilots on the simulated field problems: python benchmarks/pilots.py [PART...]
 
-It needs ../shared/field. Runs are kept in --runs, so that each is trained once.
+All but `idle` need ../shared/field. Runs are kept in --runs, so that each is trained once.
 """
 
 import argparse
+import json
 import runpy
 import sys
 import tempfile
@@ -11,7 +12,8 @@ from collections import Counter
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ import polars as pl
 import exid_rules
 import exid_trainer
 from exid_rules import Log, Policy
+from exid_rules.runtime.folder import Run, load_run
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.pilots.design import Design
 from exid_trainer.pilots.interim import Standing
@@ -28,10 +31,35 @@ from exid_trainer.pilots.sequential import Arm, reach
 
 FIELD = Path(__file__).resolve().parents[2] / "shared" / "field"
 CELLS = "stock,dose,markdown,pump,outreach,battery+effects,beds+effects"
+# A range stands for those drawn problems, each with a practice that never varies.
+LOOP_CELLS = "300:320,rooms,visits"
+PARTS = "trials", "alarms", "idle", "rounds"
+IDLE_UNITS = 200
+IDLE_RULES = """episode from "customer"
+state spend in [0, 100]
+actions wait, call
+ends if true
+if spend > 50 -> call
+otherwise -> wait
+"""
+NOISES: dict[str, Callable[[Any, int], Any]] = {
+    "normal": lambda rng, count: rng.normal(size=count),
+    "lognormal": lambda rng, count: rng.lognormal(0, 1.5, count),
+    "t(2)": lambda rng, count: rng.standard_t(2, count),
+}
 TRIALS, LOGS, POOL_ROWS, MOST_LOOKS = 100, 20, 150_000, 60
 Columns = dict[str, Any]
 # From the step, the states and what the practice would do, to the actions.
 Decider = Callable[[int, Columns, Any], Any]
+
+
+@cache
+def scorer() -> dict[str, Any]:
+    return runpy.run_path(str(FIELD / "score.py"))
+
+
+def recorded(columns: Columns) -> Columns:
+    return scorer()["recorded"](columns)
 
 
 def simulate(problem: Any, decide: Decider | None, count: int, seed: int) -> pl.DataFrame:
@@ -47,16 +75,16 @@ def simulate(problem: Any, decide: Decider | None, count: int, seed: int) -> pl.
         drawn = problem.chance(states, actions, luck.standard_normal((problem.draws, count)))
         following, reward, ends = problem.follow(states, actions, drawn)
         named = np.array(problem.actions)[actions.astype(int)] if problem.actions else actions * 1.0
-        part = {"episode": np.arange(count), "step": np.full(count, step), **states}
+        part = {"episode": np.arange(count), "step": np.full(count, step), **recorded(states)}
         part |= {
             problem.component or "action": named,
             "reward": reward * 1.0,
             "terminated": ends * 1,
         }
-        part |= {name: v for name, v in drawn.items() if not name.startswith("next_")}
+        part |= recorded(drawn)
         parts.append(pl.DataFrame(part).filter(going))
         going = going & ~ends
-        states = {name: np.where(going, following[name], states[name]) for name in problem.grid}
+        states = {name: np.where(going, following[name], states[name]) for name in states}
     return pl.concat(parts, how="vertical_relaxed").sort("episode", "step")
 
 
@@ -75,14 +103,26 @@ class Cell:
     runs: Path
 
     @cached_property
+    def folder(self) -> Path:
+        if self.name[0].isdigit():
+            return FIELD / "drawn"
+        return FIELD / "messy" if (FIELD / f"messy/rules/{self.name}.rules").exists() else FIELD
+
+    @cached_property
+    def solved(self) -> tuple[Any, Any]:
+        """The problem, and its best known policy."""
+        return scorer()["problem_of"](self.folder, self.name.split("+")[0])
+
+    @property
     def problem(self) -> Any:
-        return runpy.run_path(str(FIELD / "problems.py"))["PROBLEMS"][self.name.split("+")[0]]
+        return self.solved[0]
 
     @cached_property
     def rules(self) -> exid_rules.RuleSet:
-        name, *kinds = self.name.split("+")
-        parts = [FIELD / kind / f"{name}.{kind}" for kind in ("rules", *kinds)]
-        return exid_rules.parse("\n".join(part.read_text() for part in parts))
+        name, _, effects = self.name.partition("+")
+        parts = self.problem.texts(self.folder, name.removesuffix("-strict"), effects)
+        parts += [f"action depends on {self.problem.seen}"] if self.problem.seen else []
+        return exid_rules.parse("\n".join(parts))
 
     def read(self, frame: pl.DataFrame) -> Log:
         return exid_rules.read_log(frame, self.rules)
@@ -92,20 +132,20 @@ class Cell:
         return self.read(simulate(self.problem, None, self.problem.episodes, self.seed))
 
     @cached_property
-    def run(self) -> Policy:
+    def run(self) -> Run:
         if not (folder := self.runs / f"{self.name}-{self.seed}").exists():
             exid_trainer.train(self.rules, self.log).save(folder)
-        return exid_rules.load_policy(folder)
+        return load_run(folder)
 
 
 def trials(cell: Cell) -> None:
     """Episodes come from large simulated pools. The policy's are shifted to set its true gain."""
     plan, problem = exid_trainer.plan_pilot(cell.run, cell.log), cell.problem
-    yardstick, rng = Design(**plan.yardstick), np.random.default_rng(cell.seed)
+    design, rng = Design(**plan.yardstick), np.random.default_rng(cell.seed)
 
     def pool(decide: Decider | None, seed: int) -> Any:
         frame = simulate(problem, decide, POOL_ROWS // problem.steps, 1000 * cell.seed + seed)
-        return yardstick.tally(Dataset(cell.rules, cell.read(frame))).values
+        return design.tally(Dataset(cell.rules, cell.read(frame))).values
 
     def at_random(_: int, states: Columns, usual: Any) -> Any:
         drawn = rng.choice(problem.options(), len(usual))
@@ -123,7 +163,7 @@ def trials(cell: Cell) -> None:
         for look in np.unique(np.linspace(1, plan.units, MOST_LOOKS).round().astype(int)):
             seen = values[:look]
             stands = Standing(
-                yardstick,
+                design,
                 seen,
                 seen,
                 np.ones(look),
@@ -145,7 +185,7 @@ def trials(cell: Cell) -> None:
             sides.append(
                 Arm(count, total / count.clip(1), (squares - total**2 / count.clip(1)).clip(0))
             )
-        half = reach(sides[0], sides[1], yardstick.spread, plan.gain / yardstick.spread)
+        half = reach(sides[0], sides[1], design.spread, plan.gain / design.spread)
         return bool((np.abs(sides[0].mean - sides[1].mean) > half).any())
 
     def gaining(times: float) -> Any:
@@ -212,63 +252,124 @@ def alarms(cell: Cell) -> None:
 
 
 def piloted(cell: Cell, run: Policy, seed: int, record: Path) -> Log:
-    """A pilot as long as the first log, through `assign` and its record."""
+    """A pilot as long as the first log, through `assign`. Its results come as an export."""
     problem, count = cell.problem, cell.problem.episodes
+    column, codes = problem.component or "action", {n: at for at, n in enumerate(problem.actions)}
 
     def decide(step: int, states: Columns, usual: Any) -> Any:
+        if step == problem.steps == 1:
+            return usual
         places = {"episode": np.arange(count), "step": np.full(count, step)}
-        given = exid_trainer.assign(run, places | states, share=0.5, record=record, explore=0.2)
-        chosen = np.array(given[problem.component], float)
-        return np.where(np.isnan(chosen), usual, chosen)
+        seen = places | recorded(states)
+        given = exid_trainer.assign(run, seen, share=0.5, record=record, explore=0.2)[column]
+        chosen = np.array([codes.get(cell, cell) for cell in given], float)
+        return np.where(np.isnan(chosen), usual, chosen).astype(usual.dtype)
 
-    done = simulate(problem, decide, count, seed).select(
-        "episode", "step", problem.component, "reward"
-    )
-    filled = (
-        pl.read_csv(record, infer_schema_length=None)
-        .drop(problem.component, "reward")
-        .join(done, ["episode", "step"])
-    )
-    filled.write_csv(record)
-    return exid_rules.read_log(record, cell.rules)
+    export = record.with_name(f"export-{record.name}")
+    simulate(problem, decide, count, seed).drop(*cell.rules.feature_names).write_csv(export)
+    return exid_rules.read_log([record, export], cell.rules)
 
 
-def rounds(cell: Cell) -> None:
-    world, problem = runpy.run_path(str(FIELD / "world.py")), cell.problem
+def rounds(cell: Cell) -> dict[str, Any]:
+    """Train, and then three times: pilot, and train again. Each run is scored in the simulator."""
+    problem, best = cell.problem, cell.solved[1]
 
-    def value(actor: Any) -> float:
-        return float(world["run"](problem, actor, 200_000 // problem.steps, 10**6).mean())
+    def returns(actor: Any) -> Any:
+        return scorer()["run"](problem, actor, 100_000 // problem.steps, 10**6)
 
-    usual, best = value(None), value(world["solve"](problem))
+    usual = returns(None)
+    possible = problem.stake or (returns(best) - usual).mean()
 
-    def share(policy: Policy) -> str:
-        return f"{(value(lambda s: policy.act(s).reshape(-1)) - usual) / (best - usual):.2f}"
+    def scored(policy: Policy, advice: str | None) -> dict[str, Any]:
+        gains = (scorer()["returns_of"](policy, problem, len(usual)) - usual) / possible
+        # The scorer's own error is not held against a run.
+        is_loss = gains.mean() + 2 * gains.std() / np.sqrt(len(gains)) < scorer()["LOSS"]
+        wrong = bool(advice == "switch" and is_loss)
+        return {"share": round(float(gains.mean()), 2), "advice": advice, "wrong": wrong}
 
-    run, logs = cell.run, [cell.log]
-    shares = [share(run)]
+    run, logs, looks = cell.run, [cell.log], []
+    runs = [scored(run, run.summary["estimate"]["recommendation"])]
     with tempfile.TemporaryDirectory() as scratch:
         for turn in 1, 2, 3:
-            logs.append(
-                piloted(cell, run, 1000 * cell.seed + 300 + turn, Path(scratch, f"{turn}.csv"))
-            )
+            record = Path(scratch, f"{turn}.csv")
+            logs.append(piloted(cell, run, 1000 * cell.seed + 300 + turn, record))
+            looks.append(scored(run, exid_trainer.monitor(run, logs[-1]).recommendation))
             run = exid_trainer.train(cell.rules, logs, earlier=run)
-            shares.append(share(run))
-    print(f"{cell.name:16} share, then after each round: {', '.join(shares)}; no limit was broken")
+            runs.append(scored(run, run.summary["estimate"]["recommendation"]))
+            runs[-1]["kept"] = run.summary["choice"]["kept"]
+    return {"counts": not problem.stake, "runs": runs, "looks": looks}
+
+
+def loop(cells: list[Cell]) -> None:
+    """Each cell's rounds are kept beside its runs, so that a stopped benchmark goes on."""
+    found = []
+    for cell in cells:
+        if not (path := cell.runs / f"{cell.name}-{cell.seed}.json").exists():
+            path.write_text(json.dumps(rounds(cell)))
+        found.append(each := json.loads(path.read_text()))
+        shown = ", ".join(f"{run['share']:.2f} {run['advice']}" for run in each["runs"])
+        looks = ", ".join(str(look["advice"]) for look in each["looks"])
+        note = "" if each["counts"] else " (next to nothing to gain)"
+        print(f"{cell.name:16} {shown}; monitor said {looks}{note}", flush=True)
+    for turn in range(4):
+        runs = [each["runs"][turn] for each in found if each["counts"]]
+        taken = [run["share"] if run["advice"] == "switch" else 0 for run in runs]
+        wrong = sum(each["runs"][turn]["wrong"] for each in found)
+        print(
+            f"round {turn}: share {np.mean([run['share'] for run in runs] or [0]):.2f}, taken "
+            f"{np.mean(taken or [0]):.2f}, of {len(runs)}; wrong switches {wrong}, of {len(found)}"
+        )
+    print("wrong switches by monitor:", sum(x["wrong"] for each in found for x in each["looks"]))
+
+
+def idle() -> None:
+    """The policy's calls do nothing. Customers differ for life, and have several rows each."""
+    rules = exid_rules.parse(IDLE_RULES)
+    for noise, rows in product(NOISES, (1, 5, 20)):
+        rng = np.random.default_rng([rows, *noise.encode()])
+
+        def shop(arms: Any, rng: Any = rng, rows: int = rows, noise: str = noise) -> pl.DataFrame:
+            owners = np.arange(len(arms)).repeat(rows)
+            spend, is_policy = rng.integers(100, size=len(owners)), arms[owners]
+            luck = NOISES[noise](rng, len(arms))[owners] + NOISES[noise](rng, len(owners))
+            columns = {"customer": owners, "spend": spend, "reward": spend / 10 + 10 * luck}
+            columns["action"] = np.where(is_policy & (spend > 50), "call", "wait")
+            return pl.DataFrame(columns | {"arm": np.where(is_policy, "policy", "usual")})
+
+        called = 0
+        for trial in range(TRIALS):
+            if trial % LOGS == 0:
+                log = exid_rules.read_log(shop(np.zeros(IDLE_UNITS, bool)).drop("arm"), rules)
+                run = exid_trainer.train(rules, log, "rules", estimate=False, steps=10)
+            record = exid_rules.read_log(shop(rng.random(IDLE_UNITS) < 0.3), rules)
+            looks = [x for x in exid_trainer.monitor(run, record).history if x["gain"] is not None]
+            called += any(look["gain_low"] > 0 or look["gain_high"] < 0 for look in looks)
+        print(f"{noise:10} {rows:2} rows each: a winner in {called} of {TRIALS}", flush=True)
 
 
 def main() -> None:
-    parts = {"trials": trials, "alarms": alarms, "rounds": rounds}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
-    parser.add_argument("--cells", help=f"[default: {CELLS}; for rounds, stock,dose]")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default, all")
+    parser.add_argument("--cells", help=f"[default: {CELLS}; for rounds, {LOOP_CELLS}]")
     parser.add_argument("--log", type=int, default=1000, help="the training log's seed")
     parser.add_argument("--runs", type=Path, default=Path(tempfile.gettempdir(), "pilot-runs"))
     args = parser.parse_args()
     sys.path.append(str(FIELD))
-    for part in args.parts or parts:
-        for name in (args.cells or ("stock,dose" if part == "rounds" else CELLS)).split(","):
-            parts[part](Cell(name, args.log, args.runs))
-            sys.stdout.flush()
+    args.runs.mkdir(parents=True, exist_ok=True)
+    for part in args.parts or PARTS:
+        names = []
+        for name in (args.cells or (LOOP_CELLS if part == "rounds" else CELLS)).split(","):
+            first, _, last = name.partition(":")
+            names += [f"{n}-strict" for n in range(int(first), int(last))] if last else [name]
+        cells = [Cell(name, args.log, args.runs) for name in names]
+        if part == "idle":
+            idle()
+        elif part == "rounds":
+            loop(cells)
+        else:
+            for cell in cells:
+                {"trials": trials, "alarms": alarms}[part](cell)
+                sys.stdout.flush()
 
 
 if __name__ == "__main__":
