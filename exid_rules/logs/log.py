@@ -18,7 +18,7 @@ from exid_rules.semantics.schema import Schema, fold
 from exid_rules.semantics.terms import Call, Variable
 
 # What `act --record` notes of each decision, and `monitor` reads back.
-PILOT_COLUMNS = ("arm", "chance", "block", "explored", "run", "recorded_at")
+PILOT_COLUMNS = ("arm", "chance", "block", "explored", "action_chance", "run", "recorded_at")
 DECISION_ID = "decision_id"
 POLICY, USUAL = "policy", "usual"
 NAME_THE_ZONE = (

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from exid_rules.core.errors import ExidError, listing
 from exid_rules.logs.formats.raw_table import Table
-from exid_rules.logs.log import PILOT_COLUMNS, LogOptions
+from exid_rules.logs.log import PILOT_COLUMNS, POLICY, USUAL, LogOptions
 from exid_rules.logs.parse.cells import Cells, is_number
 from exid_rules.logs.parse.faults import Faults
 from exid_rules.logs.parse.numerals import is_missing
@@ -85,7 +85,7 @@ def _notes(table: Table, taken: Collection[int]) -> NDArray[np.str_] | None:
         table.column(free[name]).str.head(_LONGEST_NOTE).to_list() if name in free else blank
         for name in PILOT_COLUMNS
     ]
-    columns[0] = [text.lower() for text in columns[0]]
+    columns[0] = [t.lower() if t.lower() in {POLICY, USUAL} else t for t in columns[0]]
     return np.array(columns, str).T
 
 

@@ -126,7 +126,10 @@ def notes_for(places: Sequence[Place], ledgers: Sequence[Ledger], rows: Rows) ->
             f"{counted(len(lost), 'decision')} of {listing(each.path for each in ledgers)} missing "
             f"from the events, such as {lost[0]}"
         )
-    notes = [[str(cells.get(name, "")) for name in PILOT_COLUMNS] for cells in found]
+    notes = [
+        ["" if cells.get(name) is None else str(cells[name]) for name in PILOT_COLUMNS]
+        for cells in found
+    ]
     return np.array(notes, str).reshape(len(found), len(PILOT_COLUMNS))
 
 

@@ -27,7 +27,7 @@ from exid_rules.logs.parse.stamps import readings
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, fold
 
-BOOKKEEPING = (*PILOT_COLUMNS, "action_chance", DECISION_ID)
+BOOKKEEPING = (*PILOT_COLUMNS, DECISION_ID)
 
 
 def is_record(header: Iterable[str]) -> bool:
@@ -157,7 +157,7 @@ class Sheet:
         first, found, entries = ledger.entries[0], [*found], ledger.entries
         spelled = {fold(name): cells for name, cells in self.states.items()}
         states = {name: spelled[fold(name)] for name in first.states if fold(name) in spelled}
-        # From the strictest key to the loosest. A row may repeat a decision only under a strict one.
+        # From the strictest key to the loosest, which will do only where it fits one decision.
         for more in states | {"recorded_at": self.texts("recorded_at")}, states, {}:
             pools, counts = defaultdict[object, list[Entry]](list), Counter[object]()
             for entry in entries:

@@ -27,17 +27,21 @@ class Assignment(Enum):
 
 
 def assignment_of(dataset: Dataset) -> Assignment:
+    """A pilot's policy saw only the states, so its rows take nothing from what the others show."""
     if has_propensity(dataset).all():
         return Assignment.PROPENSITIES
+    usual = practised(dataset)
     if line := dataset.rules.program.practice:
-        return Assignment.STATED if line.causes or line.on_unit else Assignment.RANDOMISED
-    return Assignment.FIXED_RULE if _is_fixed_rule(dataset) else Assignment.UNKNOWN
+        is_stated = line.causes or line.on_unit or usual is not dataset
+        return Assignment.STATED if is_stated else Assignment.RANDOMISED
+    return Assignment.FIXED_RULE if _is_fixed_rule(usual) else Assignment.UNKNOWN
 
 
 def is_usual(log: Log) -> Mask:
     """The rows that show today's practice: all but the policy's arm, where a pilot has both."""
-    arms = log.note("arm")
-    return arms != POLICY if (arms == USUAL).any() else np.ones(len(log), bool)
+    if log.notes is None or not ((arms := log.note("arm")) == USUAL).any():
+        return np.ones(len(log), bool)
+    return arms != POLICY
 
 
 def practised(dataset: Dataset) -> Dataset:

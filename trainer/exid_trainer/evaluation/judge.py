@@ -9,7 +9,7 @@ import numpy as np
 from exid_rules.core.arrays import Ints
 from exid_rules.runtime.policy import Policy
 from exid_trainer.config.settings import Settings
-from exid_trainer.data.assignment import Assignment, has_propensity
+from exid_trainer.data.assignment import Assignment, has_propensity, practised
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import sampled
 from exid_trainer.data.outliers import outlier_in
@@ -133,7 +133,7 @@ class Judge:
     def _verdict(self, challenger: Policy, incumbent: Policy | None, optimism: float) -> Estimate:
         reading, log = self._reading(challenger, incumbent, self.gamma), self.whole.log
         simulated, is_learned = self._simulated(challenger, incumbent, optimism)
-        changed = self._changed(challenger, incumbent)
+        changed = self.changed(challenger, incumbent)
         if changed or incumbent:
             grounds = self._grounds(challenger, incumbent, optimism, reading, simulated)
         else:
@@ -184,9 +184,9 @@ class Judge:
             if grounds.gain and applies[kind]:
                 yield {"kind": kind, "sentence": text}
 
-    def _changed(self, challenger: Policy, incumbent: Policy | None) -> float:
+    def changed(self, challenger: Policy, incumbent: Policy | None) -> float:
         """The share of the logged decisions in which the two differ."""
-        log = self.dataset.log
+        log = practised(self.dataset).log
 
         def taken(policy: Policy | None) -> np.ndarray:
             if policy is None:
@@ -202,7 +202,14 @@ class Judge:
         """Weighting by known chances is cheap enough to count every row."""
         assignment, seen = self.blueprint.assignment, self.blueprint.observed.seen_by_practice
         dataset = self.whole if assignment.has_known_chances else self.dataset
-        return read_off(dataset, challenger, incumbent, gamma, self.seed, seen)
+        return read_off(
+            dataset if incumbent else practised(dataset),
+            challenger,
+            incumbent,
+            gamma,
+            self.seed,
+            seen,
+        )
 
     def _simulated(
         self, challenger: Policy, incumbent: Policy | None, optimism: float

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Floats, Ints
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.assignment import is_usual
 from exid_trainer.data.dataset import Dataset
 
 
@@ -42,9 +43,16 @@ class Practice:
         high = chances.cumsum(axis=1)[taken := (rows, log.actions.astype(int))]
         return high - chances[taken], high
 
+    @cached_property
+    def _lenders(self) -> Ints:
+        """Each row itself, but one in a pilot's policy arm borrows how far the practice strays."""
+        usual, rows = is_usual(self.dataset.log), np.arange(len(self.dataset.log))
+        rows[~usual] = np.resize(rows[usual], (~usual).sum())
+        return rows
+
     def act(self, states: Floats, rows: Ints, uniform: Floats) -> NDArray[Any]:
         """Within the limits, and with the luck of these logged rows."""
-        rules = self.imitation.rules
+        rules, rows = self.imitation.rules, self._lenders[rows]
         decision = rules.evaluator.trace(states, True).decision
         with np.errstate(all="ignore"):
             if rules.space.is_numeric:

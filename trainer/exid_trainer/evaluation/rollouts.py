@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from exid_rules.backends.columns import evaluate
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.assignment import is_usual
 from exid_trainer.evaluation.objective import Objective
 from exid_trainer.evaluation.practice import Practice
 from exid_trainer.model.world import Step, World
@@ -98,11 +99,12 @@ def walk(
     is_logged: Any = np.ones(len(starts), bool)
     places: Any = rng.integers(len(world.own_rows), size=(streams.max() + 1, len(starts)))
     states, carried = spread(log.states[starts]), spread(log.carried[starts])
-    going, on_path = np.ones(shape, bool), np.full(shape, replay)
+    going, on_path, usual = np.ones(shape, bool), np.full(shape, replay), is_usual(log)
     for time in range(1, int(horizons.max()) + 1):
         shape, replayed = going.shape, is_logged & replay
         donors, uniform = world.own_rows[places], rng.random(places.shape, np.float32)
         actions, defers = players.choose(states, rows)
+        on_path &= usual[rows]
         actions[defers & on_path] = log.actions[rows[(defers & on_path).nonzero()[2]]]
         if players.practice and (off := defers & going & ~on_path).any():
             member, _, run = off.nonzero()

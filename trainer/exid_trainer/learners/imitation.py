@@ -5,6 +5,7 @@ from torch import Tensor
 
 from exid_rules.runtime.policy import Policy
 from exid_trainer.config.settings import Settings
+from exid_trainer.data.assignment import is_usual
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.splits import blocks_of, shuffled
 from exid_trainer.learners.actors import Actors
@@ -36,11 +37,11 @@ def practice_in(dataset: Dataset, settings: Settings, seed: int) -> Policy:
 
 
 def imitate(actors: Actors, stage: str = "imitating") -> Policy:
-    """A row that broke a limit teaches nothing."""
+    """A row that broke a limit teaches nothing, nor does one that a pilot gave to its policy."""
     problem, context = actors.problem, actors.problem.context
     steps = -(-context.settings.steps // 2)
     log, schema, rng = problem.log, problem.rules.schema, context.rng("imitating")
-    kept = ~problem.breaks_limit[:, None] * 1.0
+    kept = (~problem.breaks_limit & is_usual(log))[:, None] * 1.0
     if schema.components:
         arrays = (schema.to_unit(log.actions) - actors.centre) / actors.stride, kept
     else:

@@ -15,6 +15,7 @@ from exid_rules.runtime.inputs import identity_scaling, network_scaling
 from exid_rules.runtime.network import Network
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.scaler import Scaling
+from exid_trainer.data.assignment import is_usual
 from exid_trainer.data.contradiction import rule_weights
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.learners.teacher import distil
@@ -81,7 +82,12 @@ class Problem(Dataset):
 
     @cached_property
     def incumbent(self) -> Policy | None:
-        """What an earlier run does under these rules. Without one, it is the logged practice."""
+        """None is the logged practice, which a run that was only piloted has not replaced."""
+        return self.before if is_usual(self.log).all() else None
+
+    @cached_property
+    def before(self) -> Policy | None:
+        """What an earlier run does under these rules."""
         if not (given := self.given_earlier):
             return None
         deferring: dict[str, Any] = {

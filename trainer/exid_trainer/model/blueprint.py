@@ -10,7 +10,7 @@ import numpy as np
 
 from exid_rules.backends.columns import evaluate, params_in, reads
 from exid_rules.semantics.program import Dependence
-from exid_trainer.data.assignment import Assignment, assignment_of
+from exid_trainer.data.assignment import Assignment, assignment_of, practised
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.model.causes import check_dependence, check_direction
 from exid_trainer.model.equations import check_equation, fit_params
@@ -163,6 +163,12 @@ class Blueprint:
     @cached_property
     def _practice_check(self) -> LineCheck:
         """`action depends on` is checked as if each component were an unknown."""
+        if (usual := practised(self.dataset)) is not self.dataset:
+            # The line is about people. A pilot's policy may have looked at any state.
+            self.observed.seen_by_practice += [
+                f.name for f in visible(self.schema) if f.name not in self.observed.seen_by_practice
+            ]
+            return Blueprint(usual, self.rng)._practice_check
         observed, line, found = self.observed, self.program.practice, []
         assert isinstance(line, Dependence)
         causes = tuple(observed.seen_by_practice)

@@ -133,8 +133,8 @@ class Watcher:
                 if is_long.any():
                     times = f", {is_long.sum():,} times" if is_long.sum() > 1 else ""
                     message = (
-                        f"`{feature.name}` stood still for up to {lengths.max():,} rows{times}, where "
-                        f"at most {longest:,} were expected. A sensor may have failed"
+                        f"`{feature.name}` stood still for up to {lengths.max():,} rows{times}, "
+                        f"where at most {longest:,} were expected. A sensor may have failed"
                     )
                     yield Alarm("states", message, self._numbers(order[starts[is_long]]))
                     break

@@ -57,7 +57,7 @@ def uniforms(salt: str, keys: Iterable[object]) -> Doubles:
 
 
 def _names(policy: Policy, found: Situations, *roles: str) -> list[tuple[str, ...]]:
-    """For each row. A rule file or an older run may be in a pilot that drew for `007` as written."""
+    """For each row. A rule file or an older run may be in a pilot that drew for `007` as it is."""
     if isinstance(policy, Run) and not policy.rules.program.reading.is_lenient:
         roles = tuple(role for role in roles if role in found.places)
         return [tuple(getattr(place, role) for role in roles) for place in found.whereabouts]

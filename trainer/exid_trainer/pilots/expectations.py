@@ -9,6 +9,7 @@ import numpy as np
 from exid_rules.core.arrays import Floats
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.assignment import practised
+from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.rollouts import Players, walk
 from exid_trainer.pilots import forecasts
@@ -27,17 +28,23 @@ _MOST_ROWS, _SLICES = 5000, 8
 
 
 def watch_for(
-    policy: Policy, judge: Judge, estimate: Mapping[str, Any] | None, visited: Floats
+    policy: Policy,
+    whole: Dataset,
+    judge: Judge,
+    estimate: Mapping[str, Any] | None,
+    visited: Floats,
 ) -> dict[str, Any]:
     """A run that was told to make no estimate is spared the models too."""
     record, rng = judge.dataset, judge.rng("watch")
-    log, blueprint = record.log, judge.blueprint
+    log, blueprint = whole.log, judge.blueprint
     laws = [*forecasts.forecasts_of(blueprint, rng)] if estimate and not blueprint.obstacle else []
     runs = longest_runs(record.rules.schema, log.states)
     if len(visited):
         under_policy = longest_runs(record.rules.schema, visited)
         runs = {name: max(run, under_policy[name]) for name, run in runs.items()}
-    in_time, usual = recency(log).argsort(kind="stable"), practised(judge.whole)
+    in_time, usual = recency(log).argsort(kind="stable"), practised(whole)
+    if judge.outlier is not None and judge.given is whole:
+        usual = practised(judge.whole)
     states = log.states[:: -(-len(log) // _MOST_ROWS)]
     gain_low = (estimate or {}).get("gain_low") or 0.0
     is_on_practice = (estimate or {}).get("against") == "the logged practice"
@@ -46,7 +53,7 @@ def watch_for(
         "least_gain": gain_low if is_on_practice else min(0.0, gain_low),
         "followed": float(followed(policy, usual).mean()),
         "followed_by_advice": followed_by_advice(policy, usual),
-        "broke_limits": float(record.breaks_limit.mean()),
+        "broke_limits": float(usual.breaks_limit.mean()),
         "unfamiliar": float(1 - policy.is_near_log(visited).mean()) if len(visited) else None,
         "longest_runs": runs,
         "longest_runs_in_time": longest_runs(record.rules.schema, log.states[in_time]),

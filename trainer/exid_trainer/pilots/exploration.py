@@ -19,6 +19,8 @@ from exid_trainer.pilots.forecasts import Forecast
 _MOVE = 0.075
 # Doubt makes a decision up to this many times as likely to be varied, or as unlikely.
 _MOST_LEAN = 2
+# But the policy itself is still tried everywhere, so that the pilot can judge it.
+_MOST_VARIED = 0.75
 
 
 class Variations(NamedTuple):
@@ -59,7 +61,7 @@ def others(rules: RuleSet, states: Reals, actions: NDArray[Any]) -> tuple[NDArra
 
 
 def are_tried(policy: Policy, states: Reals, options: NDArray[Any]) -> Mask:
-    """(options, rows): by the training log, in such states. With no gate, nothing says otherwise."""
+    """(options, rows): by the training log, in such states. With no gate, all count as tried."""
     if (gate := policy.gate) is None:
         return np.ones(options.shape[:2], bool)
     return np.array([gate.has_tried(states, policy.rules.space.encode(each)) for each in options])
@@ -100,7 +102,11 @@ def vary(given: Variations, rates: Doubles, usual_doubt: float | None, uniform: 
     # However smooth the fit, the log knows nothing of what it never tried.
     weights = np.where(is_untried, _MOST_LEAN * most, doubts)
     lean = np.where(is_untried.any(axis=0), np.maximum(lean, 1), lean)
-    moving = np.minimum(1, rates * lean) * weights / weights.sum(axis=0).clip(1e-30)
+    moving = (
+        np.minimum(np.maximum(rates, _MOST_VARIED), rates * lean)
+        * weights
+        / weights.sum(axis=0).clip(1e-30)
+    )
     chances = np.vstack([moving, 1 - moving.sum(axis=0)])
     picks, rows = (moving.cumsum(axis=0) <= uniform).sum(axis=0), np.arange(len(actions))
     every = np.concatenate([options, actions[None]])

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy import stats
 
@@ -34,16 +35,13 @@ _RARELY = 0.02
 
 def shares_of(arms: NDArray[np.str_], chances: NDArray[np.str_]) -> Doubles:
     """The policy's share when each row's arm was drawn, or NaN."""
-    texts, places = np.unique(chances, return_inverse=True)
-    numbers = np.array([*map(_number, texts.tolist())], float)[places]
+    numbers = _numbers(chances)
     return np.where(arms == POLICY, numbers, 1 - numbers).round(9)
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return np.nan
+def _numbers(texts: NDArray[np.str_]) -> Doubles:
+    cells = pl.Series(texts.tolist(), dtype=pl.String).str.replace(",", ".")
+    return cells.cast(pl.Float64, strict=False).to_numpy()
 
 
 class Trial:
@@ -155,7 +153,7 @@ class Trial:
         pays = differs | (self.explored & ~differs[tally.owners]).any()
         return Standing(
             self.design,
-            tally.values[kept],
+            self._values()[kept],
             tally.excess[kept],
             tally.exposure[kept],
             is_policy[kept],
@@ -166,11 +164,35 @@ class Trial:
             pays[kept],
         )
 
+    @property
+    def includes_variations(self) -> bool:
+        """Whether they carry over into later rows, so that the policy cannot be judged apart."""
+        explored = self.explored & self.is_compared
+        is_single = not self.record.has_several_steps and self.design.unit != "block"
+        return bool(explored.any()) and not (
+            is_single and np.isfinite(self._chances[explored]).all()
+        )
+
+    @cached_property
+    def _chances(self) -> Doubles:
+        return _numbers(self.log.note("action_chance"))
+
+    def _values(self) -> Doubles:
+        """Without variations, where that can be: the policy's own rows stand for those that were
+        varied, each weighted by the inverse of its chance (Horvitz and Thompson, 1952)."""
+        values, owners = self.tally.values, self.tally.owners
+        if self.includes_variations or not self.explored.any():
+            return values
+        weights = np.where(self.explored, 0, 1 / np.nan_to_num(self._chances, nan=1).clip(1e-3))
+        sizes, rewards = np.bincount(owners), self.log.rewards
+        excess = rewards + (values - np.bincount(owners, rewards) / sizes)[owners]
+        usual = excess[self.triggers & self.is_compared & ~self.in_use]
+        weighted = (weights - 1) * (excess - (usual.mean() if len(usual) else 0))
+        return values + np.bincount(owners, weighted) / sizes
+
     @cached_property
     def triggers(self) -> Mask:
-        """All rows, where a block or a variation may carry over into those that follow."""
-        is_single = self.tally.owners.max() + 1 == len(self.log)
-        if self.design.unit == "block" or (self.explored.any() and not is_single):
+        if self.design.unit == "block" or self.includes_variations:
             return np.ones(len(self.log), bool)
         return triggers(self.policy, self.record, self.is_compared & ~self.in_use)
 
@@ -178,7 +200,7 @@ class Trial:
     def varies_the_practice(self) -> bool:
         """Whether the gain includes that of variations in cases which the policy leaves alone."""
         defers = self.policy.defers_given(self.log.states, self.record.decision)
-        return bool((self.explored & defers & self.triggers & self.is_compared).any())
+        return self.includes_variations and bool((self.explored & defers & self.is_compared).any())
 
     def shortfalls(self) -> Iterator[Alarm]:
         """Rewards below the forecast, allowing for the error in the training log's own level."""

@@ -60,7 +60,7 @@ def _in_both_arms(trial: Trial) -> Iterator[Alarm]:
 
 
 def _incomplete(trial: Trial) -> Iterator[Alarm]:
-    """Rows that go missing more in one arm undo the randomisation, whether they are blank or gone."""
+    """Rows that go missing more in one arm undo the randomisation, be they blank or gone."""
     log, owners, (is_policy, is_usual) = trial.log, trial.tally.owners, trial.arms
     assert log.notes is not None
     assert trial.share is not None
@@ -84,8 +84,8 @@ def _incomplete(trial: Trial) -> Iterator[Alarm]:
         blanks.append((origin, rows))
         if len(asked := rows[lacks_action[rows]]):
             trial.warnings.append(
-                f"{counted(len(asked), 'row')} with no action yet, such as {origin.place(asked[0])}. "
-                f"Fill in what was done: a `{USUAL}` row needs its action too"
+                f"{counted(len(asked), 'row')} with no action yet, such as "
+                f"{origin.place(asked[0])}. Fill in what was done, on `{USUAL}` rows too"
             )
     places = np.unique(units, return_inverse=True)[1]
     sizes = np.bincount(places)
@@ -96,8 +96,8 @@ def _incomplete(trial: Trial) -> Iterator[Alarm]:
     if min(map(len, sides)) and np.ptp(missing) and stats.mannwhitneyu(*sides).pvalue < _UNEVEN:
         own, usual = (float(side.mean()) for side in sides)
         message = (
-            f"{percent(own)} of the policy's arm is not filled in, and {percent(usual)} of the usual "
-            "one, so the gain may be biased. Fill in the actions and results"
+            f"{percent(own)} of the policy's arm is not filled in, and {percent(usual)} of the "
+            "usual one, so the gain may be biased. Fill in the actions and results"
         )
         worse = POLICY if own > usual else USUAL
         parts = zip(blanks, log.unfilled, strict=True)

@@ -22,6 +22,7 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
+from exid_trainer.pipeline.piloted import EARLIER, Piloted
 from exid_trainer.pipeline.selection import Choice, select
 from exid_trainer.planning.candidates import Searches
 
@@ -33,11 +34,13 @@ class Auto(Learner):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         context = problem.context
-        self.judge: Judge = replace(
+        judge = replace(
             judge_of(problem, self.settings.gamma, context.seed, self.settings),
             imitation=lambda: self.imitation,
             progress=context.progress,
         )
+        self.piloted = Piloted(problem, judge)
+        self.judge: Judge = self.piloted.judge
         self.candidates: dict[str, Policy] = {}
         self.optimism: dict[str, float] = {}
         self.values: dict[str, float] = {}
@@ -63,6 +66,9 @@ class Auto(Learner):
         # The full replay has the last word, since it is what the user is told.
         if verdict and verdict.recommendation == "stay":
             name, why = None, f"`{name}` led, but shows no gain on the whole log"
+        if self.piloted.policy and self.piloted.outranks(verdict):
+            name, why, verdict = EARLIER, "its pilot speaks for it", self.piloted.verdict
+            self.candidates[name] = self.piloted.policy
         if name is None:
             name = "earlier run" if self.problem.incumbent else "usual"
             self._add(name, self.problem.incumbent or self._deferring_always())
@@ -77,7 +83,8 @@ class Auto(Learner):
 
     def _verdict_on(self, name: str) -> Estimate:
         policy, optimism = self.candidates[name], self.optimism.get(name, 0)
-        return self._judges.get(name, self.judge).compare(policy, self.problem.incumbent, optimism)
+        judge = self._judges.get(name, self.judge)
+        return self.piloted.weighed(policy, judge.compare(policy, self.problem.incumbent, optimism))
 
     def _add(self, name: str, policy: Policy) -> None:
         """In the form in which it would be handed over."""

@@ -14,6 +14,7 @@ from exid_trainer.learners.base import Learner
 from exid_trainer.pilots.expectations import visited_by, watch_for
 from exid_trainer.pipeline.auto import Auto
 from exid_trainer.pipeline.cross_fit import crossed_optimism
+from exid_trainer.pipeline.piloted import Piloted
 
 # These learn nothing from what followed the log's decisions, so the log cannot flatter them.
 _UNFLATTERED = {"rules", "teacher"}
@@ -42,7 +43,7 @@ def judgement(
     visited = visited_by(policy, judge) if found and judge.simulation else problem.log.states[:0]
     judged: dict[str, Any] = judge.blueprint.as_json() | {"estimate": estimate}
     judged["warnings"] += _guesswork(policy, visited)
-    return judged, watch_for(policy, judge, estimate, visited)
+    return judged, watch_for(policy, problem, judge, estimate, visited)
 
 
 def _guesswork(policy: Policy, visited: Floats) -> list[str]:
@@ -64,7 +65,9 @@ def _cross_fitted(judge: Judge, learner: Learner, method: str, policy: Policy) -
         return learner.verdict or judge.compare(policy, problem.incumbent)
     optimism = crossed_optimism(judge, problem, method) if is_fitted and judge.simulation else 0
     problem.context.progress("judging", 0, 1)
-    found = judge.compare(policy, problem.incumbent, optimism)
+    found = Piloted(problem, judge).weighed(
+        policy, judge.compare(policy, problem.incumbent, optimism)
+    )
     if is_fitted and not judge.simulation:
         return found.revised(warnings=(SEEN_WARNING, *found.warnings))
     return found

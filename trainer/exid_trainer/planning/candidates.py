@@ -51,7 +51,7 @@ class Searches:
         problem, simulation, imitation = self.problem, self.simulation, self._imitation(fold)
         # With no gate, no state is near the log, so the rules act wherever they speak.
         by_rules = replace(imitation, gate=None, fallback=True)
-        anchors = [problem.incumbent or replace(imitation, fallback=True), by_rules]
+        anchors = [problem.before or replace(imitation, fallback=True), by_rules]
         anchors += [imitation] if not problem.incumbent else []
         anchor = anchors[simulation.values(anchors, fold).argmax()]
         is_set = problem.decision.covered.all() and np.isfinite(problem.decision.actions).all()
