@@ -54,8 +54,9 @@ class Entry:
 
     @cached_property
     def case(self) -> tuple[object, ...]:
+        """What a retry has in common with it. With no time, another run's is another decision."""
         states = sorted((fold(name), comparable(self.cells[name])) for name in self.states)
-        return self.cells["run"], *self.place, *states
+        return "" if self.place.time else self.cells["run"], *self.place, *states
 
     def agrees_with(self, other: "Entry") -> bool:
         return all(other.kept.get(name, text) == text for name, text in self.kept.items())
@@ -106,7 +107,7 @@ class Ledger:
                 known = known or by_place.get(entry.place)
             if not (known or entry.id):
                 number = len(self._by_case.get(entry.case, ())) + counts[entry.case]
-                digest = digest_of([*entry.case, number])
+                digest = digest_of([entry.cells["run"], *entry.case, number])
                 # It starts with a letter, to stay text in a spreadsheet.
                 entry = replace(entry, cells={**entry.cells, DECISION_ID: f"d{digest[:14]}"})
                 counts[entry.case] += 1

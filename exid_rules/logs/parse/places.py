@@ -26,6 +26,7 @@ def _stamps(times: Times, is_zoned: bool) -> list[str]:
     known = ~np.isnan(times.minutes)
     wall = np.rint(np.where(known, times.wall, 0) * 60_000).astype("datetime64[ms]")
     texts = np.datetime_as_string(wall, "ms" if times.has_clock else "D").tolist()
+    texts = [text.removesuffix(".000") for text in texts]
     offsets = np.rint(np.where(known, times.wall - times.minutes, 0)).astype(int)
     if times.has_clock and (is_zoned or times.is_in_utc or offsets.any()):
         texts = [

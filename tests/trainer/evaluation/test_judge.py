@@ -82,5 +82,3 @@ def test_a_trial_whose_groups_differ_has_the_wider_interval():
         assert found.gain_low < 0.25 < found.gain_high
         widths.append(found.gain_high - found.gain_low)
     assert widths[0] > 2 * widths[1]
-
-

@@ -59,7 +59,7 @@ def test_the_record_is_a_log_once_it_is_filled_in_and_trains_the_next_run(cli):
     record = pl.read_csv("record.csv")
     assert record.columns == [
         *("episode", "step", "stock", "warm", "order", "demand"),
-        *("arm", "chance", "explored", "action_chance", "run", "recorded_at"),
+        *("arm", "chance", "explored", "action_chance", "run", "recorded_at", "decision_id"),
     ]
     assert "800 rows cannot be" in cli("train", "run", "record.csv", "-o", "x", status=1).stderr
     record.update(lived, on=["episode", "step"]).write_csv("record.csv")
@@ -129,12 +129,12 @@ exid_trainer.assign(run, "states.csv", share=0.5, record="r.csv", explore=0.2)
 def test_a_writer_that_dies_leaves_the_record_whole_and_none_needs_torch(write):
     trained().save("run")
     STATES.write_csv("states.csv")
-    assign(trained(), STATES, share=0.5, record="r.csv")
+    assign(trained(), STATES.filter(step=0), share=0.5, record="r.csv")
     before = Path("r.csv").read_bytes()
     assert subprocess.run([sys.executable, "-c", DYING]).returncode == 9
     assert Path("r.csv").read_bytes() == before
     assign(trained(), STATES, share=0.5, record="r.csv")
-    assert len(pl.read_csv("r.csv")) == 2 * len(STATES)
+    assert len(pl.read_csv("r.csv")) == len(STATES)
     assert not [*Path().glob(".*.tmp")]
 
 
@@ -157,7 +157,11 @@ def test_exploring_leans_to_what_the_log_has_not_shown_and_never_to_the_forbidde
     rng, rules = np.random.default_rng(0), exid_rules.parse(text)
     x = rng.random(600)
     tried = (x < 0.3) & (rng.random(600) < 0.5)
-    frame = {"x": x, "action": 1 + tried, "reward": tried * (1 + 9 * x) + rng.normal(0, 0.3, 600)}
+    frame = {
+        "x": x,
+        "action": np.where(tried, "c", "b"),
+        "reward": tried * (1 + 9 * x) + rng.normal(0, 0.3, 600),
+    }
     run = exid_trainer.train(rules, exid_rules.read_log(frame, rules), "rules", steps=100)
     x = rng.random(3000)
     actions = np.array(assign(run, {"x": x}, record="r.csv", explore=0.2)["action"])

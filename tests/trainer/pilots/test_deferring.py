@@ -24,7 +24,7 @@ def log():
 def test_a_deferred_case_is_followed_whatever_was_done_and_is_no_change(log):
     departs = (log.states[:, 0] > 18) & (log.actions[:, 0] != 6)
     assert (followed(POLICY, Dataset(POLICY.rules, log)) == ~departs).all()
-    assert changes_from(POLICY, log.states, log.actions)["differs"] == departs.mean()
+    assert changes_from(POLICY, log.states, log.actions, log.owners)["differs"] == departs.mean()
 
 
 def test_a_deferred_case_is_neither_explored_nor_given_a_chance(tmp_path):

@@ -111,8 +111,8 @@ def test_a_record_with_one_arm_filled_in_settles_nothing():
     half = frame.with_columns(order=pl.when(arm="policy").then("order"))
     status = monitor(run, read(half, drop_missing=True), plan=replace(plan, units=9))
     assert (status.units, status.stop) == (arms.sum(), False)
-    assert "100.0% of what is filled in" in " ".join(status.warnings)
-    assert "of what is filled in" not in " ".join(monitor(run, read(frame)).warnings)
+    assert "100.0% of the usual one" in status.alarms[0]["message"]
+    assert not monitor(run, read(frame)).alarms
     with pytest.raises(ExidError, match="filled in yet: 1,200 rows"):
         read(frame.with_columns(demand=pl.lit(None, int)), drop_missing=True)
 

@@ -117,11 +117,14 @@ class Record:
                 self.warnings.append(f"{listing(places, most=_SHOWN)}: {what}")
 
         pairs = [*zip(fresh, entered, strict=True)]
-        clashes = [not is_new and entry.case != held.case for entry, (held, is_new) in pairs]
+        clashes = [
+            not is_new and entry.case[1:] != held.case[1:] for entry, (held, is_new) in pairs
+        ]
         tell(
             clashes, "a clash with another decision at that step or time, which stays in the record"
         )
-        if not is_history(self.program):
+        is_idle = len(self.ledger.by_id) == before
+        if not (is_history(self.program) or is_idle):
             tell(
                 [not (each.is_new or clash) for each, clash in zip(entered, clashes, strict=True)],
                 "in the record already, and not added again. New cases that only look the same "
@@ -136,7 +139,7 @@ class Record:
             "the record has that episode with other states, so this is added as a further decision "
             "for it, in the same arm. If it is another case, the names clash: give it its own",
         )
-        if len(found.states) and len(self.ledger.by_id) == before:
+        if len(found.states) and is_idle:
             self.warnings.append(
                 "every row already has its action, or is in the record, so none was added"
             )

@@ -108,8 +108,10 @@ class Piloted:
         if not self.is_confounded or not found.changed:
             return found
         # Its figures are against the policy's arm, which is not today's practice.
-        changed = self.whole.changed(policy, None)
-        return found.withheld(_ONLY_ARMS, if_stated=None, changed=changed, estimators={})
+        hoped, changed = found.hoped_for, self.whole.changed(policy, None)
+        found = found.withheld(_ONLY_ARMS, if_stated=None, changed=changed, estimators={})
+        is_hopeless = hoped and arms and hoped.value + (arms.gain or 0) <= 0
+        return found.revised(recommendation="stay") if is_hopeless else found
 
     def outranks(self, found: Estimate | None) -> bool:
         """Whether the policy that was tried is a better choice than the one with this verdict."""

@@ -34,6 +34,8 @@ def winners_curse(gains: Sequence[Gain], lows: Sequence[float], rng: np.random.G
     """How far the best of these lower bounds is flattered by being picked: the mean error of the
     winner, when the gains' errors are drawn again together (a parametric bootstrap)."""
     influences = np.array([gain.influences for gain in gains])
-    half = rng.multivariate_normal(np.zeros(len(gains)), influences @ influences.T, _DRAWS, "ignore")
+    half = rng.multivariate_normal(
+        np.zeros(len(gains)), influences @ influences.T, _DRAWS, "ignore"
+    )
     errors = np.vstack([half, -half])
     return float(errors[np.arange(len(errors)), (errors + lows).argmax(axis=1)].mean())

@@ -1,6 +1,6 @@
 """What `monitor` last said, as an expert reads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -13,7 +13,16 @@ from exid_trainer.report.outcome import Outcome
 
 @dataclass(frozen=True)
 class Progress:
-    status: Status
+    latest: Status
+
+    @cached_property
+    def status(self) -> Status:
+        return self.latest.of_pilot or self.latest
+
+    @property
+    def later(self) -> "Progress | None":
+        """The check of a later log, which stands beside a pilot's verdict."""
+        return None if self.status is self.latest else Progress(replace(self.latest, pilot={}))
 
     @cached_property
     def outcome(self) -> Outcome | None:

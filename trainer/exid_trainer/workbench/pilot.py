@@ -1,6 +1,7 @@
 """A run's pilot in the workbench's folder: what `pilot`, `act --pilot` and `monitor` would do."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,19 +9,21 @@ from typing import Any
 
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import naming
-from exid_rules.logs.formats.raw_table import as_text
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import Log, LogOptions
+from exid_rules.logs.parse.join import gathered
+from exid_rules.logs.parse.roles import request_for
 from exid_rules.logs.reader import read_log
 from exid_rules.runtime.destination import PROGRESS
 from exid_rules.runtime.folder import Run, remembered_options
 from exid_rules.runtime.ruleset import RuleSet
+from exid_rules.semantics.schema import fold
 from exid_trainer.pilots.arms import assigned
-from exid_trainer.pilots.plan import Plan, Status, load_plan, load_status, mark_begun
+from exid_trainer.pilots.plan import Plan, Status, has_begun, load_plan, load_status, mark_begun
+from exid_trainer.pilots.record import Record
 from exid_trainer.report.briefing import Briefing
 from exid_trainer.workbench.workspace import PILOTS, RUNS, ReadOptions, Workspace, stamp
 
-MOST_SHOWN = 2000
 _BOOKKEEPING = "chance", "explored", "action_chance", "run", "recorded_at"
 
 
@@ -64,6 +67,16 @@ class Pilot:
         return self.workspace.path(self.record).is_file()
 
     @property
+    def has_begun(self) -> bool:
+        return self.has_record or has_begun(self.folder)
+
+    @property
+    def stamps(self) -> list[object]:
+        """What changes when the record is saved, or checked from another tab."""
+        paths = self.workspace.path(self.record), self.folder / PROGRESS
+        return [path.exists() and stamp(path) for path in paths]
+
+    @property
     def is_record_unchecked(self) -> bool:
         if not self.has_record or not (progress := self.folder / PROGRESS).exists():
             return self.has_record
@@ -83,8 +96,24 @@ class Pilot:
         ]
 
     def later_log(self, name: str, rules: RuleSet) -> Log:
-        """Rows that are not filled in yet are left out."""
-        return self._read(name, rules, remembered_options(self.run, {"drop_missing": True}))
+        """Rows that are not filled in yet are left out. The record comes with any log in the
+        folder that holds its results, and the other way round."""
+        path, options = self.workspace.path, remembered_options(self.run, {"drop_missing": True})
+        options["dates"], files = self._dates, [self.record]
+        request = request_for(rules.program, LogOptions(**options).under(rules.program), "table")
+        for other in self.workspace.logs() if self.has_record else ():
+            with suppress(ExidError):
+                sources = [Source.of(path(each)) for each in (self.record, other)]
+                is_events = rules.schema.has_events and name in {other, self.record}
+                if other not in self.trained_on and (
+                    is_events or not gathered(sources, request)[1:]
+                ):
+                    files.append(other)
+        return read_log([*map(path, files if name in files else [name])], rules, **options)
+
+    @property
+    def _dates(self) -> str | None:
+        return self.workspace.choices.reading.dates
 
     def make_plan(self, share: float, gain: float | None, max_cost: float | None) -> None:
         from exid_trainer.pilots.power import plan_pilot
@@ -94,7 +123,9 @@ class Pilot:
 
     @property
     def _options(self) -> LogOptions:
-        return LogOptions(**remembered_options(self.run, {})).under(self.run.rules.program)
+        return LogOptions(**remembered_options(self.run, {"dates": self._dates})).under(
+            self.run.rules.program
+        )
 
     def columns_needed(self, plan: Plan) -> list[str]:
         """In a file of new cases."""
@@ -108,31 +139,39 @@ class Pilot:
         return [*dict.fromkeys(filter(None, named + [each.column for each in schema.recorded]))]
 
     def decide(self, states: Path) -> list[str]:
-        """Adds to the record, and returns warnings. A file that is dropped twice counts once."""
+        """Adds to the record, and returns warnings. Other columns, such as a name, are kept."""
         if (plan := self.plan) is None:
             raise ExidError("plan the pilot first")
         warnings = status.objections() if (status := self.status) else []
         with naming(PILOTS):
             (record := self.workspace.path(self.record)).parent.mkdir(exist_ok=True)
+        source, keep = Source.of(states), list[str]()
+        if not source.holds_arrays:
+            table = source.table(self.columns_needed(plan))
+            names = [*map(fold, table.header)]
+            plain = (at for at in range(len(names)) if table.is_plain(at) and names[at])
+            keep = [table.header[at] for at in plain if names.count(names[at]) == 1]
         how = self._options, plan.share, record, 0, plan
-        assigned(self.run, states, *how, warn=warnings.extend)
+        assigned(self.run, states, *how, warn=warnings.extend, keep=keep)
         mark_begun(self.folder)
         return warnings
 
     def latest_decisions(self) -> dict[str, list[str]]:
         """The columns of the rows that were added last, without the record's own bookkeeping."""
-        table = Source.of(self.workspace.path(self.record)).table(["arm"])
-        columns = {
-            name: as_text(table.raw(at).tail(MOST_SHOWN)).fill_null("")
-            for at, name in enumerate(table.header)
-            if name.strip()
+        record = Record(self.workspace.path(self.record), self.run.rules.program, self._options)
+        rows = [entry.cells for call in record.ledger.calls[-1:] for entry in call]
+        return {
+            name: ["" if row[name] is None else str(row[name]) for row in rows]
+            for name in (rows[0] if rows else ())
+            if name not in _BOOKKEEPING
         }
-        if (times := columns.get("recorded_at")) is not None and len(times):
-            columns = {name: cells.filter(times == times[-1]) for name, cells in columns.items()}
-        return {name: [*cells] for name, cells in columns.items() if name not in _BOOKKEEPING}
 
     def check(self, name: str) -> None:
         from exid_trainer.pilots.monitor import monitor
 
-        log = self.later_log(name, self.run.rules)
-        monitor(self.run, log, plan=self.plan).save(self.folder)
+        seen = None
+        # A save that comes during the check must not pass for checked.
+        while seen != (seen := stamp(self.workspace.path(name))):
+            monitor(self.run, self.later_log(name, self.run.rules), plan=self.plan).save(
+                self.folder
+            )

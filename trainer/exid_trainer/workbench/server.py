@@ -1,5 +1,6 @@
 """Serves the screens, and the few requests that they make outside NiceGUI's websocket."""
 
+import io
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from starlette.requests import ClientDisconnect
 from exid_rules.core.errors import ExidError
 from exid_rules.core.files import naming
 from exid_rules.logs.formats.sizes import MOST_BYTES, check_size
+from exid_rules.logs.spreadsheets import write_rows
 from exid_trainer.report.page import folder_page
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.guard import LOOPBACK, Guard
@@ -97,6 +99,16 @@ def _add_requests(site: FastAPI, workspace: Workspace) -> None:
             warnings = await lanes.COUNTING.run(Pilot(workspace, run).decide, path)
             return workspace.shortened("\n".join(warnings))
         return ""
+
+    @site.get("/decisions")
+    async def decisions(run: str) -> Response:
+        columns, file = (
+            await lanes.COUNTING.run(Pilot(workspace, run).latest_decisions),
+            io.StringIO(),
+        )
+        write_rows(file, [columns, *zip(*columns.values(), strict=True)])
+        headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
+        return Response(file.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
 
     @site.post("/completions")
     async def complete(offset: int, request: Request) -> list[dict[str, str]]:

@@ -6,12 +6,12 @@ from nicegui import ui
 
 from exid_rules.core.errors import ExidError, UnfilledError, listing
 from exid_trainer.config.methods import DEFAULT_METHOD
-from exid_trainer.pilots.plan import DEFAULT_SHARE, Plan, Status
+from exid_trainer.pilots.plan import DEFAULT_SHARE, Plan
 from exid_trainer.report.briefing import section, sentence
 from exid_trainer.report.page import refresh_report
 from exid_trainer.report.progress import Progress
 from exid_trainer.workbench import lanes
-from exid_trainer.workbench.pilot import MOST_SHOWN, Pilot
+from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.screens.shell import Screen, address
 from exid_trainer.workbench.screens.widgets import (
     Drop,
@@ -27,9 +27,9 @@ from exid_trainer.workbench.screens.widgets import (
     say,
     text,
 )
-from exid_trainer.workbench.workspace import LOG_ENDINGS, stamp
+from exid_trainer.workbench.workspace import LOG_ENDINGS
 
-_WATCH_SECONDS = 1
+_WATCH_SECONDS, _MOST_SHOWN = 1, 2000
 
 
 class PilotScreen(Screen):
@@ -48,13 +48,12 @@ class PilotScreen(Screen):
         self.soon(self._load)
 
     async def _load(self) -> None:
-        def work() -> tuple[Plan | None, Status | None]:
-            return self.pilot.plan, self.pilot.status
+        def work() -> Plan | None:
+            return self.pilot.plan
 
-        await self.body.load(lanes.COUNTING, "Opening the run", work, lambda x: self._steps(*x))
+        await self.body.load(lanes.COUNTING, "Opening the run", work, self._steps)
 
-    def _steps(self, plan: Plan | None, status: Status | None) -> None:
-        has_begun = self.pilot.has_record or bool(status and status.verdict)
+    def _steps(self, plan: Plan | None) -> None:
         self.decisions: Panel | None = None
         text("1. Plan", "h2")
         if plan:
@@ -66,7 +65,7 @@ class PilotScreen(Screen):
             )
         # A plan that is changed after a look at the results no longer keeps its promises.
         self.asking = Panel(self.workspace, "asking")
-        if not (plan and has_begun):
+        if not (plan and self.pilot.has_begun):
             self.asking.show(lambda: self._ask_for_plan(plan))
         if plan and plan.affordable:
             self._ask_for_cases(plan)
@@ -143,9 +142,11 @@ class PilotScreen(Screen):
 
     def _list_decisions(self, columns: dict[str, list[str]]) -> None:
         rows = [*zip(*columns.values(), strict=True)]
-        text(f"The latest {'cases' if len(rows) < MOST_SHOWN else f'{len(rows):,} cases'}", "h3")
+        text("The latest cases", "h3")
         text("Where the arm is “usual”, decide as you always have.", classes="note")
-        grid([*columns], rows)
+        grid([*columns], rows[:_MOST_SHOWN])
+        with box("actions"):
+            button("Download them all", to=address("/decisions", run=self.pilot.name))
 
     def _ask_for_log(self) -> None:
         pilot = self.pilot
@@ -168,7 +169,7 @@ class PilotScreen(Screen):
 
     async def _watch(self) -> None:
         pilot = self.pilot
-        if not pilot.has_record or self.seen == (now := stamp(self.workspace.path(pilot.record))):
+        if not pilot.has_record or self.seen == (now := pilot.stamps):
             return
         self.seen = now
         if self.decisions:
@@ -177,6 +178,8 @@ class PilotScreen(Screen):
             )
         if pilot.is_record_unchecked:
             await self._check(pilot.record)
+        else:
+            await self._show_progress()
 
     async def _check(self, log: str) -> None:
         if await self._succeeds(self.failure, "Checking", lambda: self.pilot.check(log)):
