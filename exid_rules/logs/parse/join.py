@@ -102,10 +102,10 @@ def parted(sources: Sequence[Source], request: Request) -> tuple[list[Ledger], l
     """Among files of events: the ledgers of those that are records, and the others."""
     ledgers, events = [], []
     for source in sources:
-        is_own = source.format == "ledger" or (
-            sources[1:] and not source.holds_arrays and is_record(source.table(["arm"]).header)
-        )
-        if is_own:
+        # A long log is not read twice, only to learn that it is no record.
+        may_be = sources[1:] or (source.format != "frame" and ledger_beside(source.path).is_file())
+        is_table = may_be and not source.holds_arrays
+        if source.format == "ledger" or (is_table and _lacks_events(source, request)):
             sheet = Sheet(source, request)
             ledgers.append(ledger_of(sheet) or sheet.as_ledger(source.path)[0])
         else:
@@ -113,6 +113,13 @@ def parted(sources: Sequence[Source], request: Request) -> tuple[list[Ledger], l
     if not events:
         raise ExidError(f"{sources[0].name}: give the log of events too, which has the results")
     return ledgers, events
+
+
+def _lacks_events(source: Source, request: Request) -> bool:
+    """A log of events may have had the record's columns copied to it."""
+    table = source.table(["arm"])
+    columns = (each for each in request.columns if each.role == "column")
+    return is_record(table.header) and any(table.find(*c.spellings) is None for c in columns)
 
 
 def notes_for(places: Sequence[Place], ledgers: Sequence[Ledger], rows: Rows) -> NDArray[np.str_]:

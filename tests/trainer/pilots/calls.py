@@ -77,7 +77,7 @@ def look(run, given="r.csv", **options):
 
 
 def figures(status):
-    kinds = [each["kind"] for each in status.alarms]
+    kinds = " ".join(each["kind"] for each in status.alarms)
     return status.recommendation, status.units, status.gain, status.gain_low, status.cost, kinds
 
 

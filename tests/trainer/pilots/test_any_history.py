@@ -87,8 +87,8 @@ class Pilot(RuleBasedStateMachine):
 
     @invariant()
     def the_ledger_only_grows_and_has_each_case_once(self):
-        assert (now := self.ledger.read_bytes()).startswith(self.written)
-        self.written = now
+        before, self.written = self.written, self.ledger.read_bytes()
+        assert self.written.startswith(before)
         names = [int(entry.place.episode) for entry in read_ledger(self.ledger).entries]
         assert sorted(names) == [1000 * d + n + 1 for d in sorted(self.days) for n in range(COUNT)]
 

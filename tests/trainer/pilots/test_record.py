@@ -134,8 +134,8 @@ def test_a_running_episode_keeps_its_arm_when_the_share_changes(write):
 
 
 def test_labels_that_look_like_formulas_stay_text_and_are_read_back(write):
-    text = """state test in {pos = "+ve", neg = "-ve"}
-actions cut = "-10%", up = "+10%"
+    text = """state test in {pos from "+ve", neg from "-ve"}
+actions cut from "-10%", up from "+10%"
 ends if true
 if test == pos -> up
 otherwise -> cut"""

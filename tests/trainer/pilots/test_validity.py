@@ -1,6 +1,7 @@
 """What holds back a `switch`, what a pilot counts, and what stands once it has begun."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_results_that_are_missing_from_one_arm_are_asked_for(blank, among):
 
 def test_results_that_are_missing_from_both_arms_are_not_an_alarm():
     frame = pilot().with_columns(reward=pl.when(pl.col("date") < "2025-03-06").then("reward"))
-    assert figures(look(trained(), frame, plan=plan()))[::5] == ("switch", [])
+    assert figures(look(trained(), frame, plan=plan()))[::5] == ("switch", "")
 
 
 def test_a_unit_in_both_arms_is_left_out_and_named():
@@ -85,7 +86,7 @@ def test_one_result_that_decides_is_named_and_only_a_loss_stops_the_pilot(
     frame = pilot()
     row = int(((frame["arm"] == arm) & (frame["spend"] > 80)).arg_true()[0])
     frame[row, "reward"] = reward
-    status = look(trained(), frame, plan=plan())
+    status = look(trained(), frame, plan=replace(plan(), units=500))
     (alarm,) = (each for each in status.alarms if each["kind"] == "outlier")
     assert (status.recommendation, alarm["rows"]) == (recommendation, [row])
 
@@ -95,7 +96,7 @@ def test_a_log_gives_the_same_answer_in_any_order():
     frame = pilot(run=run).drop("date")
     answers = [figures(look(run, each)) for each in (frame.sort("reward"), frame.sort("spend"))]
     assert answers == [pytest.approx(figures(look(run, frame)))] * 2
-    assert answers[0][::5] == ("switch", [])
+    assert answers[0][::5] == ("switch", "")
 
 
 @pytest.mark.parametrize("has_arms", [False, True])

@@ -8,6 +8,7 @@ import numpy as np
 
 from exid_rules.core.arrays import Doubles, Ints
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.assignment import is_usual
 from exid_trainer.data.splits import FEWEST_UNITS, FOLDS
 from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.history import History
@@ -35,7 +36,10 @@ class Simulation:
     def _stretches(self, steps: int) -> Ints:
         """As many as take about this many steps, or all of them."""
         count = max(FEWEST_UNITS, round(steps / self.objective.horizons.mean()))
-        return np.sort(self.rng("stretches").permutation(len(self.objective.starts))[:count])
+        order = self.rng("stretches").permutation(len(self.objective.starts))
+        # In a pilot's policy arm, only an imitation could say what the practice would have earned.
+        usual = order[self.objective.share_in(is_usual(self.practice.dataset.log))[order] == 1]
+        return np.sort((usual if len(usual) >= FEWEST_UNITS else order)[:count])
 
     def _gains(
         self, totals: Totals, stretches: Ints, incumbent: Policy | None
