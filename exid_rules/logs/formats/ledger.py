@@ -5,7 +5,7 @@ import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ FORMAT, FORMAT_VERSION = "exid-rules ledger", 1
 _FEWEST_ALIKE = 5
 # So may any number, once this share of the cases have twins.
 _MOST_TWINS = 0.01
+_folded = lru_cache(4096)(fold)
 
 
 def ledger_beside(record: Path) -> Path:
@@ -35,7 +36,7 @@ def digest_of(parts: Sequence[object]) -> str:
 
 def comparable(cell: Any) -> str:
     """With no more digits than every spreadsheet keeps."""
-    return f"{cell + 0.0:.7g}" if isinstance(cell, int | float) else fold(cell or "")
+    return f"{cell + 0.0:.7g}" if isinstance(cell, int | float) else _folded(cell or "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Entry:
     @cached_property
     def case(self) -> tuple[object, ...]:
         """What a retry has in common with it. With no time, another run's is another decision."""
-        states = sorted((fold(name), comparable(self.cells[name])) for name in self.states)
+        states = sorted((_folded(name), comparable(self.cells[name])) for name in self.states)
         return "" if self.place.time else self.cells["run"], *self.place, *states
 
     def agrees_with(self, other: "Entry") -> bool:
@@ -204,7 +205,7 @@ def _call(line: Mapping[str, Any]) -> list[Entry]:
             Place(*map(str, place)),
             cells,
             line["states"],
-            {fold(name): comparable(cells[name]) for name in line["kept"]},
+            {_folded(name): comparable(cells[name]) for name in line["kept"]},
         )
         for place, cells in zip(line["places"], rows, strict=True)
     ]

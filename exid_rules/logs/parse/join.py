@@ -68,15 +68,22 @@ def gathered(sources: Sequence[Source], request: Request) -> list[Source]:
     groups: dict[object, list[Source]] = {}
     for at, (source, sheet, ledger) in enumerate(zip(sources, sheets, ledgers, strict=True)):
         if sheet and not ledger and not may_have_ledger(sheet.table.header):
-            wanted = (each for each in request.columns if each.is_required)
-            is_log = all(sheet.table.find(*each.spellings) is not None for each in wanted)
-            for before, other in sorted(known, key=lambda pair: (pair[0] > at, abs(pair[0] - at))):
-                share = 1 - sheet.matched(other).count(None) / len(sheet)
-                if (before < at and share >= _NEARLY_ALL) if is_log else share:
-                    ledger = other
-                    break
+            nearest = sorted(known, key=lambda pair: (pair[0] > at, abs(pair[0] - at)))
+            ledger = next(
+                (own for place, own in nearest if _tells_of(sheet, own, place < at)), None
+            )
         groups.setdefault(ledger.path.resolve() if ledger else at, []).append(source)
     return [replace(own[0], results=tuple(own[1:])) for own in groups.values()]
+
+
+def _tells_of(sheet: Sheet, ledger: Ledger, comes_after: bool) -> bool:
+    """Whether a table with no identifiers has its results. Any log may count its episodes alike."""
+    loose, strict = (sheet.count - sheet.matched(ledger, x).count(None) for x in (True, False))
+    wanted = (each for each in sheet.request.columns if each.is_required)
+    is_log = all(sheet.table.find(*each.spellings) is not None for each in wanted)
+    is_whole = strict >= _NEARLY_ALL * sheet.count
+    is_likely = comes_after and is_whole if is_log else comes_after or is_whole
+    return is_likely and strict >= max(1, _NEARLY_ALL * loose)
 
 
 def joined(source: Source, request: Request) -> Joined | None:
@@ -84,13 +91,10 @@ def joined(source: Source, request: Request) -> Joined | None:
     sources = [source, *source.results]
     sheets = [Sheet(each, request) for each in sources]
     ledger = next(filter(None, (ledger_of(sheet, sources) for sheet in sheets)), None)
-    if ledger:
-        matches = [sheet.matched(ledger) for sheet in sheets]
-    elif is_record(sheets[0].table.header):
-        ledger, own = sheets[0].as_ledger(source.path)
-        matches = [own]
-    else:
+    if not (ledger or is_record(sheets[0].table.header)):
         return None
+    ledger = ledger or Ledger(source.path)
+    matches = [sheet.matched(ledger) for sheet in sheets]
     join = _Join(ledger, request)
     for sheet, entries in zip(sheets, matches, strict=True):
         if sheet.source.format != "ledger":
@@ -107,7 +111,8 @@ def parted(sources: Sequence[Source], request: Request) -> tuple[list[Ledger], l
         is_table = may_be and not source.holds_arrays
         if source.format == "ledger" or (is_table and _lacks_events(source, request)):
             sheet = Sheet(source, request)
-            ledgers.append(ledger_of(sheet) or sheet.as_ledger(source.path)[0])
+            ledgers.append(ledger_of(sheet) or Ledger(source.path))
+            sheet.matched(ledgers[-1])
         else:
             events.append(source)
     if not events:
@@ -254,7 +259,7 @@ class _Join:
         spelling = {folded: name for name, folded in self.spelled.items()}
         series = {spelling.get(name, name): _column(cells) for name, cells in columns.items()}
         places = [entry.place for entry in entries]
-        if times := request.program.reading.times:
+        if (times := request.program.reading.times) and any(place.time for place in places):
             # In one column, and in one spelling.
             name = ", ".join(names[0] for names in times)
             series = {n: cells for n, cells in series.items() if fold(n) != fold(name)}
@@ -273,6 +278,8 @@ class _Join:
         origin = Origin(listing(self.names) or names[0], self.rows)
         origin = origin if is_one else replace(origin, names=names, files=self.files % len(names))
         table = replace(table_of(origin.name, [*series], [*series.values()]), origin=origin)
+        # With `drop_missing` they are left out later, and counted in their arms.
+        table = table if request.options.drop_missing else table.without(is_lost)
         return Joined(replace(source, format="joined", frame=table), request, self.warnings)
 
 
@@ -281,8 +288,8 @@ def _placing(
 ) -> dict[str, pl.Series]:
     found = {}
     for each in (w for w in request.columns if w.role in PLACING):
-        if name := spelling.get(fold(each.feature.column)):
-            texts = pl.Series([getattr(place, each.role) for place in places], dtype=pl.String)
+        texts = pl.Series([getattr(place, each.role) for place in places], dtype=pl.String)
+        if (name := spelling.get(fold(each.feature.column))) and (texts != "").any():
             found[name] = texts.cast(pl.Float64, strict=False) if each.role == "step" else texts
     return found
 

@@ -1,11 +1,11 @@
 """`Sheet`: a table in which people fill in a pilot's results, and whose decision each row is."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, fold
 
 BOOKKEEPING = (*PILOT_COLUMNS, DECISION_ID)
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 def is_record(header: Iterable[str]) -> bool:
@@ -57,24 +58,22 @@ class Sheet:
         self.source, self.request = source, request
         columns = [*request.columns, *request.sifting]
         names = [name for each in columns for name in each.spellings]
-        self.whole = source.table([*names, DECISION_ID, "arm"])
+        whole = source.table([*names, DECISION_ID, "arm"])
         labels = {
             fold(name): {fold(label.text) for label in each.feature.categories}
             for each in columns
             for name in each.spellings
         }
-        self.table: Table = data_rows(self.whole, labels)[0]
+        self.table: Table = data_rows(whole, labels)[0]
+        self.count = len(self.table.cells)
         self.wanted: dict[int, Wanted] = {}
         for each in columns:
             if (at := self.table.find(*each.spellings)) is not None:
                 self.wanted.setdefault(at, each)
 
-    def __len__(self) -> int:
-        return len(self.table.cells)
-
     def texts(self, name: str) -> list[str]:
         at = self.table.find(name)
-        return [""] * len(self) if at is None else self.table.column(at).to_list()
+        return [""] * self.count if at is None else self.table.column(at).to_list()
 
     @cached_property
     def ids(self) -> list[str]:
@@ -125,9 +124,9 @@ class Sheet:
     @cached_property
     def _times(self) -> list[Times]:
         """One for each way in which the dates can be read."""
-        if not (self._clocks and len(self)):
+        if not (self._clocks and self.count):
             return []
-        return readings(self.table, self._clocks, np.arange(len(self)), self.request.options)
+        return readings(self.table, self._clocks, np.arange(self.count), self.request.options)
 
     def _places(self, times: Times | None) -> list[Place]:
         rows = Rows(Faults(self.table.origin))
@@ -142,23 +141,40 @@ class Sheet:
                 rows.columns[each.role] = [counts.typed(at, each.feature)]
         return places_of(rows, times, self.request.options)
 
-    def matched(self, ledger: Ledger) -> list[Entry | None]:
-        """Each row's decision: by its identifier, or with none, by its place and its states."""
+    def matched(self, ledger: Ledger, by_place_alone: bool = True) -> list[Entry | None]:
+        """Each row's decision: by its identifier, or with none, by its place and its states.
+
+        The ledger gains the rows of a record's calls that it has never heard of: all of them, for
+        a record that has no ledger, and some, for records that were put end to end.
+        """
         found = [ledger.by_id.get(name) for name in self.ids]
-        if all(self.ids) or not ledger.by_id:
+        if None in found and is_record(self.table.header):
+            known, stamps = (
+                {c[0].cells["recorded_at"] for c in ledger.calls},
+                self.texts("recorded_at"),
+            )
+            is_foreign = [s not in known and _STAMP.fullmatch(s) for s in stamps]
+            rows = [r for r, e in enumerate(found) if not e and (is_foreign[r] or not known)]
+            for row, entry in self._adopted(ledger, rows) if rows else ():
+                found[row] = entry
+        if not ledger.by_id or all(
+            entry or name for entry, name in zip(found, self.ids, strict=True)
+        ):
             return found
-        ways = (self._by_content(ledger, self._places(t), found) for t in self._times or [None])
+        ways_to_read = map(self._places, self._times or [None])
+        ways = (self._by_content(ledger, each, found, by_place_alone) for each in ways_to_read)
         return min(ways, key=lambda way: way.count(None))
 
     def _by_content(
-        self, ledger: Ledger, places: list[Place], found: list[Entry | None]
+        self, ledger: Ledger, places: list[Place], found: list[Entry | None], by_place_alone: bool
     ) -> list[Entry | None]:
         parts = [at for at, texts in enumerate(zip(*places, strict=True)) if any(texts)]
         first, found, entries = ledger.entries[0], [*found], ledger.entries
         spelled = {fold(name): cells for name, cells in self.states.items()}
         states = {name: spelled[fold(name)] for name in first.states if fold(name) in spelled}
         # From the strictest key to the loosest, which will do only where it fits one decision.
-        for more in states | {"recorded_at": self.texts("recorded_at")}, states, {}:
+        keys = [states | {"recorded_at": self.texts("recorded_at")}, states]
+        for more in [*keys, {}] if by_place_alone else keys:
             pools, counts = defaultdict[object, list[Entry]](list), Counter[object]()
             for entry in entries:
                 cells = (comparable(entry.cells.get(name)) for name in more)
@@ -174,11 +190,11 @@ class Sheet:
                     counts[key] += 1
         return found
 
-    def as_ledger(self, path: Path) -> tuple[Ledger, list[Entry | None]]:
-        """What a record's rows say was assigned, where no ledger does. Also each row's entry."""
+    def _adopted(self, ledger: Ledger, chosen: list[int]) -> Iterator[tuple[int, Entry]]:
+        """Enters what these rows say was assigned, call by call."""
         program, stamps = self.request.program, self.texts("recorded_at")
         times = min(self._times, key=lambda each: _strain(each, stamps), default=None)
-        if self._clocks and len(self) and not times:
+        if self._clocks and self.count and not times:
             name = self.table.header[self._clocks[0]]
             raise ExidError(f"{self.source.name}: most cells of `{name}` are not dates and times")
         places, states = self._places(times), self.states
@@ -215,14 +231,11 @@ class Sheet:
             entry = fresh[row]
             return stamps[row], digest_of(entry.case if program.has_cases else entry.place[:2])
 
-        ledger, found = Ledger(path), list[Entry | None]([None] * len(self))
-        for _, call in groupby(sorted(range(len(self)), key=shuffled), stamps.__getitem__):
+        for _, call in groupby(sorted(chosen, key=shuffled), stamps.__getitem__):
             rows = [row for row in call if cells["arm"][row] or stamps[row]]
             is_unique = bool(rows) and names_one_decision(program, places[rows[0]])
             entered = ledger.enter([fresh[r] for r in rows], is_unique, program.schema.has_events)
-            for row, each in zip(rows, entered, strict=True):
-                found[row] = each.entry
-        return ledger, found
+            yield from zip(rows, (each.entry for each in entered), strict=True)
 
 
 def _is_numeric(wanted: Wanted) -> bool:

@@ -133,7 +133,8 @@ def test_a_writer_that_dies_leaves_the_record_whole_and_none_needs_torch(write):
     before = Path("r.csv").read_bytes()
     assert subprocess.run([sys.executable, "-c", DYING]).returncode == 9
     assert Path("r.csv").read_bytes() == before
-    assign(trained(), STATES, share=0.5, record="r.csv")
+    with pytest.warns(UserWarning, match="195 more: in the record already"):
+        assign(trained(), STATES, share=0.5, record="r.csv")
     assert len(pl.read_csv("r.csv")) == len(STATES)
     assert not [*Path().glob(".*.tmp")]
 

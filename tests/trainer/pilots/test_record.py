@@ -289,3 +289,32 @@ def test_a_log_of_events_has_a_record_of_the_decisions_that_were_still_open(cli,
     assert (status["recommendation"], status["units"]) == ("switch", 200)
     assert status["gain_low"] < 15 < status["gain_high"]
     assert "give the log of events too" in cli("monitor", "e.rules", "r.csv", status=1).stderr
+
+
+def test_a_part_of_a_record_is_a_log_and_so_are_two_records_end_to_end(truth):
+    lived(rows())[:50].write_csv("part.csv")
+    assert len(exid_rules.read_log("part.csv", trained().rules)) == 50
+    Path("other").mkdir()
+    act(trained(), customers(3), "other/r.csv")
+    lived(pl.concat([rows(), rows("other/r.csv")])).write_csv("both.csv")
+    assert look(trained(), "both.csv").units == 400
+
+
+def test_a_log_that_only_counts_its_episodes_alike_is_not_taken_for_results(write):
+    run = trained(calls.UNTIMED)
+    act(run, cases := customers(0).drop("date"))
+    lived(rows()).write_csv("r.csv")
+    other = lived(cases.with_columns(pl.col("spend").reverse(), action=None))
+    other.write_csv("log.csv")
+    assert len(exid_rules.read_log(["r.csv", "log.csv"], run.rules)) == 200
+    other.drop("reward").write_csv("log.csv")
+    with pytest.raises(ExidError, match="no column `reward`"):
+        exid_rules.read_log(["r.csv", "log.csv"], run.rules)
+
+
+@pytest.mark.parametrize("lines", [0, 1])
+def test_a_record_that_was_emptied_is_written_again(truth, lines):
+    whole = Path("r.csv").read_text().splitlines(keepends=True)
+    Path("r.csv").write_text("".join(whole[:lines]))
+    assert "300 rows missing" in act(trained(), customers(0))[1]
+    assert Path("r.csv").read_text() == "".join(whole)

@@ -46,6 +46,7 @@ from exid_trainer.pilots.design import Design
 
 Columns = Mapping[str, list[Any]]
 _WAIT_SECONDS, _SHOWN = 120, 5
+_IF_NEW = ". A new case that only looks the same needs a `--keep` column that tells it apart"
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -84,12 +85,10 @@ class Record:
 
     def __post_init__(self) -> None:
         self.warnings: list[str] = []
-        self._read()
         beside = ledger_beside(self.path)
         self.ledger = read_ledger(beside) if beside.exists() else Ledger(beside)
         self._stored = len(self.ledger.calls)
-        if self._sheet and not self._stored:
-            self.ledger = self._sheet.as_ledger(beside)[0]
+        self._read()
 
     def _read(self) -> None:
         self._bytes, self._sheet = _contents(self.path), None
@@ -102,6 +101,7 @@ class Record:
                 raise ExidError(
                     f"{self.path}: the file is there, and has no `arm` column, so it is no record"
                 )
+        self._present = {*self._sheet.matched(self.ledger)} if self._sheet else set()
 
     def add(
         self, found: Situations, rows: Sequence[int], design: Design | None, own: Columns
@@ -127,8 +127,7 @@ class Record:
         if not (is_history(self.program) or is_idle):
             tell(
                 [not (each.is_new or clash) for each, clash in zip(entered, clashes, strict=True)],
-                "in the record already, and not added again. New cases that only look the same "
-                "need a `step`, a time or a `--keep` column that tells them apart",
+                "in the record already, and not added again" + ("" if is_unique else _IF_NEW),
             )
         is_once = design.steps * design.episodes_per_unit == 1 if design else self.program.has_cases
         tell(
@@ -142,6 +141,7 @@ class Record:
         if len(found.states) and is_idle:
             self.warnings.append(
                 "every row already has its action, or is in the record, so none was added"
+                + ("" if is_unique or not fresh else _IF_NEW)
             )
         self._write(before, found.decimal)
         return entered
@@ -222,8 +222,7 @@ class Record:
     def _addition(self, decimal: str) -> tuple[list[Entry], bytes]:
         """The entries that the file lacks, and their rows in its own layout and spellings."""
         sheet, text = self._sheet, io.StringIO()
-        present = {*sheet.matched(self.ledger)} if sheet else set()
-        lacking = [entry for entry in self.ledger.entries if entry not in present]
+        lacking = [entry for entry in self.ledger.entries if entry not in self._present]
         names = {fold(name): name for entry in lacking for name in entry.cells}
         if sheet:
             header, separator = [*sheet.table.header], sheet.table.separator
