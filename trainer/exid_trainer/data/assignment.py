@@ -5,6 +5,7 @@ from enum import Enum
 import numpy as np
 
 from exid_rules.core.arrays import Mask
+from exid_rules.logs.log import POLICY, USUAL, Log
 from exid_trainer.data.dataset import Dataset
 
 # A fixed rule has few cases, each seen often. With smaller leaves a tree could learn whims too.
@@ -26,11 +27,27 @@ class Assignment(Enum):
 
 
 def assignment_of(dataset: Dataset) -> Assignment:
+    """A pilot's policy saw only the states, so its rows take nothing from what the others show."""
     if has_propensity(dataset).all():
         return Assignment.PROPENSITIES
+    usual = practised(dataset)
     if line := dataset.rules.program.practice:
-        return Assignment.STATED if line.causes or line.on_unit else Assignment.RANDOMISED
-    return Assignment.FIXED_RULE if _is_fixed_rule(dataset) else Assignment.UNKNOWN
+        is_stated = line.causes or line.on_unit or usual is not dataset
+        return Assignment.STATED if is_stated else Assignment.RANDOMISED
+    return Assignment.FIXED_RULE if _is_fixed_rule(usual) else Assignment.UNKNOWN
+
+
+def is_usual(log: Log) -> Mask:
+    """The rows that show today's practice: all but the policy's arm, where a pilot has both."""
+    if log.notes is None or not ((arms := log.note("arm")) == USUAL).any():
+        return np.ones(len(log), bool)
+    return arms != POLICY
+
+
+def practised(dataset: Dataset) -> Dataset:
+    if (usual := is_usual(dataset.log)).all():
+        return dataset
+    return Dataset(dataset.rules, dataset.log.take(np.flatnonzero(usual), "in the policy's arm"))
 
 
 def has_propensity(dataset: Dataset) -> Mask:

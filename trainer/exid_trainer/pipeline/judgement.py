@@ -16,6 +16,7 @@ from exid_trainer.learners.base import Learner
 from exid_trainer.pilots.expectations import visited_by, watch_for
 from exid_trainer.pipeline.auto import Auto
 from exid_trainer.pipeline.cross_fit import crossed_optimism
+from exid_trainer.pipeline.piloted import Piloted
 from exid_trainer.pipeline.rule_file import Readable, rule_file
 from exid_trainer.report.use import use_data
 
@@ -59,7 +60,7 @@ def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | N
         own = found if is_policy else verdict_on(best, lambda: inside)
         readable, judged["readable"] = rule_file(Readable(best, own, is_policy), judge)
     use = use_data(policy, judge) if found else {}
-    return Judgement(judged, watch_for(policy, judge, estimate, visited), readable, use)
+    return Judgement(judged, watch_for(policy, problem, judge, estimate, visited), readable, use)
 
 
 def _guesswork(policy: Policy, visited: Floats) -> list[str]:
@@ -81,7 +82,9 @@ def _cross_fitted(judge: Judge, learner: Learner, method: str, policy: Policy) -
         return learner.verdict or judge.compare(policy, problem.incumbent)
     optimism = crossed_optimism(judge, problem, method) if is_fitted and judge.simulation else 0
     problem.context.progress("judging", 0, 1)
-    found = judge.compare(policy, problem.incumbent, optimism)
+    found = Piloted(problem, judge).weighed(
+        policy, judge.compare(policy, problem.incumbent, optimism)
+    )
     if is_fitted and not judge.simulation:
         return found.revised(warnings=(SEEN_WARNING, *found.warnings))
     return found
