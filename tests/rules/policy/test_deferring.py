@@ -80,9 +80,11 @@ def test_with_no_imitation_act_raises_or_draws(text):
 def test_the_imitation_stands_in_within_the_limits(text, after_rules, practice):
     policy = Policy(rules := exid_rules.parse(text), imitation=imitation_of(rules))
     kept = replace(policy, deferral=linear(rules, [1]))
-    for rng in None, np.random.default_rng(0):
-        assert policy.act(STATES, rng).ravel().tolist() == after_rules
-        assert kept.act(STATES, rng).ravel().tolist() == practice
+    assert policy.act(STATES).ravel().tolist() == after_rules
+    assert kept.act(STATES).ravel().tolist() == practice
+    # Under the limit, the scores 1 and 0 are left, and an amount is never drawn.
+    drawn = kept.act(STATES[[3] * 4000], np.random.default_rng(0))
+    assert drawn.mean() == pytest.approx(4 if rules.space.is_numeric else 1 / (1 + np.e), abs=0.02)
     said = kept.explain(STATES)
     assert said.defers.tolist() == [True, True, True, True, False]
     assert not (said.follows | said.overrules).any()
