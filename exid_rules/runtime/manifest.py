@@ -10,6 +10,7 @@ _ARRAY = "$array"
 
 class LogEntry(TypedDict, total=False):
     name: str
+    files: list[str]
     sha256: str
     transitions_sha256: str
     stretches: dict[str, Any]

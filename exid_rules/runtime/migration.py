@@ -27,6 +27,8 @@ def migrate(record: dict[str, Any], version: int, schema: Schema) -> None:
         if estimate:
             unknown = dict.fromkeys(("changed", "gain_per_change", "if_stated", "sensitivity"))
             estimate |= unknown | {"assumes": [_UNSTATED]}
+        for log in (*record.get("logs", ()), *record.get("earlier_logs", ())):
+            log["files"] = [log["name"]]
         if "watch" in record:
             record["watch"] = mapped(record["watch"], _decoded)
         if (frames := record.get("frames")) and schema.picture:

@@ -195,3 +195,7 @@ def test_a_pilots_record_trains_the_next_run(tmp_path):
         carry_out(Order(**quick, run="runs/run-2", piloted="runs/run-1"), workspace)
     logs = Pilot(workspace, "runs/run-2").training_logs(shop.RULES)
     assert [len(log) for log in logs] == [600, 40]
+    assert exid_rules.load_policy(tmp_path / "runs/run-2").record["logs"][1]["files"][:2] == [
+        "run-1-record.csv",
+        "new.csv",
+    ]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from exid_rules.core.arrays import Ints, Mask
-from exid_rules.core.errors import ExidError, counted
+from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.logs.log import Log
 from exid_rules.runtime.folder import Run
 from exid_rules.runtime.manifest import LogEntry
@@ -94,8 +94,10 @@ def _known_rows(log: Log, stretches: Mapping[str, Any]) -> Ints:
 def describe(log: Log, held: Mask) -> LogEntry:
     """For the manifest. `held_out` has the transitions' ranges."""
     edges = np.flatnonzero(np.diff(held, prepend=False, append=False))
+    files = [Path(name).name for name in log.origin.names or [log.origin.name]]
     return {
-        "name": Path(log.origin.name).name,
+        "name": listing(files),
+        "files": files,
         "sha256": log.file.sha256,
         "transitions_sha256": _fingerprint(log),
         "stretches": _stretches(log),

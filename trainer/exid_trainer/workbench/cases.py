@@ -227,7 +227,9 @@ def overruled_cases(
 ) -> tuple[int, list[dict[str, Any]]]:
     """How many logged rows the policy overrules this rule in, and the first of them."""
     rules, seen = run.rules, run.record["logs"][0]
-    log = decisions_in(workspace, workspace.log_of(seen), rules.program, ReadOptions.of(seen))
+    log = decisions_in(
+        workspace, workspace.log_of(seen["files"][0]), rules.program, ReadOptions.of(seen)
+    )
     rows: Ints = np.flatnonzero(rules.evaluator.trace(log.states).decision.rule == number)
     if len(rows):
         rows = rows[run.explain(log.states[rows]).overrules]

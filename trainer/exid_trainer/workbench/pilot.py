@@ -56,7 +56,7 @@ class Pilot:
 
     @property
     def trained_on(self) -> list[str]:
-        return [seen["name"] for seen in self.run.record.get("logs", ())]
+        return [name for seen in self.run.record.get("logs", ()) for name in seen["files"]]
 
     @property
     def record(self) -> str:
@@ -82,8 +82,8 @@ class Pilot:
             return self.has_record
         return stamp(self.workspace.path(self.record))[-1] > stamp(progress)[-1]
 
-    def _read(self, name: str, rules: RuleSet, options: Mapping[str, Any]) -> Log:
-        return read_log(self.workspace.path(name), rules, **options)
+    def _read(self, names: list[str], rules: RuleSet, options: Mapping[str, Any]) -> Log:
+        return read_log([*map(self.workspace.path, names)], rules, **options)
 
     def training_logs(self, rules: RuleSet) -> list[Log]:
         workspace, logs = self.workspace, self.run.record.get("logs")
@@ -91,7 +91,7 @@ class Pilot:
             raise ExidError("this run was compiled from rules alone. Train one on a log first")
         options = (asdict(workspace.options(rules.program, ReadOptions.of(seen))) for seen in logs)
         return [
-            self._read(workspace.log_of(seen), rules, how)
+            self._read([*map(workspace.log_of, seen["files"])], rules, how)
             for seen, how in zip(logs, options, strict=True)
         ]
 

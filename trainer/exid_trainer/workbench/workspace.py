@@ -243,12 +243,12 @@ class Workspace:
         files = [self.path(f"{name}/{file.name}") for file in self.path(name).glob("[!.]*")]
         return _loaded(self.path(name), tuple(map(stamp, files)))
 
-    def log_of(self, seen: Mapping[str, Any]) -> str:
-        """Where a log that a run lists is now."""
-        for name in seen["name"], f"{PILOTS}/{seen['name']}":
+    def log_of(self, file: str) -> str:
+        """Where a file that a run lists is now."""
+        for name in file, f"{PILOTS}/{file}":
             if self.path(name).is_file():
                 return name
-        raise ExidError(f"{seen['name']}, which this run was trained on, is not in the folder")
+        raise ExidError(f"{file}, which this run was trained on, is not in the folder")
 
 
 def run_label(name: str) -> str:
