@@ -128,8 +128,8 @@ def combine(
             f"the estimators disagree: {first} puts the difference at {gap.value:+.3g}, and "
             f"{second} at {other_gap.value:+.3g}"
         )
-    if is_open and gaps.high - gaps.low > possible[1] - possible[0]:
-        return cannot_tell("the interval is wider than the range of possible returns")
+    if is_open and gaps.high - gaps.low >= possible[1] - possible[0]:
+        return cannot_tell("the interval spans the whole range of returns that the log shows")
     reason = (
         f"it rests on {first} and {second}. The effective sample size is {size:,.0f} of "
         f"{episodes:,}, and {percent(support.share)} of the policy's actions were logged in a "
