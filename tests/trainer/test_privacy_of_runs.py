@@ -63,7 +63,7 @@ def test_a_run_holds_no_identifier_and_nobodys_values(cli, write):
     texts = {path.name: path.read_bytes().decode(errors="ignore") for path in Path("run").iterdir()}
     pictures = re.findall(r'svg\+xml;base64,([^"]+)', texts["report.html"])
     words = " ".join([*texts.values(), *(base64.b64decode(each).decode() for each in pictures)])
-    assert len(texts) == 7
+    assert len(texts) == 8
     assert not re.search("(?i)doe-[0-9]", words)
     secrets = np.unique(log.select("weight", "income", "reward").to_numpy())
     assert not {*map(str, secrets)} & {*re.findall(r"\d+\.\d{3}(?!\d)", words)}
