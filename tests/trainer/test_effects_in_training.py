@@ -57,7 +57,7 @@ def test_a_line_is_checked_against_the_log(line, status):
 
 def model_of(effects):
     found = blueprint(effects)
-    return Model(found, found.readings[0], found.observed, 8, 20, lambda *_: None)
+    return Model(found, found.fit_readings()[0], found.observed, 8, 20, lambda *_: None)
 
 
 def test_a_mistaken_line_gives_way_to_the_log():

@@ -54,7 +54,8 @@ def test_it_obeys_the_limits_finds_the_best_dose_and_survives_saving(method, tmp
     run.save(tmp_path / "run")
     assert (exid_rules.load_policy(tmp_path / "run").choices(states) == run.choices(states)).all()
     defers = run.explain(states * 1.5).defers
-    assert run.deferral or defers.any() == (run.network is None)
+    is_silent = ~(run.learned or run.rules).decide(states * 1.5).covered
+    assert run.deferral or defers.any() == (run.network is None and is_silent.any())
     for policy in run, replace(run, fallback=True):
         assert (assert_same_in_onnx(policy, states * 1.5) == ~defers).all()
 

@@ -59,7 +59,10 @@ class Judge:
         if len(log) > MOST_ROWS:
             self.dataset = Dataset(rules, sampled(log, MOST_ROWS, self.rng("rows")))
         self.objective = Objective.of(self.dataset, self.gamma, self.rng("objective"))
-        self.blueprint = Blueprint(self.dataset, self.rng("world"))
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        return Blueprint(self.dataset, self.rng("world"))
 
     def rng(self, purpose: str) -> np.random.Generator:
         return stream(self.seed, purpose)
@@ -79,7 +82,7 @@ class Judge:
         sizes = settings.model_hidden, settings.model_steps
         return [
             Model(blueprint, trials, whole, *sizes, lambda *done: self.progress("modelling", *done))
-            for trials in blueprint.readings
+            for trials in blueprint.fit_readings()
         ]
 
     @cached_property

@@ -1,6 +1,6 @@
 """The effects as a log leaves them: each line checked, and a form for all that is left unknown."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -33,7 +33,7 @@ _OR_FORESEEN = (
 
 @dataclass
 class Blueprint:
-    """Nothing is fitted until it is asked for."""
+    """Making one checks every line, and mends what the log contradicts."""
 
     dataset: Dataset
     rng: np.random.Generator
@@ -43,8 +43,8 @@ class Blueprint:
         self.program, self.schema = observed.program, observed.schema
         self.fitted = fit_params(observed)
         self.params = {name: each.value for name, each in self.fitted.items()}
-        self._checks = [check_equation(observed, e, self.params) for e in self.program.equations]
-        pairs = list(zip(self.program.equations, self._checks, strict=True))
+        equation_checks = [check_equation(observed, e, self.params) for e in self.program.equations]
+        pairs = list(zip(self.program.equations, equation_checks, strict=True))
         self.exact = {
             e.target: e for e, found in pairs if e.exact and found.status != "contradicted"
         }
@@ -54,6 +54,11 @@ class Blueprint:
         self._as_written: dict[str, FittedForm] = {}
         for name in (name for name, equation in self.rough.items() if equation.exact):
             self._give_outcomes(name)
+        self.assignment, self.checks = assignment_of(self.dataset), [*equation_checks]
+        if len(self.dataset.log) >= FEWEST_ROWS:
+            self.checks += [self._check_practice()] if self.program.practice else []
+            self.checks += [*self._check_dependences(), *self._check_directions()]
+        self.checks.sort(key=lambda each: each.line)
 
     def _unknown_names(self) -> Iterable[str]:
         observed, names = self.observed, [outcome.name for outcome in self.schema.outcomes]
@@ -153,15 +158,7 @@ class Blueprint:
         trial = best_trial(self.observed, fuller, self.params)
         return trial if trial.losses.mean() < _MUCH_EXPLAINED * plain.losses.mean() else plain
 
-    @cached_property
-    def assignment(self) -> Assignment:
-        found = assignment_of(self.dataset)
-        if found is Assignment.RANDOMISED and self._practice_check.status == "contradicted":
-            return Assignment.STATED
-        return found
-
-    @cached_property
-    def _practice_check(self) -> LineCheck:
+    def _check_practice(self) -> LineCheck:
         """`action depends on` is checked as if each component were an unknown."""
         if (usual := practised(self.dataset)) is not self.dataset:
             # The line is about people. A pilot's policy may have looked at any state.
@@ -179,15 +176,13 @@ class Blueprint:
             trial, result = check_dependence(observed, line, trial, self.params)
             observed.seen_by_practice += trial.unknown.causes[len(causes) :]
             found.append(result)
-        return min(found, key=lambda each: each.status != "contradicted")
+        worst = min(found, key=lambda each: each.status != "contradicted")
+        if self.assignment is Assignment.RANDOMISED and worst.status == "contradicted":
+            self.assignment = Assignment.STATED
+        return worst
 
-    @cached_property
-    def checks(self) -> list[LineCheck]:
-        """For each line, in reading order. Asking for them mends what the log contradicts."""
-        found, observed, acting = [*self._checks], self.observed, {*decided(self.schema)}
-        if len(self.dataset.log) < FEWEST_ROWS:
-            return found
-        found += [self._practice_check] if self.program.practice else []
+    def _check_dependences(self) -> Iterator[LineCheck]:
+        observed, acting = self.observed, {*decided(self.schema)}
         for line in self.program.dependences:
             if (name := self._target(line.target)) in self.unknowns:
                 written = self.trial(name)
@@ -197,7 +192,10 @@ class Blueprint:
                 if is_foreseen and self.assignment is Assignment.UNKNOWN:
                     self._as_written[name] = written
                     result = replace(result, detail=result.detail + _OR_FORESEEN)
-                found.append(result)
+                yield result
+
+    def _check_directions(self) -> Iterator[LineCheck]:
+        observed, acting = self.observed, {*decided(self.schema)}
         for way in self.program.directions:
             if (name := self._target(way.target)) in self.unknowns:
                 is_randomised = self.assignment.has_known_chances
@@ -206,14 +204,11 @@ class Blueprint:
                     kept = {c: s for c, s in trial.unknown.directions.items() if c not in acting}
                     self.unknowns[name] = trial.unknown = replace(trial.unknown, directions=kept)
                     result = replace(result, confounded=False)
-                found.append(result)
-        return sorted(found, key=lambda each: each.line)
+                yield result
 
-    @cached_property
-    def readings(self) -> list[dict[str, FittedForm]]:
+    def fit_readings(self) -> list[dict[str, FittedForm]]:
         """Each unknown's form. There are two readings if decisions predict an unknown that the
         expert says they do not cause: that those who decided saw it coming, or that they do."""
-        _ = self.checks
         mended = {name: self.trial(name) for name in self.unknowns}
         return [mended | self._as_written, mended] if self._as_written else [mended]
 

@@ -88,7 +88,8 @@ class Planner:
         self.actor, self.critic = actors.new("plan"), actors.new("value", 1)
         self.descents = Adam([self.actor]), Adam([self.critic])
         # The values' mean and spread. The critic learns them standardised (Pop-Art).
-        self.units = np.array([0, float(np.abs(self.log.rewards).mean()) or 1])
+        self.reward_size = float(np.abs(self.log.rewards).mean()) or 1
+        self.units = np.array([0, self.reward_size])
         starts = self._starts()
         self.states, self.carried = self.log.states[starts], self.log.carried[starts]
         self.places = self.rng.integers(len(world.own_rows), size=self.runs)
@@ -233,7 +234,7 @@ class Planner:
 
     def _restandardise(self, mean: float, spread: float) -> None:
         """The outputs keep their differences, and move as a whole to the targets' mean."""
-        spread = max(spread, 1e-4 * abs(mean), 1e-12)
+        spread = max(spread, 1e-4 * max(abs(mean), self.reward_size))
         weight, bias = self.critic.layers[-1]
         weight.mul_(self.units[1] / spread)
         bias.mul_(self.units[1] / spread).add_((self.units[0] - mean) / spread)
