@@ -21,7 +21,16 @@ def cost(rules: str, log: Path, packages: Path | None) -> tuple[float, float]:
     env = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(packages or "")}
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch, "policy.rules")).write_text(rules, encoding="utf-8")
-        command = [sys.executable, "-Pc", MAIN, "train", file, log, "-o", Path(scratch, "run")]
+        command = [
+            sys.executable,
+            "-Pc",
+            MAIN,
+            "train",
+            f"{file}",
+            f"{log}",
+            "-o",
+            f"{scratch}/run",
+        ]
         quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
         _, status, usage = os.wait4(
             os.posix_spawn(sys.executable, command, env, file_actions=quiet), 0

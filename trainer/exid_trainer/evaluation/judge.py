@@ -81,8 +81,8 @@ class Judge:
         whole = Observed(self.whole, self.rng("whole")) if is_sample else blueprint.observed
         sizes = settings.model_hidden, settings.model_steps
         return [
-            Model(blueprint, trials, whole, *sizes, lambda *done: self.progress("modelling", *done))
-            for trials in blueprint.fit_readings()
+            Model(blueprint, forms, whole, *sizes, lambda *done: self.progress("modelling", *done))
+            for forms in blueprint.fit_readings()
         ]
 
     @cached_property
@@ -225,7 +225,7 @@ class Judge:
             # Of two readings the lower counts, and the second can never show a sure gain.
             if not grounds.gain or grounds.gain.value <= 0:
                 break
-        return grounds, self.blueprint.learns_from_decisions(model.trials)
+        return grounds, self.blueprint.learns_from_decisions(model.forms)
 
     def _grounds(
         self,

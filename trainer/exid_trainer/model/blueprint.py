@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from exid_rules.backends.columns import evaluate, params_in, reads
-from exid_rules.semantics.program import Dependence
 from exid_trainer.data.assignment import Assignment, assignment_of, practised
 from exid_trainer.data.dataset import Dataset
-from exid_trainer.model.causes import check_dependence, check_direction
+from exid_trainer.model.causes import check_dependence, check_direction, check_practice
 from exid_trainer.model.equations import check_equation, fit_params
-from exid_trainer.model.line_checks import LineCheck, checked
+from exid_trainer.model.line_checks import LineCheck
 from exid_trainer.model.mechanisms import Base
-from exid_trainer.model.model_selection import FittedForm, Unknown, best_trial
+from exid_trainer.model.model_selection import FittedForm, Unknown, best_form
 from exid_trainer.model.variables import ENDING, REWARD, Observed, decided, moving, next_of, visible
 
 # Past these, fitting each unknown on its own takes too long. More rows would change no term.
@@ -50,7 +49,7 @@ class Blueprint:
         }
         self.rough = {e.target: e for e, _ in pairs if e.target not in self.exact}
         self.unknowns = {name: self._unknown(name) for name in self._unknown_names()}
-        self._trials: dict[str, FittedForm] = {}
+        self._forms: dict[str, FittedForm] = {}
         self._as_written: dict[str, FittedForm] = {}
         for name in (name for name, equation in self.rough.items() if equation.exact):
             self._give_outcomes(name)
@@ -136,14 +135,12 @@ class Blueprint:
             unknown, causes=tuple(dict.fromkeys([*unknown.causes, *more]))
         )
 
-    def trial(self, name: str) -> FittedForm:
-        if name not in self._trials:
-            trial = best_trial(self.observed, self.unknowns[name], self.params)
-            self._trials[name] = (
-                self._with_next_states(trial) if name in (ENDING, REWARD) else trial
-            )
-            self.unknowns[name] = self._trials[name].unknown
-        return self._trials[name]
+    def form(self, name: str) -> FittedForm:
+        if name not in self._forms:
+            form = best_form(self.observed, self.unknowns[name], self.params)
+            self._forms[name] = self._with_next_states(form) if name in (ENDING, REWARD) else form
+            self.unknowns[name] = self._forms[name].unknown
+        return self._forms[name]
 
     def _with_next_states(self, plain: FittedForm) -> FittedForm:
         """An ending or a reward often follows from where the step led. If that explains much of
@@ -155,40 +152,30 @@ class Blueprint:
         if plain.heads[0].whole.is_exact:
             return plain
         fuller = replace(unknown, causes=(*unknown.causes, *drawn))
-        trial = best_trial(self.observed, fuller, self.params)
-        return trial if trial.losses.mean() < _MUCH_EXPLAINED * plain.losses.mean() else plain
+        form = best_form(self.observed, fuller, self.params)
+        return form if form.losses.mean() < _MUCH_EXPLAINED * plain.losses.mean() else plain
 
     def _check_practice(self) -> LineCheck:
-        """`action depends on` is checked as if each component were an unknown."""
+        observed = self.observed
         if (usual := practised(self.dataset)) is not self.dataset:
             # The line is about people. A pilot's policy may have looked at any state.
-            self.observed.seen_by_practice += [
-                f.name for f in visible(self.schema) if f.name not in self.observed.seen_by_practice
+            observed.seen_by_practice += [
+                f.name for f in visible(self.schema) if f.name not in observed.seen_by_practice
             ]
-            return Blueprint(usual, self.rng)._practice_check
-        observed, line, found = self.observed, self.program.practice, []
-        assert isinstance(line, Dependence)
-        causes = tuple(observed.seen_by_practice)
-        if {*observed.known_before} <= {*causes, *decided(self.schema)}:
-            return checked(observed, line.span, "untested", "it leaves no state out")
-        for name in decided(self.schema):
-            trial = best_trial(observed, Unknown(name, causes), self.params)
-            trial, result = check_dependence(observed, line, trial, self.params)
-            observed.seen_by_practice += trial.unknown.causes[len(causes) :]
-            found.append(result)
-        worst = min(found, key=lambda each: each.status != "contradicted")
-        if self.assignment is Assignment.RANDOMISED and worst.status == "contradicted":
+            observed = Observed(usual, self.rng)
+        found = check_practice(observed, self.params)
+        if self.assignment is Assignment.RANDOMISED and found.status == "contradicted":
             self.assignment = Assignment.STATED
-        return worst
+        return found
 
     def _check_dependences(self) -> Iterator[LineCheck]:
         observed, acting = self.observed, {*decided(self.schema)}
         for line in self.program.dependences:
             if (name := self._target(line.target)) in self.unknowns:
-                written = self.trial(name)
-                trial, result = check_dependence(observed, line, written, self.params)
-                self._trials[name], self.unknowns[name] = trial, trial.unknown
-                is_foreseen = acting & ({*trial.unknown.causes} - {*written.unknown.causes})
+                written = self.form(name)
+                form, result = check_dependence(observed, line, written, self.params)
+                self._forms[name], self.unknowns[name] = form, form.unknown
+                is_foreseen = acting & ({*form.unknown.causes} - {*written.unknown.causes})
                 if is_foreseen and self.assignment is Assignment.UNKNOWN:
                     self._as_written[name] = written
                     result = replace(result, detail=result.detail + _OR_FORESEEN)
@@ -199,22 +186,22 @@ class Blueprint:
         for way in self.program.directions:
             if (name := self._target(way.target)) in self.unknowns:
                 is_randomised = self.assignment.has_known_chances
-                result = check_direction(observed, way, trial := self.trial(name), is_randomised)
+                result = check_direction(observed, way, form := self.form(name), is_randomised)
                 if result.confounded and is_randomised:
-                    kept = {c: s for c, s in trial.unknown.directions.items() if c not in acting}
-                    self.unknowns[name] = trial.unknown = replace(trial.unknown, directions=kept)
+                    kept = {c: s for c, s in form.unknown.directions.items() if c not in acting}
+                    self.unknowns[name] = form.unknown = replace(form.unknown, directions=kept)
                     result = replace(result, confounded=False)
                 yield result
 
     def fit_readings(self) -> list[dict[str, FittedForm]]:
         """Each unknown's form. There are two readings if decisions predict an unknown that the
         expert says they do not cause: that those who decided saw it coming, or that they do."""
-        mended = {name: self.trial(name) for name in self.unknowns}
+        mended = {name: self.form(name) for name in self.unknowns}
         return [mended | self._as_written, mended] if self._as_written else [mended]
 
-    def order(self, trials: Mapping[str, FittedForm]) -> list[str]:
+    def order(self, forms: Mapping[str, FittedForm]) -> list[str]:
         """In which the variables of a step are drawn."""
-        unknowns, habits = {n: each.unknown for n, each in trials.items()}, self.observed.habits
+        unknowns, habits = {n: each.unknown for n, each in forms.items()}, self.observed.habits
         # The ending has a place in the order even where only `ends if` lines give it.
         drawn = [*unknowns, *self.exact, ENDING]
         computed = [next_of(state.feature.name) for state in self.program.computed]
@@ -227,9 +214,9 @@ class Blueprint:
             *(n for n in order if n not in computed or any(n in needs[m] for m in drawn)),
         ]
 
-    def exogenous(self, trials: Mapping[str, FittedForm]) -> frozenset[str]:
+    def exogenous(self, forms: Mapping[str, FittedForm]) -> frozenset[str]:
         """The variables of a step that no decision can reach, however long ago it was made."""
-        unknowns = {name: each.unknown for name, each in trials.items()}
+        unknowns = {name: each.unknown for name, each in forms.items()}
         needs = {name: self._needs(name, unknowns) for name in [*unknowns, *self.exact]}
         drawn = needs.keys() - {ENDING}
         needs |= {each.name: {next_of(each.name)} for each in moving(self.schema)}
@@ -238,9 +225,9 @@ class Blueprint:
             found -= reached
         return frozenset(found & drawn)
 
-    def learns_from_decisions(self, trials: Mapping[str, FittedForm]) -> bool:
+    def learns_from_decisions(self, forms: Mapping[str, FittedForm]) -> bool:
         """Whether an effect of the action that no equation gives can reach the return."""
-        unknowns = {name: each.unknown for name, each in trials.items()}
+        unknowns = {name: each.unknown for name, each in forms.items()}
         acting, reward = {*decided(self.schema)}, self.program.reward
         pending, seen = {ENDING, *(reads(reward.value) if reward else [REWARD])}, set[str]()
         if self.dataset.has_several_steps:

@@ -11,7 +11,7 @@ from exid_rules.semantics.program import Dependence, Direction
 from exid_trainer.model.basis import main_terms, products
 from exid_trainer.model.line_checks import LineCheck, checked
 from exid_trainer.model.mechanisms import Params
-from exid_trainer.model.model_selection import FittedForm, best_trial
+from exid_trainer.model.model_selection import FittedForm, Unknown, best_form
 from exid_trainer.model.variables import Observed, decided
 
 # A cause is added only on odds of about 400 to 1, and if held-out rows then fit better: by this
@@ -23,14 +23,14 @@ _MOST_TRIED, _MOST_ADDED = 2, 3
 _AGAINST, _LEAST_SHARE_AGAINST = 3.0, 0.25
 
 
-def _suspects(observed: Observed, trial: FittedForm) -> list[str]:
+def _suspects(observed: Observed, form: FittedForm) -> list[str]:
     """The causes left out for which the residuals hold strong evidence, the strongest first."""
     factors: dict[str, float] = {}
-    is_practice = trial.unknown.name in decided(observed.schema)
-    known = {*trial.unknown.causes, *(decided(observed.schema) if is_practice else ())}
+    is_practice = form.unknown.name in decided(observed.schema)
+    known = {*form.unknown.causes, *(decided(observed.schema) if is_practice else ())}
     for name in (name for name in observed.known_before if name not in known):
-        new = observed.cause(name, logged=trial.shift is not None)
-        for head in trial.heads:
+        new = observed.cause(name, logged=form.shift is not None)
+        for head in form.heads:
             mixed = (
                 t for t in products([*head.whole.candidates, new]) if any(c is new for c, _ in t)
             )
@@ -53,39 +53,54 @@ def _is_clearly_better(observed: Observed, new: FittedForm, old: FittedForm) -> 
 
 
 def check_dependence(
-    observed: Observed, line: Dependence, trial: FittedForm, params: Params
+    observed: Observed, line: Dependence, form: FittedForm, params: Params
 ) -> tuple[FittedForm, LineCheck]:
-    """Also gives the trial, with any cause that the line left out."""
-    first = trial
+    """Also gives the form, with any cause that the line left out."""
+    first = form
     for _ in range(_MOST_ADDED):
-        unknown = trial.unknown
+        unknown = form.unknown
         tried = [
-            best_trial(observed, replace(unknown, causes=(*unknown.causes, name)), params)
-            for name in _suspects(observed, trial)
+            best_form(observed, replace(unknown, causes=(*unknown.causes, name)), params)
+            for name in _suspects(observed, form)
         ]
-        if not (better := [each for each in tried if _is_clearly_better(observed, each, trial)]):
+        if not (better := [each for each in tried if _is_clearly_better(observed, each, form)]):
             break
-        trial = min(better, key=lambda each: each.losses.mean())
-    if trial is first:
+        form = min(better, key=lambda each: each.losses.mean())
+    if form is first:
         detail = "nothing else that is recorded predicts it clearly better"
-        return trial, checked(observed, line.span, "holds", detail)
-    added = listing(f"`{name}`" for name in trial.unknown.causes[len(first.unknown.causes) :])
-    gain = percent(max(0, 1 - trial.losses.mean() / first.losses.mean()))
+        return form, checked(observed, line.span, "holds", detail)
+    added = listing(f"`{name}`" for name in form.unknown.causes[len(first.unknown.causes) :])
+    gain = percent(max(0, 1 - form.losses.mean() / first.losses.mean()))
     detail = f"it also depends on {added}, which cuts the held-out error by {gain}, and is added"
-    against = first.losses - trial.losses
-    return trial, checked(observed, line.span, "contradicted", detail, against)
+    against = first.losses - form.losses
+    return form, checked(observed, line.span, "contradicted", detail, against)
 
 
-def _slopes(observed: Observed, trial: FittedForm, name: str) -> Iterable[tuple[float, Doubles]]:
+def check_practice(observed: Observed, params: Params) -> LineCheck:
+    """Of `action depends on`, as if each component were an unknown. A cause that the line left
+    out joins `seen_by_practice`."""
+    line, causes, found = observed.program.practice, tuple(observed.seen_by_practice), []
+    assert line
+    if {*observed.known_before} <= {*causes, *decided(observed.schema)}:
+        return checked(observed, line.span, "untested", "it leaves no state out")
+    for name in decided(observed.schema):
+        form = best_form(observed, Unknown(name, causes), params)
+        form, result = check_dependence(observed, line, form, params)
+        observed.seen_by_practice += form.unknown.causes[len(causes) :]
+        found.append(result)
+    return min(found, key=lambda each: each.status != "contradicted")
+
+
+def _slopes(observed: Observed, form: FittedForm, name: str) -> Iterable[tuple[float, Doubles]]:
     """For each head, the effect of a step up in a cause, in standard errors: on average, and at
     each of some logged rows."""
-    for head in trial.heads:
+    for head in form.heads:
         cause = next(cause for cause in head.causes if cause.name == name)
         posterior = head.whole
         moves, lengths = posterior.steps(cause, observed.rng, mixed=False)
         if not len(moves):
             continue
-        own = (name == trial.base.source) * lengths / posterior.unit
+        own = (name == form.base.source) * lengths / posterior.unit
         moves, own = np.vstack([moves.mean(axis=0), moves]), np.r_[own.mean(), own]
         errors = np.sqrt(((moves @ posterior.covariance) * moves).sum(axis=1).clip(0)) + 1e-6
         scores = (moves @ posterior.weights + own) / errors
@@ -93,13 +108,13 @@ def _slopes(observed: Observed, trial: FittedForm, name: str) -> Iterable[tuple[
 
 
 def check_direction(
-    observed: Observed, line: Direction, trial: FittedForm, is_randomised: bool
+    observed: Observed, line: Direction, form: FittedForm, is_randomised: bool
 ) -> LineCheck:
     sign, opposed, shown = 1 if line.rises else -1, [], []
-    if trial.unknown.rough:
+    if form.unknown.rough:
         return checked(observed, line.span, "untested", "the `~` line's formula sets the direction")
     for name in line.causes:
-        slopes = list(_slopes(observed, trial, name))
+        slopes = list(_slopes(observed, form, name))
         if any(
             sign * mean < -_AGAINST or np.mean(sign * each < -_AGAINST) > _LEAST_SHARE_AGAINST
             for mean, each in slopes

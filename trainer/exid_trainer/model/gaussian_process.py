@@ -123,7 +123,7 @@ class Kernel:
                 )
             if isinstance(self.overlap, Band):
                 # Most amounts have a best value, which moves with the states as the practice does.
-                halves = np.float32([[np.ptp(cause.knots) / 2 or 1] for cause in self.actions])
+                halves = np.array([[np.ptp(c.knots) / 2 or 1] for c in self.actions], np.float32)
                 strays = self.overlap.residuals(inputs, self.waves(inputs)) / halves
                 parts.append(np.square(strays).clip(max=1) * np.float32(_PEAK / len(halves) ** 0.5))
             inputs.known[key] = np.concatenate(parts)

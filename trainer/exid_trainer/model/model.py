@@ -31,13 +31,13 @@ class Model:
     def __init__(
         self,
         blueprint: Blueprint,
-        trials: Mapping[str, FittedForm],
+        forms: Mapping[str, FittedForm],
         whole: Observed,
         width: int,
         steps: int,
         progress: Callable[[int, int], None],
     ) -> None:
-        self.blueprint, self.observed, self.trials = blueprint, blueprint.observed, trials
+        self.blueprint, self.observed, self.forms = blueprint, blueprint.observed, forms
         folds = self.observed.folds
         self._params = [
             [
@@ -49,9 +49,9 @@ class Model:
         self._values_of_params = [*(own for own, _ in self._params), blueprint.params]
         fitter = Fitter(self.observed, whole, self._values_of_params, width, steps)
         self._heads: dict[str, list[FittedHead]] = {}
-        for done, (name, trial) in enumerate(trials.items(), 1):
-            self._heads[name] = fitter.fit([*trials.values()], trial, DRAWS)
-            progress(done, len(trials))
+        for done, (name, form) in enumerate(forms.items(), 1):
+            self._heads[name] = fitter.fit([*forms.values()], form, DRAWS)
+            progress(done, len(forms))
 
     @cached_property
     def roughness(self) -> float:
@@ -112,7 +112,7 @@ class Model:
         # Orthogonal signs, so that few members still try the unknowns' errors against each other.
         signs = iter(np.tile(hadamard(16), (1 + sum(map(len, self._heads.values())) // 16, 1)))
         laws: dict[str, Law] = {name: Resampled() for name in self.observed.habits}
-        for name, trial in self.trials.items():
+        for name, form in self.forms.items():
             means = []
             for head in self._heads[name]:
                 weights, shifts = members(head, next(signs) * _UNTRIED * head.spread)
@@ -120,17 +120,17 @@ class Model:
                 correction = Correction(head.kernel, single, shifts.astype(np.float32))
                 means.append(replace(head.regressions[at], correction=correction))
             ends, whole = self._ends(name), self.observed.is_whole(name)
-            if trial.options is not None:
-                laws[name] = Pick(trial.base, trial.options, means, ends)
+            if form.options is not None:
+                laws[name] = Pick(form.base, form.options, means, ends)
             elif means:
-                head, usual = self._heads[name][0], float(trial.heads[0].own.mean())
+                head, usual = self._heads[name][0], float(form.heads[0].own.mean())
                 mean = replace(means[0], usual=(usual, head.spread or 1))
-                laws[name] = Amount(trial.base, mean, head.noise, trial.shift, ends, whole)
+                laws[name] = Amount(form.base, mean, head.noise, form.shift, ends, whole)
             else:
-                laws[name] = Resampled(trial.base)
+                laws[name] = Resampled(form.base)
         laws |= {name: Exact(Base(each.value)) for name, each in self.blueprint.exact.items()}
         by_member = {name: values.astype(np.float32) for name, values in params.items()}
-        order, exogenous = self.blueprint.order(self.trials), self.blueprint.exogenous(self.trials)
+        order, exogenous = self.blueprint.order(self.forms), self.blueprint.exogenous(self.forms)
         rows = self.observed.folds != at
         return World(self.observed, order, laws, exogenous, by_member, rows, streams)
 

@@ -145,12 +145,12 @@ class FittedForm:
         return losses
 
 
-def best_trial(observed: Observed, unknown: Unknown, params: Params) -> FittedForm:
-    trials = list(_trials(observed, unknown, params))
-    return trials[0] if len(trials) == 1 else min(trials, key=lambda trial: trial.losses.mean())
+def best_form(observed: Observed, unknown: Unknown, params: Params) -> FittedForm:
+    forms = list(_forms(observed, unknown, params))
+    return forms[0] if len(forms) == 1 else min(forms, key=lambda form: form.losses.mean())
 
 
-def _trials(observed: Observed, unknown: Unknown, params: Params) -> Iterator[FittedForm]:
+def _forms(observed: Observed, unknown: Unknown, params: Params) -> Iterator[FittedForm]:
     name, inputs = unknown.name, observed.inputs
     values, causes = observed[name].astype(float), [*map(observed.cause, unknown.causes)]
     if codes := observed.codes(name):

@@ -69,42 +69,42 @@ class Fitter:
         self.rng, self.width, self.steps = observed.rng, width, steps
         self._kernels: dict[tuple[str, ...], Kernel] = {}
 
-    def fit(self, trials: Sequence[FittedForm], trial: FittedForm, draws: int) -> list[FittedHead]:
-        """`trials` are every unknown's, since those with the same causes share a kernel."""
-        names = self._doubted_over(trial)
+    def fit(self, forms: Sequence[FittedForm], form: FittedForm, draws: int) -> list[FittedHead]:
+        """`forms` are every unknown's, since those with the same causes share a kernel."""
+        names = self._doubted_over(form)
         if names not in self._kernels:
-            alike = (each for each in trials if self._doubted_over(each) == names)
+            alike = (each for each in forms if self._doubted_over(each) == names)
             relevant = {name for each in alike for head in each.heads for name in head.whole.reads}
             relevant |= {*self.observed.seen_by_practice}
             self._kernels[names] = Kernel.over(self.observed, names, relevant)
-        by_fold = np.array([trial.targets(self.observed.inputs, each) for each in self.params])
-        every = trial.targets(self.whole.inputs, self.params[-1])
+        by_fold = np.array([form.targets(self.observed.inputs, each) for each in self.params])
+        every = form.targets(self.whole.inputs, self.params[-1])
         return [
             self._head(
-                trial, head, by_fold[:, at, head.rows], every[at], self._kernels[names], draws
+                form, head, by_fold[:, at, head.rows], every[at], self._kernels[names], draws
             )
-            for at, head in enumerate(trial.heads)
+            for at, head in enumerate(form.heads)
         ]
 
-    def _is_bookkeeping(self, trial: FittedForm) -> bool:
+    def _is_bookkeeping(self, form: FittedForm) -> bool:
         """A state whose next value the log gives exactly, as it does a counter's."""
         states = {next_of(feature.name) for feature in visible(self.observed.schema)}
-        return trial.unknown.name in states and all(head.whole.is_exact for head in trial.heads)
+        return form.unknown.name in states and all(head.whole.is_exact for head in form.heads)
 
-    def _doubted_over(self, trial: FittedForm) -> tuple[str, ...]:
+    def _doubted_over(self, form: FittedForm) -> tuple[str, ...]:
         """What never varied, or only as a counter does, is in doubt only under a new action."""
-        causes = trial.unknown.causes
-        is_flat = trial.options is None and not any(np.ptp(head.own) for head in trial.heads)
-        if is_flat or self._is_bookkeeping(trial):
+        causes = form.unknown.causes
+        is_flat = form.options is None and not any(np.ptp(head.own) for head in form.heads)
+        if is_flat or self._is_bookkeeping(form):
             return tuple(name for name in causes if name in decided(self.observed.schema))
         return causes
 
-    def _regressions(self, trial: FittedForm, head: Head, values: Doubles) -> list[Regression]:
+    def _regressions(self, form: FittedForm, head: Head, values: Doubles) -> list[Regression]:
         """Each is an additive model, stacked with networks if those help on held-out rows."""
         directions = {
-            cause: (trial.unknown.directions[cause.name], float(cause.name == trial.base.source))
+            cause: (form.unknown.directions[cause.name], float(cause.name == form.base.source))
             for cause in head.causes
-            if cause.name in trial.unknown.directions
+            if cause.name in form.unknown.directions
         }
         taught = [head.folds != fold for fold in range(FOLDS)]
         posteriors = [*map(head.selected, values, taught), head.whole]
@@ -134,19 +134,19 @@ class Fitter:
 
     def _head(
         self,
-        trial: FittedForm,
+        form: FittedForm,
         head: Head,
         values: Doubles,
         every: Doubles,
         kernel: Kernel,
         draws: int,
     ) -> FittedHead:
-        regressions, is_flag = self._regressions(trial, head, values), head.family == "bernoulli"
+        regressions, is_flag = self._regressions(form, head, values), head.family == "bernoulli"
         predicted = np.array([each(head.inputs) for each in regressions], float)
         held_out = head.crossed(values - predicted)
         noise = Spread(None, 1, 1) if is_flag else head.spread_of(held_out)
         spread = _SPREAD_OF_ODDS if is_flag else float(head.own.std())
-        if self._is_bookkeeping(trial):
+        if self._is_bookkeeping(form):
             return FittedHead(regressions, noise, spread, 0, kernel, None, None, None)
         if not spread:
             size = abs(float(head.own.mean())) or 1
@@ -156,7 +156,7 @@ class Fitter:
         )
         variance, size = error**2, min(_PRIOR * spread, error)
         # With no formula, nothing says that a step can earn more than the best logged one.
-        most = float(head.own.max()) if trial.unknown.name == REWARD else np.inf
+        most = float(head.own.max()) if form.unknown.name == REWARD else np.inf
         for at, own in enumerate(predicted):
             regressions[at] = _bounded(regressions[at], own[head.folds != at], error, most)
             own.clip(*regressions[at].ends, out=own)

@@ -75,23 +75,23 @@ def forecasts_of(blueprint: Blueprint, rng: np.random.Generator) -> Iterator[For
         return Additive(terms, model.mean, model.members)
 
     for name in blueprint.unknowns:
-        trial, seen = blueprint.trial(name), blueprint.observed[name].astype(float)
-        source = trial.base.source
+        form, seen = blueprint.form(name), blueprint.observed[name].astype(float)
+        source = form.base.source
         base = source if source is None or isinstance(source, str) else "~"
-        for at, head in enumerate(trial.heads):
-            options = [] if trial.options is None else trial.options[at:].tolist()
+        for at, head in enumerate(form.heads):
+            options = [] if form.options is None else form.options[at:].tolist()
             if options:
                 spread, floor = Spread(None, 0, 0), max(_LEAST_NOISE, float(head.own.std()))
             else:
                 spread = head.spread_of(head.own - head.held_out)
-                own = seen if trial.shift is None else head.own
+                own = seen if form.shift is None else head.own
                 floor = max(
                     _LEAST_NOISE * float(np.nanstd(own)), 1e-4 * float(np.nanmax(np.abs(own))), 1e-9
                 )
             mean = head.whole.model(_MEMBERS, rng)
             spread = spread._replace(model=spread.model and stored(spread.model))
             floor = float(f"{floor:.2g}")
-            yield Forecast(name, stored(mean), spread, floor, base, trial.shift, options)
+            yield Forecast(name, stored(mean), spread, floor, base, form.shift, options)
 
 
 def _blurred(observed: Observed, cause: Cause) -> Cause:

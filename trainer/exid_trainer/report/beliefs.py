@@ -25,7 +25,7 @@ def beliefs_of(model: "Model", rng: np.random.Generator) -> list[dict[str, Any]]
     """Those that the action moves, outcomes first. `rows` counts the logged ones at each point."""
     observed, world = model.observed, model.world
     log, space = observed.dataset.log, observed.program.space
-    names = [n for n in model.trials if n not in world.exogenous and not observed.codes(n)]
+    names = [n for n in model.forms if n not in world.exogenous and not observed.codes(n)]
     if not names or len(space.names) > _MOST_NAMES:
         return []
     drawn = rng.integers(len(log), size=(world.streams.max() + 1, _CASES))
