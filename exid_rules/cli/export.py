@@ -1,5 +1,6 @@
 """`exid-rules export`"""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _FORMS = {
 }
 
 
-def _file(form: str) -> Any:
+def _file(form: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(f"--{form}", metavar="FILE", type=options.PATH, help=_FORMS[form])
 
 

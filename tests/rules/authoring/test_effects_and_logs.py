@@ -74,7 +74,7 @@ def test_a_state_that_seldom_changes_is_neither_constant_nor_an_identity(cli, wr
 
 
 def test_a_log_whose_steps_cannot_be_read_still_gets_its_declarations(cli, write):
-    write("log.csv", shop().replace("\n0,20.0,5,", "\n0,twenty,5,"))
+    write("log.csv", shop().replace("\n0,20.0,5,", "\n0,2O.5,5,"))
     text, effects = proposed(cli, "log.csv")
     assert (effects, "No effects are proposed" in text) == ({}, True)
     assert "due" in proposed(cli, "log.csv", "--bad-rows", "bad.csv")[1]
@@ -112,6 +112,8 @@ def test_coverage_names_each_wrong_line_and_its_rows_with_no_reward_and_no_torch
     assert found[wrong[0]]["share"] == pytest.approx(1 - ran_out.mean(), abs=0.02)
     rows = np.array(found[wrong[0]]["rows"]) - 2
     assert (cells[rows, 8] > cells[rows, 1]).sum() == 5
+    # With no such line, a tree is fitted to see whether the practice is a fixed rule.
+    write("a.rules", f"{RULES}action depends on price")
     script = """import sys
 from exid_rules.cli import main
 main(["coverage", "a.rules", "log.csv"], standalone_mode=False)
