@@ -23,6 +23,7 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.cross_fit import trained_without
 from exid_trainer.pipeline.lookup import learner_for
+from exid_trainer.pipeline.piloted import EARLIER, Piloted
 from exid_trainer.pipeline.rule_file import Readable
 from exid_trainer.pipeline.selection import Choice, prefers_rules, select, winners_curse
 from exid_trainer.planning.candidates import Searches
@@ -36,11 +37,13 @@ class Auto(Learner):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         context = problem.context
-        self.judge: Judge = replace(
+        judge = replace(
             judge_of(problem, self.settings.gamma, context.seed, self.settings),
             imitation=lambda: self.imitation,
             progress=context.progress,
         )
+        self.piloted = Piloted(problem, judge)
+        self.judge: Judge = self.piloted.judge
         self.candidates: dict[str, Policy] = {}
         self.optimism: dict[str, float] = {}
         self.curse = 0.0
@@ -76,6 +79,9 @@ class Auto(Learner):
         # The full replay has the last word, since it is what the user is told.
         if verdict and verdict.recommendation == "stay":
             name, why = None, f"`{name}` led, but shows no gain on the whole log"
+        if self.piloted.policy and self.piloted.outranks(verdict):
+            name, why, verdict = EARLIER, "its pilot speaks for it", self.piloted.verdict
+            self.candidates[name] = self.piloted.policy
         if name is None:
             name, self.curse = "earlier run" if self.problem.incumbent else "usual", 0
             self._add(name, self.problem.incumbent or self._deferring_always())
@@ -141,7 +147,8 @@ class Auto(Learner):
         if name not in self._verdicts:
             policy, judge = self.candidates[name], self._judges.get(name, self.judge)
             optimism = self.optimism.get(name, 0) + self.curse
-            self._verdicts[name] = judge.compare(policy, self.problem.incumbent, optimism)
+            found = judge.compare(policy, self.problem.incumbent, optimism)
+            self._verdicts[name] = self.piloted.weighed(policy, found)
         return self._verdicts[name]
 
     def _add(self, name: str, policy: Policy) -> None:
