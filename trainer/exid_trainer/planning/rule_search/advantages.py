@@ -115,10 +115,11 @@ def advantages(
 
     lucks = _stratified(plan.plain, max(2, _TRIES // (parts * options)), count, rng)
     gains = np.mean([worth(plan.plain, luck)[0] for luck in lucks], axis=0)
+    defers = served(plan.policy, states)[1]
     if problem.has_several_steps or plan.is_to_copy:
         losses = _between(tried, gains, own)[..., None] - gains
         losses = np.abs(losses) if plan.is_to_copy else losses
-        gains = -_losses(losses, distances, rules.space.is_numeric)
+        gains[~defers] = -_losses(losses, distances, rules.space.is_numeric)[~defers]
     usual = _usual(practice, plan.plain, states, rng)
 
     def over_usual(figures: Floats) -> Floats:
@@ -126,7 +127,7 @@ def advantages(
 
     first, second = worth(plan.doubtful, _stratified(plan.plain, 1, count, rng)[0], 2)
     gains, doubts = over_usual(gains), _SPREAD * np.abs(over_usual((first - second) / 2))
-    if (defers := served(plan.policy, states)[1]).any():
+    if plan.is_to_copy:
         gains[defers] = -np.abs(gains[defers])
     if not rules.space.is_numeric:
         # Advice that the limits forbid leaves the case to the practice.
