@@ -2,17 +2,21 @@ import os
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from bs4 import BeautifulSoup
 
 import exid_rules
+import exid_trainer
 from examples.tabular import WALK_RULES, slippery_walk
+from exid_rules.runtime.migration import migrate
 from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.schema import Schema
 from exid_trainer.report.changes import changes_from
 from exid_trainer.report.outcome import Outcome
 
 HOSTILE = "<img src=x onerror=alert(1)> {{ 1 + 1 }}"
-LIMIT = "never left if x > 4\n"
+LIMIT, STATED = "never left if x > 4\n", "action depends on nothing\n"
 
 
 @pytest.fixture
@@ -21,7 +25,7 @@ def page(cli, write):
         f"{HOSTILE} log.npz" if os.name == "posix" else "log.npz",
         **slippery_walk().simulate(np.full((6, 2), 0.5), 400, 0),
     )
-    rules = write("walk.rules", f"{WALK_RULES}if x < 2 -> left\nif x > 2 -> right\n{LIMIT}")
+    rules = write("walk.rules", f"{WALK_RULES}if x < 2 -> left\nif x > 2 -> right\n{LIMIT}{STATED}")
     (log,) = Path().glob("*log.npz")
     flags = (
         "--method",
@@ -82,7 +86,7 @@ def test_what_would_change_is_told_by_the_situations_in_which_it_would():
         "if 3 <= x < 6 -> go\notherwise -> stay"
     )
     states = np.float32([[x / 100, x % 7 / 7] for x in range(1000)])
-    found = changes_from(Policy(rules), states, np.zeros(1000, int))
+    found = changes_from(Policy(rules), states, np.zeros(1000, int), np.arange(1000))
     assert (found["differs"], found["today"], found["policy"]) == (0.3, [1, 0], [0.7, 0.3])
     changed = {each["when"]: each["share"] for each in found["situations"] if each["differs"]}
     assert changed == {"3 <= x < 6": 0.3}
@@ -92,7 +96,7 @@ def test_a_change_that_is_only_noise_is_given_no_situations():
     rules = exid_rules.parse("state x in [0, 1]\naction dose in [0, 9]\notherwise -> dose = 4")
     rng = np.random.default_rng(0)
     states, done = rng.random((2, 300, 1), np.float32)
-    found = changes_from(Policy(rules), states, done)
+    found = changes_from(Policy(rules), states, done, np.arange(300))
     assert (found["policy"], found["situations"]) == ([4], [])
 
 
@@ -108,4 +112,83 @@ def test_a_change_that_is_only_noise_is_given_no_situations():
 )
 def test_a_verdict_from_the_first_release_gets_a_recommendation(verdict, difference, word):
     figures = dict.fromkeys(["difference", "difference_low", "difference_high"], difference)
-    assert Outcome({"verdict": verdict, "supported": bool(difference), **figures}).word == word
+    estimate = {"verdict": verdict, "supported": bool(difference), **figures}
+    migrate({"summary": {"estimate": estimate}, "policy": {}}, 1, Schema((), 0))
+    assert Outcome(estimate).word == word
+
+
+PRICES = """episode from "shop"
+state stock in [0, 200] from "On hand"
+action price in [1, 9] from "Price"
+action depends on nothing
+discount 0.9
+outcome sold from "Sold"
+sold depends on price
+next(stock) = stock - sold
+reward = price * sold
+"""
+
+
+@pytest.fixture(scope="module")
+def shops(tmp_path_factory):
+    """Today's prices are low. Sales fall by 2 for each unit of price, so 5 earns most."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("shops")
+    price = rng.uniform(1, 6, (60, 8)).round(2)
+    sold = (20 - 2 * price + rng.normal(0, 0.5, price.shape)).round(2)
+    stock = 190 - sold.cumsum(axis=1) + sold
+    frame = pl.DataFrame(
+        {
+            "shop": np.arange(60).repeat(8),
+            "On hand": [f"{each:.2f} kg" for each in stock.ravel()],
+            "Price": price.ravel(),
+            "Sold": sold.ravel(),
+        }
+    )
+    rules = exid_rules.parse(PRICES, name="prices.rules")
+    run = exid_trainer.train(rules, exid_rules.read_log(frame, rules), steps=1000, plan_rounds=9)
+    (page := folder / "report.html").write_text(
+        exid_trainer.report_page(run, name="spring"), "utf-8"
+    )
+    return run, page
+
+
+def test_it_opens_with_the_rules_in_the_logs_own_words_and_names_its_run(shops):
+    run, page = shops
+    soup = BeautifulSoup(page.read_text(encoding="utf-8"), "html.parser")
+    assert soup.find("h2").text == "What to do"
+    assert soup.select_one("#advice .strong").text.startswith("Price = ")
+    assert "takes the average Price from 3." in soup.select_one("#advice").text
+    assert (
+        soup.select_one("#about").text
+        == f"Run spring, from prices.rules, trained on {run.record['date']}."
+    )
+    assert run.record["headings"]["stock"] == "On hand (kg)"
+
+
+def test_the_demand_curve_is_the_true_one_and_is_doubted_where_the_log_has_no_rows(shops):
+    (curve,) = shops[0].record["use"]["beliefs"]
+    points, mean, low, high, rows = (
+        np.array(curve[k]) for k in ("points", "mean", "low", "high", "rows")
+    )
+    assert (curve["unknown"], curve["action"], rows.sum()) == ("sold", "price", 420)
+    assert mean[rows > 0] == pytest.approx(20 - 2 * points[rows > 0], abs=0.6)
+    assert (high - low)[rows == 0].min() > 2 * np.median((high - low)[rows > 0])
+
+
+def test_the_map_shows_the_states_that_the_policy_leads_to_and_not_the_logged_ones(shops):
+    """At a higher price less is sold, so the stock never falls as low."""
+    record = shops[0].record
+    assert min(record["use"]["map"]["cells"]) > min(record["data"]["map"]["cells"]) + 3
+    assert record["data"]["map"]["ranges"]["stock"][0] >= 50
+    assert record["use"]["changes"]["policy"] == pytest.approx([5], abs=0.5)
+
+
+def test_it_reads_on_a_phone(shops, browser):
+    phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        browser.get(shops[1].as_uri())
+        browser.one("summary").click()
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
