@@ -28,7 +28,7 @@ def joined(logs: Sequence[Log]) -> Log:
     if noted := [log.notes.shape[1] for log in logs if log.notes is not None]:
         notes = (np.full((len(x), noted[0]), "") if x.notes is None else x.notes for x in logs)
         arrays["notes"] = np.concatenate([*notes])
-    group_names, identifier_names = {}, None
+    group_names, identifier_names = dict[int, str](), None
     if arrays.get("groups") is not None:
         arrays["groups"], group_names = _by_name([(log.groups, log.group_names) for log in logs])
     if all(log.identifier_names is not None for log in logs):

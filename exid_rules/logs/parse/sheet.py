@@ -28,6 +28,7 @@ from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, fold
 
 BOOKKEEPING = (*PILOT_COLUMNS, DECISION_ID)
+_IDENTIFIER = re.compile(r"d[0-9a-f]{14}")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
@@ -77,7 +78,9 @@ class Sheet:
 
     @cached_property
     def ids(self) -> list[str]:
-        return [text.lower() for text in self.texts(DECISION_ID)]
+        """Empty where a cell holds none of ours."""
+        texts = map(str.lower, self.texts(DECISION_ID))
+        return [text if _IDENTIFIER.fullmatch(text) else "" for text in texts]
 
     @cached_property
     def decimal(self) -> str | None:

@@ -203,7 +203,7 @@ def test_what_disagrees_with_the_ledger_or_with_itself_is_named(truth):
     done = lived(rows())
     done[0, "arm"] = {"policy": "usual", "usual": "policy"}[done[0, "arm"]]
     done[1, "spend"] = 0.123
-    stranger = done[:1].with_columns(decision_id=pl.lit("d0"))
+    stranger = done[:1].with_columns(decision_id=pl.lit("d" + "0" * 14))
     pl.concat([done, stranger]).write_csv("r.csv")
     status = look(trained())
     assert figures(status) == pytest.approx(truth)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from torch import Tensor
 
+from exid_rules.authoring.rewrite.draft import with_advice_of
 from exid_rules.core.arrays import Doubles
 from exid_rules.runtime.gate import Gate
 from exid_rules.runtime.gate_fit import fit_gate
@@ -95,6 +96,10 @@ class Problem(Dataset):
         }
         if self.earlier:
             return replace(self.earlier, **deferring)
+        if given.learned:
+            return Policy(
+                self.rules, learned=with_advice_of(self.rules, given.learned), **deferring
+            )
         # A value that the expert has changed since is theirs again.
         before = {(each.name, each.value, each.range) for each in given.rules.program.params}
         same = {p.name for p in self.rules.program.params if (p.name, p.value, p.range) in before}
@@ -180,11 +185,11 @@ class Problem(Dataset):
             gathered = [field.index_select(0, rows).split(size) for field in examples]
             yield from map(type(examples)._make, zip(*gathered, strict=True))
 
-    def new_network(self, purpose: str, heads: int = 1, may_inherit: bool = True) -> Perceptron:
+    def new_network(self, purpose: str, heads: int = 1) -> Perceptron:
         """A network from scaled states to `heads` scores for each action."""
         context = self.context
         sizes = self.scaling.width, *context.settings.hidden, heads * len(self.rules.action_names)
-        earlier = self.earlier if may_inherit else None
+        earlier = self.earlier
         if earlier and earlier.network and earlier.advice_weights is None:
             inherited = Perceptron.from_network(earlier.network, context.device)
             if (inherited.sizes, inherited.activation) == (sizes, context.settings.activation):

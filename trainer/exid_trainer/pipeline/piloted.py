@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from exid_rules.logs.log import POLICY
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_trainer.data.assignment import Assignment, is_usual
 from exid_trainer.evaluation.gains import Interval
 from exid_trainer.evaluation.judge import Judge
-from exid_trainer.evaluation.rollouts import served
 from exid_trainer.evaluation.verdict import WORSE, Estimate, Grounds, conclude
 from exid_trainer.learners.problem import Problem
 from exid_trainer.model.blueprint import FEWEST_ROWS

@@ -1,13 +1,16 @@
 """The one rule by which a candidate is chosen. It knows only their gains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from exid_trainer.evaluation.gains import Gain, Interval
+from exid_trainer.evaluation.verdict import Estimate
 
 _DRAWS = 4000
+# The share of a gain that is worth giving up for a policy that people can read.
+_PRICE_OF_READING = 0.1
 
 
 class Choice(NamedTuple):
@@ -39,3 +42,20 @@ def winners_curse(gains: Sequence[Gain], lows: Sequence[float], rng: np.random.G
     )
     errors = np.vstack([half, -half])
     return float(errors[np.arange(len(errors)), (errors + lows).argmax(axis=1)].mean())
+
+
+def prefers_rules(
+    rules: Estimate, winner: Callable[[], Estimate], lead: Callable[[], Interval | None]
+) -> bool:
+    """Whether a rule file takes the winner's place, given its verdict and the winner's lead."""
+    if rules.recommendation != "switch" and _strength(rules) < _strength(winner()):
+        return False
+    if (ahead := lead()) is None:
+        return False
+    gain = ahead.value + (rules.hoped_for.value if rules.hoped_for else 0)
+    return ahead.low <= 0 or ahead.value <= _PRICE_OF_READING * gain
+
+
+def _strength(verdict: Estimate) -> tuple[bool, bool]:
+    """A pilot is the stronger if one line about past decisions would make it a switch."""
+    return verdict.recommendation == "switch", bool(verdict.hoped_for and verdict.hoped_for.low > 0)
