@@ -11,7 +11,8 @@ from exid_rules.core.files import PathLike, naming, write_durably
 
 MANIFEST, RULES, WEIGHTS = "manifest.json", "rules.rules", "weights.safetensors"
 METRICS, REPORT, CHECKPOINT = "metrics.jsonl", "report.html", "checkpoint.safetensors"
-READABLE, PLAN, PROGRESS, BEGUN = "policy.rules", "pilot.json", "monitor.json", "pilot.begun"
+READABLE, PLAN, PROGRESS = "policy.rules", "pilot.json", "monitor.json"
+BEGUN = "pilot.begun"
 # What a file manager leaves in any folder that it has shown, and what a killed write leaves.
 _LITTER = (
     ".DS_Store",
