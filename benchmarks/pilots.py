@@ -31,8 +31,10 @@ from exid_trainer.pilots.sequential import Arm, reach
 
 FIELD = Path(__file__).resolve().parents[2] / "shared" / "field"
 CELLS = "stock,dose,markdown,pump,outreach,battery+effects,beds+effects"
-# A range stands for those drawn problems, each with a practice that never varies.
-LOOP_CELLS = "300:320,rooms,visits"
+# From 300 on, the first twenty drawn problems whose practice never varies.
+LOOP_CELLS = (
+    "300,303,310,313,315,316,319,320,321,325,328,332,334,337,341,348,350,353,354,356,rooms,visits"
+)
 PARTS = "trials", "alarms", "idle", "rounds"
 IDLE_UNITS = 200
 IDLE_RULES = """episode from "customer"
@@ -120,7 +122,7 @@ class Cell:
     @cached_property
     def rules(self) -> exid_rules.RuleSet:
         name, _, effects = self.name.partition("+")
-        parts = self.problem.texts(self.folder, name.removesuffix("-strict"), effects)
+        parts = self.problem.texts(self.folder, name, effects)
         parts += [f"action depends on {self.problem.seen}"] if self.problem.seen else []
         return exid_rules.parse("\n".join(parts))
 
@@ -309,7 +311,7 @@ def loop(cells: list[Cell]) -> None:
         found.append(each := json.loads(path.read_text()))
         shown = ", ".join(f"{run['share']:.2f} {run['advice']}" for run in each["runs"])
         looks = ", ".join(str(look["advice"]) for look in each["looks"])
-        note = "" if each["counts"] else " (next to nothing to gain)"
+        note = "" if each["counts"] else " (on a fixed scale)"
         print(f"{cell.name:16} {shown}; monitor said {looks}{note}", flush=True)
     for turn in range(4):
         runs = [each["runs"][turn] for each in found if each["counts"]]
@@ -357,10 +359,7 @@ def main() -> None:
     sys.path.append(str(FIELD))
     args.runs.mkdir(parents=True, exist_ok=True)
     for part in args.parts or PARTS:
-        names = []
-        for name in (args.cells or (LOOP_CELLS if part == "rounds" else CELLS)).split(","):
-            first, _, last = name.partition(":")
-            names += [f"{n}-strict" for n in range(int(first), int(last))] if last else [name]
+        names = (args.cells or (LOOP_CELLS if part == "rounds" else CELLS)).split(",")
         cells = [Cell(name, args.log, args.runs) for name in names]
         if part == "idle":
             idle()

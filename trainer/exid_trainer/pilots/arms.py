@@ -32,7 +32,8 @@ Answers = dict[str, list[Any]]
 
 def run_name(policy: Policy) -> str:
     """The same for the same rules and weights. It starts with a letter, to stay text in a sheet."""
-    digest = hashlib.sha256(policy.rules.program.source.text.replace("\r\n", "\n").encode())
+    text = "".join(each.program.source.text for each in (policy.rules, policy.learned) if each)
+    digest = hashlib.sha256(text.replace("\r\n", "\n").encode())
     for _, array in sorted(arrays_of(policy).items()):
         digest.update(array.tobytes())
     return f"r{digest.hexdigest()[:11]}"
