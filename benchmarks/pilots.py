@@ -28,6 +28,7 @@ from exid_trainer.data.dataset import Dataset
 from exid_trainer.pilots.design import Design
 from exid_trainer.pilots.interim import Standing
 from exid_trainer.pilots.sequential import Arm, reach
+from exid_trainer.pilots.triggering import triggers
 
 FIELD = Path(__file__).resolve().parents[2] / "shared" / "field"
 CELLS = "stock,dose,markdown,pump,outreach,battery+effects,beds+effects"
@@ -146,22 +147,29 @@ def trials(cell: Cell) -> None:
     design, rng = Design(**plan.yardstick), np.random.default_rng(cell.seed)
 
     def pool(decide: Decider | None, seed: int) -> Any:
+        """(episodes, 2): each one's value, and 1 if the arms can differ in it."""
         frame = simulate(problem, decide, POOL_ROWS // problem.steps, 1000 * cell.seed + seed)
-        return design.tally(Dataset(cell.rules, cell.read(frame))).values
+        tally = design.tally(record := Dataset(cell.rules, cell.read(frame)))
+        rows = triggers(cell.run, record, np.full(len(record.log), decide is None))
+        return np.c_[tally.values, (np.bincount(tally.owners, rows) > 0) | (plan.differing == 1)]
 
     def at_random(_: int, states: Columns, usual: Any) -> Any:
         drawn = rng.choice(problem.options(), len(usual))
-        return np.where(problem.allowed(states, drawn), drawn, usual)
+        is_asked = ~cell.run.explain(states).defers
+        return np.where(is_asked & problem.allowed(states, drawn), drawn, usual)
 
     usual, own, erratic = pool(None, 101), pool(acting(cell.run), 102), pool(at_random, 103)
 
-    def draw(tried: Any, count: int) -> tuple[Any, Any]:
+    def draw(tried: Any, count: int) -> tuple[Any, Any, Any]:
         arms = rng.random(count) < plan.share
-        return np.where(arms, rng.choice(tried, count), rng.choice(usual, count)), arms
+        values, differs = np.where(
+            arms[:, None], rng.choice(tried, count), rng.choice(usual, count)
+        ).T
+        return values, differs == 1, arms
 
     def pilot(tried: Any) -> tuple[str, float]:
         """Its verdict when it stops, and what it has truly cost."""
-        values, arms = draw(tried, plan.units)
+        values, differs, arms = draw(tried, plan.units)
         for look in np.unique(np.linspace(1, plan.units, MOST_LOOKS).round().astype(int)):
             seen = values[:look]
             stands = Standing(
@@ -173,28 +181,31 @@ def trials(cell: Cell) -> None:
                 plan.gain,
                 plan.worst_cost,
                 plan.units,
+                differs[:look],
+                differs[:look],
             )
             if stands.recommendation != "pilot":
                 break
-        return stands.verdict, arms[:look].sum() * (usual.mean() - tried.mean())
+        return stands.verdict, arms[:look].sum() * (usual[:, 0].mean() - tried[:, 0].mean())
 
     def ever_calls() -> bool:
         """With a look after every episode, for five times the planned size."""
-        values, arms = draw(usual, 5 * plan.units)
+        values, differs, arms = draw(usual, 5 * plan.units)
         sides = []
-        for side in arms, ~arms:
+        for side in arms & differs, ~arms & differs:
             count, total, squares = (np.cumsum(side * values**power) for power in range(3))
             sides.append(
                 Arm(count, total / count.clip(1), (squares - total**2 / count.clip(1)).clip(0))
             )
-        half = reach(sides[0], sides[1], design.spread, plan.gain / design.spread)
+        half = reach(sides[0], sides[1], design.spread, plan.gain / plan.differing / design.spread)
         return bool((np.abs(sides[0].mean - sides[1].mean) > half).any())
 
     def gaining(times: float) -> Any:
-        return own - own.mean() + usual.mean() + times * plan.gain
+        shift = usual[:, 0].mean() + times * plan.gain - own[:, 0].mean()
+        return np.c_[own[:, 0] + shift * own[:, 1] / own[:, 1].mean(), own[:, 1]]
 
     settled = sum(pilot(gaining(1))[0] == "better" for _ in range(TRIALS))
-    called = sum(ever_calls() for _ in range(TRIALS))
+    called = sum(ever_calls() for _ in range(10 * TRIALS)) / 10
     within = [
         int(sum(pilot(tried)[1] <= plan.worst_cost for _ in range(TRIALS)))
         for tried in (gaining(-1), gaining(-2), gaining(-4), erratic)
@@ -203,7 +214,7 @@ def trials(cell: Cell) -> None:
         f"{cell.name:16} {plan.episodes:5} episodes for {plan.gain:.3g}, worst cost "
         f"{plan.worst_cost:.4g}{'' if plan.affordable else ' (unaffordable)'}: settled {settled}, "
         f"false winners {called}, within cost at -1, -2, -4 gains and at random {within}; a random "
-        f"episode costs {usual.mean() - erratic.mean():.3g}"
+        f"episode costs {usual[:, 0].mean() - erratic[:, 0].mean():.3g}"
     )
 
 

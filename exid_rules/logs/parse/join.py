@@ -275,7 +275,7 @@ class _Join:
             )
         names = (*self.names, str(self.ledger.path))
         is_one = len(self.names) == 1 and not is_lost.any()
-        origin = Origin(listing(self.names) or names[0], self.rows)
+        origin = Origin(names[0], self.rows)
         origin = origin if is_one else replace(origin, names=names, files=self.files % len(names))
         table = replace(table_of(origin.name, [*series], [*series.values()]), origin=origin)
         # With `drop_missing` they are left out later, and counted in their arms.

@@ -6,7 +6,7 @@ import pytest
 import exid_rules
 from exid_trainer import monitor
 from tests.support.paths import ROOT
-from tests.trainer.pilots.shop import read, shop, trained
+from tests.trainer.pilots.shop import RULES, read, shop, trained
 
 LATE = pl.col("episode") >= 22
 
@@ -82,3 +82,11 @@ def test_a_run_of_the_first_release_can_be_watched():
     )
     status = json.loads(json.dumps(monitor(policy, log).as_json()))
     assert (status["verdict"], "no forecasts" in " ".join(status["warnings"])) == (None, True)
+
+
+def test_a_policy_in_use_is_not_held_to_how_people_decided():
+    text = RULES.program.source.text + "action depends on warm\n"
+    policy = exid_rules.Policy(exid_rules.parse(text))
+    for who, lines in (policy, []), (None, [[12]]):
+        alarms = monitor(policy, exid_rules.read_log(shop(30, 1, who), policy.rules)).alarms
+        assert [each["lines"] for each in alarms] == lines

@@ -16,8 +16,8 @@ from exid_trainer.workbench.rule_file import EditedOutside, RuleFile
 from exid_trainer.workbench.screens.phrasebook import PHRASES
 from exid_trainer.workbench.suggestions import Suggestion, Suggestions
 from exid_trainer.workbench.worker import carry_out
-from exid_trainer.workbench.workspace import Workspace
-from tests.trainer.pilots import shop
+from exid_trainer.workbench.workspace import ReadOptions, Workspace
+from tests.trainer.pilots import calls, shop
 
 RULES = """\
 state x in [0, 10]
@@ -178,6 +178,28 @@ def test_each_phrase_is_a_line_of_the_language(phrase):
     action = "actions refer, discharge" if is_choice else "action order in [0, 40]"
     rule = "otherwise -> order = 30" * phrase.startswith("expect")
     assert phrase in exid_rules.parse(f"{states}{action}\n{phrase}\n{rule}").program.source.text
+
+
+def test_a_pilot_keeps_names_heeds_the_order_of_dates_and_takes_an_export(tmp_path):
+    workspace = Workspace.at(tmp_path)
+    workspace.add("calls.rules", calls.TIMED)
+    workspace.add("log.csv", calls.before().write_csv())
+    workspace.choose(reading=ReadOptions(dates="day-first"))
+    quick = {"settings": {"steps": 20}, "task": "rules", "rules": "calls.rules", "log": "log.csv"}
+    with chdir(tmp_path):
+        carry_out(Order(**quick, run="runs/run-1", piloted=None), workspace)
+    (pilot := Pilot(workspace, "runs/run-1")).make_plan(0.5, 10, None)
+    cases = calls.customers(0, 300).with_columns(date=pl.lit("03/04/2025"), name=pl.lit("Zoë"))
+    cases.write_csv(new := tmp_path / "runs" / "new.csv")
+    assert pilot.decide(new) == []
+    shown = pl.DataFrame(pilot.latest_decisions()).cast({"spend": pl.Float64})
+    assert (shown["name"][0], len(shown)) == ("Zoë", 300)
+    done = calls.lived(shown.with_columns(pl.col("action").replace("", None)))
+    workspace.add("export.csv", done.select("decision_id", "action", "reward").write_csv())
+    pilot.check("export.csv")
+    assert (pilot.status.recommendation, pilot.status.units) == ("switch", 300)
+    with pytest.raises(exid_rules.ExidError, match="under way"):
+        pilot.make_plan(0.3, 10, None)
 
 
 def test_a_pilots_record_trains_the_next_run(tmp_path):

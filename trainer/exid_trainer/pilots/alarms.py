@@ -208,6 +208,9 @@ class Watcher:
         summary = record_of(self.policy).get("summary", {})
         doubted = {e["line"] for e in summary.get("effects", ()) if e["status"] == "contradicted"}
         program = self.rules.program
+        if program.practice and self.in_use.any():
+            # It says how people decided, and a policy may look at anything.
+            doubted.add(program.line(program.practice.span))
         if not (program.equations or program.dependences or program.directions):
             return
         if len(self.log) < FEWEST_ROWS:

@@ -83,7 +83,19 @@ class Pilot:
         return stamp(self.workspace.path(self.record))[-1] > stamp(progress)[-1]
 
     def _read(self, name: str, rules: RuleSet, options: Mapping[str, Any]) -> Log:
-        return read_log(self.workspace.path(name), rules, **options)
+        """A record comes with any log in the folder that holds its results, and so does that."""
+        path, program = self.workspace.path, rules.program
+        files = [record := name if name.startswith(f"{PILOTS}/") else self.record]
+        request = request_for(program, LogOptions(**options).under(program), "table")
+        for other in self.workspace.logs() if path(record).is_file() else ():
+            with suppress(ExidError):
+                pair = [Source.of(path(each)) for each in (record, other)]
+                if rules.schema.has_events:
+                    is_own = name in {other, record} and other not in self.trained_on
+                else:
+                    is_own = not gathered(pair, request)[1:]
+                files += [other] if is_own else []
+        return read_log([*map(path, files if name in files else [name])], rules, **options)
 
     def training_logs(self, rules: RuleSet) -> list[Log]:
         workspace, logs = self.workspace, self.run.record.get("logs")
@@ -96,20 +108,9 @@ class Pilot:
         ]
 
     def later_log(self, name: str, rules: RuleSet) -> Log:
-        """Rows that are not filled in yet are left out. The record comes with any log in the
-        folder that holds its results, and the other way round."""
-        path, options = self.workspace.path, remembered_options(self.run, {"drop_missing": True})
-        options["dates"], files = self._dates, [self.record]
-        request = request_for(rules.program, LogOptions(**options).under(rules.program), "table")
-        for other in self.workspace.logs() if self.has_record else ():
-            with suppress(ExidError):
-                sources = [Source.of(path(each)) for each in (self.record, other)]
-                is_events = rules.schema.has_events and name in {other, self.record}
-                if other not in self.trained_on and (
-                    is_events or not gathered(sources, request)[1:]
-                ):
-                    files.append(other)
-        return read_log([*map(path, files if name in files else [name])], rules, **options)
+        """Rows that are not filled in yet are left out."""
+        given = {"drop_missing": True, "dates": self._dates}
+        return self._read(name, rules, remembered_options(self.run, given))
 
     @property
     def _dates(self) -> str | None:
