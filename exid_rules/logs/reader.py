@@ -450,7 +450,7 @@ def _pilots_notes(rows: Rows, order: RowOrder) -> tuple[NDArray[np.str_] | None,
     is_lost = (rows.faults.rows(blank=True) | rows.faults.rows(blank=False)) & (notes[:, 0] != "")
     is_lost[order.repeats] = False
     lost = np.flatnonzero(is_lost)
-    lacks_action = np.isnan(rows.block("action")[lost]).any(axis=1)
+    lacks_action = np.asarray(np.isnan(rows.block("action")[lost]).any(axis=1))
     return notes, [Unfilled(rows.origin.take(lost), notes[lost], lacks_action)]
 
 

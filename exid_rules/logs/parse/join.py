@@ -224,7 +224,7 @@ class _Join:
 
     def _results(self, sheet: Sheet, owners: list[int]) -> Iterator[tuple[str, list[Any]]]:
         """The columns that are people's to fill in."""
-        table, names = sheet.table, {}
+        table, names = sheet.table, dict[int, str]()
         for at, name in enumerate(table.header):
             known = sheet.wanted[at].spellings if at in sheet.wanted else ()
             name = next((n for n in map(fold, [name, *known]) if n in self.assigned), fold(name))

@@ -38,7 +38,7 @@ def is_record(header: Iterable[str]) -> bool:
 
 def cells_of(feature: Feature, values: Iterable[float]) -> list[Any]:
     """As a record has them."""
-    labels = {label.code: label.text for label in feature.categories}
+    labels: dict[float, str] = {label.code: label.text for label in feature.categories}
     return [None if v != v else labels.get(v, int(v) if v % 1 == 0 else v) for v in values]
 
 
@@ -164,7 +164,7 @@ class Sheet:
             entry or name for entry, name in zip(found, self.ids, strict=True)
         ):
             return found
-        ways_to_read = map(self._places, self._times or [None])
+        ways_to_read = [*map(self._places, self._times)] or [self._places(None)]
         ways = (self._by_content(ledger, each, found, by_place_alone) for each in ways_to_read)
         return min(ways, key=lambda way: way.count(None))
 

@@ -318,3 +318,34 @@ def test_a_record_that_was_emptied_is_written_again(truth, lines):
     Path("r.csv").write_text("".join(whole[:lines]))
     assert "300 rows missing" in act(trained(), customers(0))[1]
     assert Path("r.csv").read_text() == "".join(whole)
+
+
+@pytest.mark.parametrize(
+    ("line", "stamps"),
+    [
+        ('"d", "c" zone "Europe/Berlin"', {"d": ["30.03.2025"] * 2, "c": ["01:30", "03:30"]}),
+        ('"d", "c"', {"d": ["2025-03-30"] * 2, "c": ["1:30 PM", "3:30 PM"]}),
+        ('"d"', {"d": ["2025-03-30T23:30:00.250-05:00", "2025-03-31T01:00:00-05:00"]}),
+        ('"d" zone "Asia/Kolkata"', {"d": [1743300000, 1743303600]}),
+    ],
+)
+def test_the_ledger_keeps_the_instant_and_the_local_clock(write, line, stamps):
+    text = calls.UNTIMED + f"time from {line}\nstate clock = hour(time)"
+    policy = exid_rules.Policy(exid_rules.parse(text))
+    act(policy, cases := pl.DataFrame({"customer": [1, 2], "spend": 5} | stamps), share=1)
+    lived(rows()).with_columns(d=pl.lit("####")).write_csv("r.csv")
+    plain = lived(cases.with_columns(action=None))
+    found, wanted = (exid_rules.read_log(each, policy.rules) for each in ("r.csv", plain))
+    assert found.minutes.tolist() == wanted.minutes.tolist()
+    assert found.states.tolist() == wanted.states.tolist()
+
+
+def test_columns_that_flags_name_are_joined_too(cli, write):
+    write("a.rules", calls.UNTIMED.replace("episode from", "#"))
+    customers(0).write_csv("new.csv")
+    named = "--episode", "customer", "--action", "Did"
+    cli("act", "a.rules", "new.csv", "--pilot", 0.5, "--record", "r.csv", *named)
+    done = lived(rows().rename({"Did": "action"}))
+    done.select("decision_id", DID="action", Loss=-pl.col("reward")).write_csv("export.csv")
+    result = cli("monitor", "a.rules", "export.csv", *named, "--cost", "Loss", "--json")
+    assert json.loads(result.stdout)["gain"] == pytest.approx(15, abs=7)

@@ -133,6 +133,9 @@ def pilot(browser, folder):
     assert {"policy", "usual"} <= set(browser.texts(".decisions td"))
     browser.drop(cases)
     browser.sees("none was added")
+    link = browser.one('.decisions a[href*="/decisions"]').get_attribute("href")
+    fetching = "fetch(arguments[0]).then(r => r.text()).then(arguments[1])"
+    assert len(browser.execute_async_script(fetching, link).splitlines()) == 101
     rows = pl.read_csv(folder / "pilots" / record).with_columns(pl.col("Contact").fill_null("wait"))
     assert len(rows) == 100
     profit = -9 * (rows["Contact"] == "call").to_numpy() + np.random.default_rng(0).normal(size=100)

@@ -189,7 +189,7 @@ def assigned(
         explored, action_chances = np.zeros(count, bool), np.ones(count)
         if explore and count:
             explored, action_chances = _explore(policy, found, answers, is_policy, explore)
-        for row in np.flatnonzero(~is_policy):
+        for row in np.flatnonzero(~is_policy).tolist():
             _answer(answers, row, {"why": "the usual practice decides"})
         arms, flags = np.where(is_policy, POLICY, USUAL).tolist(), explored.astype(int).tolist()
         printed: Answers = {"arm": arms} | answers | ({"explored": flags} if explore else {})
@@ -226,7 +226,7 @@ def _recall(printed: Answers, row: int, entry: Entry, record: Record, is_explore
     cells, schema = entry.cells, record.program.schema
     was_explored = str(cells.get("explored")) == "1"
     if (cells["arm"], was_explored) != (printed["arm"][row], is_explored):
-        names = {label.text: label.name for label in schema.actions}
+        names: dict[Any, str] = {label.text: label.name for label in schema.actions}
         first = {
             f.name: cells.get(f.column) for f in action_features(schema, record.options.action)
         }

@@ -48,8 +48,9 @@ class Standing:
         return int(self._scored[1].sum())
 
     def arms(self, units: int | None = None) -> tuple[Arm, Arm]:
-        values, is_policy, differs = (each[:units] for each in self._scored)
-        return Arm.of(values[is_policy & differs]), Arm.of(values[~is_policy & differs])
+        values, is_policy, differs = self._scored
+        own, usual = ((side & differs)[:units] for side in (is_policy, ~is_policy))
+        return Arm.of(values[:units][own]), Arm.of(values[:units][usual])
 
     def gain(self, units: int | None = None) -> dict[str, float | None]:
         """After the first `units`. There is none until the interval has ends."""

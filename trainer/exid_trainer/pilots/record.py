@@ -11,7 +11,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ class Record:
         self._bytes, self._sheet = _contents(self.path), None
         if self._bytes.removeprefix(codecs.BOM_UTF8).strip():
             # Its spellings are its own, and not those of the states.
-            options = LogOptions(**vars(self.options) | {"dates": None, "decimal": None})
+            options = replace(self.options, dates=None, decimal=None)
             request = request_for(self.program, options, "transitions")
             self._sheet = Sheet(Source.of(self.path), request)
             if not {"arm", DECISION_ID} & {*map(fold, self._sheet.table.header)}:
