@@ -273,8 +273,9 @@ class _Join:
                 f"{listing(self.names)}, such as {entries[int(is_lost.argmax())].id}. The next "
                 "`act --record` puts any back that the record lacks"
             )
-        names = (*self.names, str(self.ledger.path))
-        is_one = len(self.names) == 1 and not is_lost.any()
+        names = (*self.names, *([str(self.ledger.path)] if is_lost.any() else []))
+        names = names or (source.name,)
+        is_one = len(names) == 1
         origin = Origin(names[0], self.rows)
         origin = origin if is_one else replace(origin, names=names, files=self.files % len(names))
         table = replace(table_of(origin.name, [*series], [*series.values()]), origin=origin)

@@ -56,7 +56,7 @@ class Pilot:
 
     @property
     def trained_on(self) -> list[str]:
-        return [seen["name"] for seen in self.run.record.get("logs", ())]
+        return [name for seen in self.run.record.get("logs", ()) for name in seen["files"]]
 
     @property
     def record(self) -> str:
@@ -82,20 +82,8 @@ class Pilot:
             return self.has_record
         return stamp(self.workspace.path(self.record))[-1] > stamp(progress)[-1]
 
-    def _read(self, name: str, rules: RuleSet, options: Mapping[str, Any]) -> Log:
-        """A record comes with any log in the folder that holds its results, and so does that."""
-        path, program = self.workspace.path, rules.program
-        files = [record := name if name.startswith(f"{PILOTS}/") else self.record]
-        request = request_for(program, LogOptions(**options).under(program), "table")
-        for other in self.workspace.logs() if path(record).is_file() else ():
-            with suppress(ExidError):
-                pair = [Source.of(path(each)) for each in (record, other)]
-                if rules.schema.has_events:
-                    is_own = name in {other, record} and other not in self.trained_on
-                else:
-                    is_own = not gathered(pair, request)[1:]
-                files += [other] if is_own else []
-        return read_log([*map(path, files if name in files else [name])], rules, **options)
+    def _read(self, names: list[str], rules: RuleSet, options: Mapping[str, Any]) -> Log:
+        return read_log([*map(self.workspace.path, names)], rules, **options)
 
     def training_logs(self, rules: RuleSet) -> list[Log]:
         workspace, logs = self.workspace, self.run.record.get("logs")
@@ -103,14 +91,25 @@ class Pilot:
             raise ExidError("this run was compiled from rules alone. Train one on a log first")
         options = (asdict(workspace.options(rules.program, ReadOptions.of(seen))) for seen in logs)
         return [
-            self._read(workspace.log_of(seen), rules, how)
+            self._read([*map(workspace.log_of, seen["files"])], rules, how)
             for seen, how in zip(logs, options, strict=True)
         ]
 
     def later_log(self, name: str, rules: RuleSet) -> Log:
-        """Rows that are not filled in yet are left out."""
-        given = {"drop_missing": True, "dates": self._dates}
-        return self._read(name, rules, remembered_options(self.run, given))
+        """Rows that are not filled in yet are left out. The record comes with any log in the
+        folder that holds its results, and the other way round."""
+        options = remembered_options(self.run, {"drop_missing": True, "dates": self._dates})
+        request = request_for(rules.program, LogOptions(**options).under(rules.program), "table")
+        files = [self.record]
+        for other in self.workspace.logs() if self.has_record else ():
+            with suppress(ExidError):
+                pair = [Source.of(self.workspace.path(each)) for each in (self.record, other)]
+                if rules.schema.has_events:
+                    is_own = name in {other, self.record}
+                else:
+                    is_own = not gathered(pair, request)[1:]
+                files += [other] if is_own and other not in self.trained_on else []
+        return self._read(files if name in files else [name], rules, options)
 
     @property
     def _dates(self) -> str | None:
