@@ -83,8 +83,12 @@ class Origin:
     def of_several(cls, parts: Sequence["Origin"]) -> "Origin":
         if len(parts) == 1:
             return parts[0]
-        names = tuple(part.name for part in parts)
-        files = np.arange(len(parts)).repeat([len(part.rows) for part in parts])
+        names: tuple[str, ...] = ()
+        places = []
+        for part in parts:
+            places.append(len(names) + (0 * part.rows if part.files is None else part.files))
+            names += part.names or (part.name,)
+        files = np.concatenate(places)
         return cls(listing(names), np.concatenate([part.rows for part in parts]), names, files)
 
     def take(self, indices: Ints) -> "Origin":

@@ -224,7 +224,7 @@ class _Join:
 
     def _results(self, sheet: Sheet, owners: list[int]) -> Iterator[tuple[str, list[Any]]]:
         """The columns that are people's to fill in."""
-        table, names = sheet.table, {}
+        table, names = sheet.table, dict[int, str]()
         for at, name in enumerate(table.header):
             known = sheet.wanted[at].spellings if at in sheet.wanted else ()
             name = next((n for n in map(fold, [name, *known]) if n in self.assigned), fold(name))
@@ -273,9 +273,10 @@ class _Join:
                 f"{listing(self.names)}, such as {entries[int(is_lost.argmax())].id}. The next "
                 "`act --record` puts any back that the record lacks"
             )
-        names = (*self.names, str(self.ledger.path))
-        is_one = len(self.names) == 1 and not is_lost.any()
-        origin = Origin(listing(self.names) or names[0], self.rows)
+        names = (*self.names, *([str(self.ledger.path)] if is_lost.any() else []))
+        names = names or (source.name,)
+        is_one = len(names) == 1
+        origin = Origin(names[0], self.rows)
         origin = origin if is_one else replace(origin, names=names, files=self.files % len(names))
         table = replace(table_of(origin.name, [*series], [*series.values()]), origin=origin)
         # With `drop_missing` they are left out later, and counted in their arms.

@@ -28,6 +28,7 @@ from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, fold
 
 BOOKKEEPING = (*PILOT_COLUMNS, DECISION_ID)
+_IDENTIFIER = re.compile(r"d[0-9a-f]{14}")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
@@ -37,7 +38,7 @@ def is_record(header: Iterable[str]) -> bool:
 
 def cells_of(feature: Feature, values: Iterable[float]) -> list[Any]:
     """As a record has them."""
-    labels = {label.code: label.text for label in feature.categories}
+    labels: dict[float, str] = {label.code: label.text for label in feature.categories}
     return [None if v != v else labels.get(v, int(v) if v % 1 == 0 else v) for v in values]
 
 
@@ -77,7 +78,9 @@ class Sheet:
 
     @cached_property
     def ids(self) -> list[str]:
-        return [text.lower() for text in self.texts(DECISION_ID)]
+        """Empty where a cell holds none of ours."""
+        texts = map(str.lower, self.texts(DECISION_ID))
+        return [text if _IDENTIFIER.fullmatch(text) else "" for text in texts]
 
     @cached_property
     def decimal(self) -> str | None:
@@ -161,7 +164,7 @@ class Sheet:
             entry or name for entry, name in zip(found, self.ids, strict=True)
         ):
             return found
-        ways_to_read = map(self._places, self._times or [None])
+        ways_to_read = [*map(self._places, self._times)] or [self._places(None)]
         ways = (self._by_content(ledger, each, found, by_place_alone) for each in ways_to_read)
         return min(ways, key=lambda way: way.count(None))
 

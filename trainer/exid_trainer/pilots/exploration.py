@@ -101,7 +101,7 @@ def vary(given: Variations, rates: Doubles, usual_doubt: float | None, uniform: 
     lean = (most / usual_doubt).clip(1 / _MOST_LEAN, _MOST_LEAN) if usual_doubt else 1
     # However smooth the fit, the log knows nothing of what it never tried.
     weights = np.where(is_untried, _MOST_LEAN * most, doubts)
-    lean = np.where(is_untried.any(axis=0), np.maximum(lean, 1), lean)
+    lean = np.where(is_untried.any(axis=0), _MOST_LEAN, lean)
     moving = (
         np.minimum(np.maximum(rates, _MOST_VARIED), rates * lean)
         * weights

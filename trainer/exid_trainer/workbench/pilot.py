@@ -98,18 +98,18 @@ class Pilot:
     def later_log(self, name: str, rules: RuleSet) -> Log:
         """Rows that are not filled in yet are left out. The record comes with any log in the
         folder that holds its results, and the other way round."""
-        path, options = self.workspace.path, remembered_options(self.run, {"drop_missing": True})
-        options["dates"], files = self._dates, [self.record]
+        options = remembered_options(self.run, {"drop_missing": True, "dates": self._dates})
         request = request_for(rules.program, LogOptions(**options).under(rules.program), "table")
+        files = [self.record]
         for other in self.workspace.logs() if self.has_record else ():
             with suppress(ExidError):
-                sources = [Source.of(path(each)) for each in (self.record, other)]
-                is_events = rules.schema.has_events and name in {other, self.record}
-                if other not in self.trained_on and (
-                    is_events or not gathered(sources, request)[1:]
-                ):
-                    files.append(other)
-        return read_log([*map(path, files if name in files else [name])], rules, **options)
+                pair = [Source.of(self.workspace.path(each)) for each in (self.record, other)]
+                if rules.schema.has_events:
+                    is_own = name in {other, self.record}
+                else:
+                    is_own = not gathered(pair, request)[1:]
+                files += [other] if is_own and other not in self.trained_on else []
+        return self._read(files if name in files else [name], rules, options)
 
     @property
     def _dates(self) -> str | None:
