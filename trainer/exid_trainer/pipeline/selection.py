@@ -25,7 +25,7 @@ def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
     if sure := [name for name, gain in known.items() if gain.low > 0]:
         best = max(sure, key=lambda name: known[name].low)
         return Choice(best, "of the gains that are sure, its lower bound is the best")
-    if experts is not None and experts not in known:
+    if experts in gains and experts not in known:
         return Choice(experts, "no gain is sure, and the log cannot estimate that of your rules")
     if hopeful := [name for name, gain in known.items() if gain.value > 0]:
         best = max(hopeful, key=lambda name: known[name].value)

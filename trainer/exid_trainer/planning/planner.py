@@ -88,7 +88,7 @@ class Planner:
         self.actor, self.critic = actors.new("plan"), actors.new("value", 1)
         self.descents = Adam([self.actor]), Adam([self.critic])
         # The values' mean and spread. The critic learns them standardised (Pop-Art).
-        self.reward_size = float(np.abs(self.log.rewards).mean()) or 1
+        self.reward_size = float(np.abs(self.log.rewards).mean()) or 1.0
         self.units = np.array([0, self.reward_size])
         starts = self._starts()
         self.states, self.carried = self.log.states[starts], self.log.carried[starts]
