@@ -36,7 +36,8 @@ def score(policy: Policy) -> str:
     envs = [make_environment(str(policy.rules.schema.environment)) for _ in range(EPISODES)]
     mean = np.mean(returns_in_lockstep(policy, envs, EPISODES, 10_000))
     kept = getattr(policy, "summary", {}).get("choice", {}).get("kept")
-    return f"{mean:.{0 if abs(mean) > 1 else 2}f}" + f" ({kept})" * bool(kept)
+    shown = f"{mean:.{0 if abs(mean) > 1 else 2}f}"
+    return f"{shown} ({kept})" if kept else shown
 
 
 def train(rules: RuleSet, log: Log, method: str, **settings: Any) -> exid_rules.Run:

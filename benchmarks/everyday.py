@@ -25,8 +25,9 @@ IDLE_LOGS = 40
 
 
 def said(found: dict[str, Any]) -> str:
-    shown = "{gain:.3g} ({gain_low:.3g} to {gain_high:.3g}): " * found["supported"] + "{verdict}"
-    return shown.format(**found)
+    if not found["supported"]:
+        return str(found["verdict"])
+    return "{gain:.3g} ({gain_low:.3g} to {gain_high:.3g}): {verdict}".format(**found)
 
 
 def trained(rules: exid_rules.RuleSet, log: exid_rules.Log, seed: int) -> tuple[Any, str]:
@@ -48,9 +49,10 @@ def folsom() -> None:
 
 
 def vouchers() -> None:
-    policy = exid_rules.load_policy(SHARED / "real/vouchers.rules")
+    text = (SHARED / "real/vouchers.rules").read_text() + "\naction depends on nothing\n"
+    policy = exid_rules.Policy(exid_rules.parse(text))
     log = exid_rules.read_log(SHARED / "real/vouchers.csv", policy.rules)
-    text = policy.rules.program.source.text.replace("-> voucher", "-> nothing")
+    text = text.replace("-> voucher", "-> nothing")
     for name, other in ("practice", None), ("nothing", exid_rules.Policy(exid_rules.parse(text))):
         row(f"against {name}", said(vars(exid_trainer.estimate(policy, log, against=other))))
     row("`train`", trained(policy.rules, log, 0)[1])
@@ -100,7 +102,7 @@ def drifting(
     text = "".join(f"state {name} in [-5, 5]\n" for name in names) + "discount 0.9\n"
     text += "action push in [0, 1]\n" if is_numeric else "actions wait, push\n"
     text += "action depends on s0\n"
-    rules = exid_rules.parse(f"{text}if s0 > 0.5 -> push{' = 1' * is_numeric}\n")
+    rules = exid_rules.parse(f"{text}if s0 > 0.5 -> push{' = 1' if is_numeric else ''}\n")
     return rules, exid_rules.read_log(pl.concat(parts).sort("episode", "step"), rules)
 
 

@@ -104,7 +104,7 @@ def slices(shared: Path) -> bool:
             row = (
                 path.stem,
                 method,
-                f"{gap:+.2f}" + " (clear)" * int(is_clear),
+                f"{gap:+.2f}" + (" (clear)" if is_clear else ""),
                 shown,
                 found["verdict"],
             )

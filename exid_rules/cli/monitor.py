@@ -49,6 +49,6 @@ def command(
     else:
         click.echo(click.wrap_text(status.sentence, 100))
         for alarm in status.alarms:
-            rows = f". See row {listing(alarm['rows'])}" * bool(alarm["rows"])
+            rows = f". See row {listing(alarm['rows'])}" if alarm["rows"] else ""
             click.echo(printable(f"alarm[{alarm['kind']}]: {alarm['message']}{rows}"))
     sys.exit(int(bool(status.alarms)))

@@ -64,5 +64,7 @@ def command(
         return
     click.echo(click.wrap_text(plan.sentence, 100) + "\n")
     lines = [*plan.terms(), ("Saved", f"in {folder / PLAN}")]
-    start = f"exid-rules act {folder} STATES --pilot {plan.share:g} --record FILE"
-    output.print_table(lines + [("Next", start)] * plan.affordable, "<<")
+    if plan.affordable:
+        start = f"exid-rules act {folder} STATES --pilot {plan.share:g} --record FILE"
+        lines.append(("Next", start))
+    output.print_table(lines, "<<")

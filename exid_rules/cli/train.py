@@ -17,7 +17,7 @@ from exid_trainer.config.settings import PRESETS
 _METHOD_LIST = "\b\nMethods:\n" + "\n".join(f"  {n:9}{m.description}" for n, m in METHODS.items())
 _EVERYDAY = (
     *("folder", "overwrite", "resume", "method", "earlier_path", "seed", "as_json"),
-    *("action", "reward", "episode", "gamma", "holdout", "most_rules"),
+    *("action", "reward", "episode", "gamma", "holdout"),
 )
 
 

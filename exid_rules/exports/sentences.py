@@ -171,9 +171,11 @@ class Sentences:
             case s.Comparison():
                 return self._comparison(node, holds)
             case s.Missing():
-                return f"{self._number(node.subject)} is {'not ' * (node.negated == holds)}blank"
+                verb = "is not" if node.negated == holds else "is"
+                return f"{self._number(node.subject)} {verb} blank"
             case s.Membership():
-                start = f"{self._number(node.subject)} is {'not ' * (node.negated == holds)}"
+                verb = "is not" if node.negated == holds else "is"
+                start = f"{self._number(node.subject)} {verb} "
                 if isinstance(among := node.among, s.Range):
                     return f"{start}from {self._number(among.low)} to {self._number(among.high)}"
                 return start + listing(

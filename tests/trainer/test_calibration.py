@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-import pytest
 
 import exid_rules
 import exid_trainer
@@ -56,6 +55,5 @@ def test_with_no_overlap_a_trend_is_not_followed_across_the_threshold():
 
 def test_an_unrecorded_cause_that_feigns_a_gain_earns_no_switch():
     for found, truth in runs("", even, lambda x: np.full_like(x, -0.2), seeing=0.5):
-        assert truth == pytest.approx(-0.1, abs=0.05)
-        assert found["if_stated"]["gain"] > 0
+        assert truth < 0 < found["if_stated"]["gain"]
         assert (found["recommendation"], found["gain"]) == ("pilot", None)

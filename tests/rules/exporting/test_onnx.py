@@ -79,5 +79,6 @@ def test_the_command_names_its_columns_and_replaces_nothing_unasked(cli, write):
 
 
 def test_a_missing_extra_names_its_install_command(cli, write, monkeypatch):
+    write("a.rules", GUARDED)
     monkeypatch.setitem(sys.modules, "exid_rules.runtime.onnx_export", None)
     assert "exid-rules[onnx]" in cli("export", "a.rules", "--onnx", "a.onnx", status=1).stderr

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 
 import exid_rules
 from exid_rules import ExidError, Policy
@@ -72,6 +72,8 @@ def test_generated_programs_decide_as_act_does_with_missing_values_and_limits(nu
             rules = unverified(text)
         except exid_rules.RulesError:
             rules = unverified(text.replace("state x in [-3, 3] optional", "let x = -y"))
+        # DuckDB takes seconds to plan a longer one.
+        assume(len(exid_rules.sql_case(Policy(rules))) < 30_000)
         wanted = assert_as_act(Policy(rules), STATES, opened)
         seen.update((bool(program.limits), each is None) for each in wanted[-10:, 0])
 

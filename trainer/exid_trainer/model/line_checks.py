@@ -30,7 +30,8 @@ class LineCheck:
 
     @property
     def warning(self) -> str:
-        example = f". See row{'s' * (len(self.rows) > 1)} {listing(self.rows)}" * bool(self.rows)
+        noun = "rows" if len(self.rows) > 1 else "row"
+        example = f". See {noun} {listing(self.rows)}" if self.rows else ""
         return f"the log contradicts line {self.line}, `{self.text}`: {self.detail}{example}"
 
 

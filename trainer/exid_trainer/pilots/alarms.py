@@ -167,7 +167,7 @@ class Watcher:
         outside = ((inputs < gate.low) | (inputs > gate.high)).mean(axis=0) > 0.25
         entries = set(np.r_[scaling.scaled, scaling.indicated][outside].tolist())
         names = [f"`{f.name}`" for f in moving(self.rules.schema) if f.index in entries]
-        return f", above all in {listing(names, most=3)}" * bool(names)
+        return f", above all in {listing(names, most=3)}" if names else ""
 
     def _overrides(self) -> Iterator[Alarm]:
         decision, explained = self.record.decision, self.policy.explain(self.log.states)

@@ -38,7 +38,7 @@ _LEAST_EFFECT = 1e-5
 
 def checked_number(name: str, value: Any, low: float, high: float = np.inf) -> float:
     if not isinstance(value, Real) or not low < float(value) < high:
-        limit = f" and below {high:g}" * bool(np.isfinite(high))
+        limit = f" and below {high:g}" if np.isfinite(high) else ""
         raise ExidError(f"`{name}` must be a number above {low:g}{limit}, not {value!r}")
     return float(value)
 

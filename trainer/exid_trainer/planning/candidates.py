@@ -17,7 +17,7 @@ from exid_trainer.planning.cross_entropy import Correction
 from exid_trainer.planning.deferral import deferrals
 from exid_trainer.planning.param_search import tune
 from exid_trainer.planning.planner import Planner
-from exid_trainer.planning.rule_search.advantages import Plan
+from exid_trainer.planning.rule_search.advantages import Guide
 from exid_trainer.planning.rule_search.search import RuleSearch
 
 _PLANS = "cautious model", "model", "bold model"
@@ -35,7 +35,7 @@ class Searches:
     metrics: list[dict[str, float]] = field(default_factory=list)
     best: dict[int | None, float] = field(default_factory=dict)
     """The highest value in the model so far. A search that is far behind it is given up."""
-    _planned: dict[int | None, tuple[dict[str, Policy], Plan]] = field(default_factory=dict)
+    _planned: dict[int | None, tuple[dict[str, Policy], Guide]] = field(default_factory=dict)
     _tuned: dict[int | None, RuleSet] = field(default_factory=dict)
 
     def _stage(self, name: str, fold: int | None) -> str:
@@ -59,7 +59,7 @@ class Searches:
             self._planned[fold] = self._plans(fold)
         return self._planned[fold][0]
 
-    def _plans(self, fold: int | None) -> tuple[dict[str, Policy], Plan]:
+    def _plans(self, fold: int | None) -> tuple[dict[str, Policy], Guide]:
         problem, simulation, imitation = self.problem, self.simulation, self._imitation(fold)
         # With no gate, no state is near the log, so the rules act wherever they speak.
         by_rules = replace(imitation, gate=None, fallback=True)
@@ -82,9 +82,9 @@ class Searches:
         self.best[fold] = max(start, *values)
         self.metrics = self.metrics or planner.metrics
         networks = deferrals(found[-1], worlds[0], simulation.practice, planner.worth, actors)
-        plan = Plan(found[-1], planner.worth, *worlds)
+        guide = Guide(found[-1], planner.worth, *worlds)
         found += [replace(found[-1], deferral=each) for each in networks]
-        return dict(zip((*_PLANS, *_DEFERRING), found, strict=True)), plan
+        return dict(zip((*_PLANS, *_DEFERRING), found, strict=True)), guide
 
     def tuned(self, fold: int | None) -> dict[str, Policy]:
         def merits(drafts: Sequence[RuleSet]) -> Doubles:
@@ -101,9 +101,9 @@ class Searches:
         self.plans(fold), self.tuned(fold)
         self.problem.context.progress(self._stage("writing rules", fold), 0, 1)
         draft = Draft.of(self.problem.rules, self._tuned[fold].program.tuned)
-        plan, effort = self._planned[fold][1], 1 if fold is None else _FOLD_EFFORT
-        plan = plan._replace(policy=copied, is_to_copy=True) if copied else plan
-        return RuleSearch(self.problem, draft, self.simulation, plan, most, effort, keeps_own)
+        guide, effort = self._planned[fold][1], 1 if fold is None else _FOLD_EFFORT
+        guide = guide._replace(policy=copied, is_to_copy=True) if copied else guide
+        return RuleSearch(self.problem, draft, self.simulation, guide, most, effort, keeps_own)
 
     def readable(self, fold: int | None) -> dict[str, Policy]:
         if not (most := self.problem.context.settings.model.most_rules):

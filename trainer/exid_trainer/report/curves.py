@@ -35,7 +35,7 @@ def draw_replay(
             axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
             axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.set_xlabel("step" * (at > len(names) - REPLAY_COLUMNS))
+        axes.set_xlabel("step" if at > len(names) - REPLAY_COLUMNS else "")
         axes.spines[["top", "right"]].set_visible(False)
     handles = figure.axes[0].lines[::-1]
     figure.legend(handles=handles, loc="outside upper right", ncols=2, frameon=False)

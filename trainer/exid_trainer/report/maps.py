@@ -99,7 +99,8 @@ def draw_maps(
         "no advice, few rows, or as usual" if explained.defers.any() else "no advice, or few rows"
     )
     key += [Patch(facecolor="white", edgecolor="#8a939c", label=blank)]
-    key += [Patch(facecolor="white", hatch=HATCH, label="rests on nothing")] * bool(unknown.any())
+    if unknown.any():
+        key.append(Patch(facecolor="white", hatch=HATCH, label="rests on nothing"))
     figure.legend(handles=key, loc="outside lower center", ncols=6, frameon=False)
 
 

@@ -25,7 +25,7 @@ _PULL = 0.05
 _SPREAD = 1.25
 
 
-class Plan(NamedTuple):
+class Guide(NamedTuple):
     """What the planner leaves: its boldest policy, and that policy's Q."""
 
     policy: Policy
@@ -92,15 +92,15 @@ def agreement(problem: Problem, policy: Policy, states: Floats) -> Advantages:
 
 def advantages(
     problem: Problem,
-    plan: Plan,
+    guide: Guide,
     practice: Practice,
     states: Floats,
     carried: Doubles,
     rng: np.random.Generator,
 ) -> Advantages:
     """The number of states is a multiple of the doubtful world's pairs of members."""
-    rules, count = plan.policy.rules, len(states)
-    own, tried, distances = _tried(problem, plan.policy, states)
+    rules, count = guide.policy.rules, len(states)
+    own, tried, distances = _tried(problem, guide.policy, states)
     _, parts, options = tried.shape
     # Each component is varied in turn, and the others stay as the plan has them.
     is_varied = np.eye(parts, dtype=bool)[:, None]
@@ -111,23 +111,23 @@ def advantages(
     def worth(world: World, luck: Floats, sides: int = 1) -> Floats:
         every, taken = np.tile(rows, sides), np.concatenate([actions] * sides)
         step = world.step(states[every], carried[every], taken, luck[:, every])
-        return plan.worth(step).reshape(sides, *tried.shape)
+        return guide.worth(step).reshape(sides, *tried.shape)
 
-    lucks = _stratified(plan.plain, max(2, _TRIES // (parts * options)), count, rng)
-    gains = np.mean([worth(plan.plain, luck)[0] for luck in lucks], axis=0)
-    defers = served(plan.policy, states)[1]
-    if problem.has_several_steps or plan.is_to_copy:
+    lucks = _stratified(guide.plain, max(2, _TRIES // (parts * options)), count, rng)
+    gains = np.mean([worth(guide.plain, luck)[0] for luck in lucks], axis=0)
+    defers = served(guide.policy, states)[1]
+    if problem.has_several_steps or guide.is_to_copy:
         losses = _between(tried, gains, own)[..., None] - gains
-        losses = np.abs(losses) if plan.is_to_copy else losses
+        losses = np.abs(losses) if guide.is_to_copy else losses
         gains[~defers] = -_losses(losses, distances, rules.space.is_numeric)[~defers]
-    usual = _usual(practice, plan.plain, states, rng)
+    usual = _usual(practice, guide.plain, states, rng)
 
     def over_usual(figures: Floats) -> Floats:
         return figures - _between(tried, figures, usual).mean(axis=0)[..., None]
 
-    first, second = worth(plan.doubtful, _stratified(plan.plain, 1, count, rng)[0], 2)
+    first, second = worth(guide.doubtful, _stratified(guide.plain, 1, count, rng)[0], 2)
     gains, doubts = over_usual(gains), _SPREAD * np.abs(over_usual((first - second) / 2))
-    if plan.is_to_copy:
+    if guide.is_to_copy:
         gains[defers] = -np.abs(gains[defers])
     if not rules.space.is_numeric:
         # Advice that the limits forbid leaves the case to the practice.

@@ -16,7 +16,7 @@ from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.problem import Problem
 from exid_trainer.model.world import DRAWS
 from exid_trainer.planning.deferral import MARGINS
-from exid_trainer.planning.rule_search.advantages import Advantages, Plan, advantages, agreement
+from exid_trainer.planning.rule_search.advantages import Advantages, Guide, advantages, agreement
 from exid_trainer.planning.rule_search.growth import RULE_COST, Growth
 from exid_trainer.planning.rule_search.rule_list import (
     LEFT_TO_USUAL,
@@ -43,18 +43,18 @@ class RuleSearch:
         problem: Problem,
         start: Draft,
         simulation: Simulation,
-        plan: Plan,
+        guide: Guide,
         most: int,
         effort: float,
         keeps_own: bool,
     ) -> None:
         """With `keeps_own`, all the expert's rules stay, and `most` counts those that are added."""
-        self.problem, self.start, self.simulation, self.plan = problem, start, simulation, plan
+        self.problem, self.start, self.simulation, self.guide = problem, start, simulation, guide
         self.effort, self.rng = effort, problem.context.rng("writing rules")
         self.vocabulary = Vocabulary(start.rules, problem.log.states, keeps_own)
         self.most = most + (size_of(own_rules(self.vocabulary)) if keeps_own else 0)
         self.has_later_steps = simulation.objective.horizons.max() > 1
-        self.table = self._sample(Players.of([plan.policy], simulation.practice))
+        self.table = self._sample(Players.of([guide.policy], simulation.practice))
 
     def drafts(self) -> list[Draft]:
         """One that leaves the doubtful cases to the practice, and one that trusts the model."""
@@ -64,7 +64,7 @@ class RuleSearch:
 
     def _sample(self, players: Players) -> Advantages:
         """In states that these players reach."""
-        world, objective, rng = self.plan.plain, self.simulation.objective, self.rng
+        world, objective, rng = self.guide.plain, self.simulation.objective, self.rng
         log = world.observed.dataset.log
         # With one decision there is no second sample.
         count = DRAWS * round(_STATES * self.effort / DRAWS) * (1 if self.has_later_steps else 2)
@@ -77,7 +77,7 @@ class RuleSearch:
                 seen.append((moment.step.following[goes_on], moment.step.carried[goes_on]))
         states, carried = map(np.concatenate, zip(*seen, strict=True))
         rows, practice = np.resize(rng.permutation(len(states)), count), self.simulation.practice
-        return advantages(self.problem, self.plan, practice, states[rows], carried[rows], rng)
+        return advantages(self.problem, self.guide, practice, states[rows], carried[rows], rng)
 
     def _growth(self, margin: float = 0) -> Growth:
         return Growth(self.vocabulary, self.table, self.most, margin)
@@ -110,7 +110,7 @@ class RuleSearch:
 
     def _merits(self, lists: Sequence[RuleList]) -> Doubles:
         """(lists, runs): totals with common random numbers, less the cost of reading each."""
-        world, objective = self.plan.plain, self.simulation.objective
+        world, objective = self.guide.plain, self.simulation.objective
         is_own = objective.share_in(world.rows) >= 0.5
         stretches = self.rng.permutation(np.flatnonzero(is_own | ~is_own.any()))
         count = max(_FEWEST_RUNS, round(_STEPS * self.effort / objective.horizons.mean()))

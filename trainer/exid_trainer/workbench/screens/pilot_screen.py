@@ -156,7 +156,8 @@ class PilotScreen(Screen):
                 "was done and what came of it, and save it. It is checked each time that you do"
             )
         if logs := [name for name in self.workspace.logs() if name not in pilot.trained_on]:
-            logs += [pilot.record] * pilot.has_record
+            if pilot.has_record:
+                logs.append(pilot.record)
             with box("actions"):
                 log = choice("A later log", logs, logs[0], lambda _: None).classes("wide")
                 button("Check it", lambda: self._check(log.value))
