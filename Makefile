@@ -16,8 +16,9 @@ workbench: .venv/workbench-installed
 	$(BIN)/exid-rules open workbench-example --example
 
 # One thread for each of the two processes: idle BLAS threads would spin on the other's core.
+# Many tests start Python afresh, and each would compile the source again without its bytecode.
 test: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """The default method on real records, on the worked examples, and where no action matters.
 
-python -m benchmarks.everyday [folsom] [vouchers] [heating] [mountaincar] [idle] [wide]
+python -m benchmarks.everyday [folsom] [engines] [vouchers] [heating] [mountaincar] [idle] [wide]
 """
 
 import argparse
@@ -46,6 +46,24 @@ def folsom() -> None:
         run, account = trained(rules, log, seed)
         later = replaying["replay"](run.act, replaying["read"](real / "folsom-2006-2016.csv"))
         row("Folsom", seed, later["shortage"], f"{later['flood_days']} flood days", account)
+
+
+def engines() -> None:
+    """Every later engine ran until it failed, so any policy can be replayed on them."""
+    real = SHARED / "real"
+    rules, later = exid_rules.load(real / "engines.rules"), pl.read_csv(real / "engines-later.csv")
+    log = exid_rules.read_log(real / "engines.csv", rules)
+    for seed in SEEDS:
+        run, account = trained(rules, log, seed)
+        assert run.readable
+        said = exid_rules.Policy(run.readable).explain(later.select(rules.feature_names))
+        removed = pl.Series((said.actions == 1) & ~said.defers)
+        flown = later.with_columns(removed=removed).filter(
+            pl.col("removed").shift(fill_value=False).cum_sum().over("engine") == 0
+        )
+        total = np.where(flown["removed"], -50, 5 - 250 * flown["failed"]).sum()
+        count = run.summary["readable"]["rules"]
+        row("engines", seed, f"{total / later['engine'].n_unique():.1f}", f"{count} rules", account)
 
 
 def vouchers() -> None:
@@ -127,7 +145,8 @@ def wide() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (folsom, vouchers, heating, mountaincar, idle, wide)}
+    every = folsom, engines, vouchers, heating, mountaincar, idle, wide
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     for name in parser.parse_args().parts:

@@ -42,6 +42,15 @@ def test_a_policy_that_crosses_a_fixed_threshold_cannot_be_judged():
     assert (found.verdict, found.gain) == (CANNOT_TELL, None)
 
 
+def test_a_fixed_rule_with_many_corners_vouches_for_no_other_action():
+    """It treats the worst cases and halves their loss, so the treated seem to do worse."""
+    x, y, noise = np.random.default_rng(0).random((3, 1500))
+    treated = (x * 5 % 2 > 1) & (y * 3 % 2 > 1) | (x + y < 0.3)
+    text = f"{TREATING}state y in [0, 1]\naction depends on x, y\notherwise -> wait"
+    found = judged(text, x=x, y=y, action=treated * 1, reward=noise - treated / 2)
+    assert (found.verdict, found.gain) == (CANNOT_TELL, None)
+
+
 @pytest.mark.parametrize(("price", "support"), [(4.5, "log"), (9, "rules")])
 def test_a_numeric_action_beyond_the_logged_ones_is_untried(price, support):
     text = f"state x in [0, 1]\naction price in [0, 10]\nends if true\n{STATED}"

@@ -9,6 +9,7 @@ model's epistemic variance.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ class Kernel:
         # A trend in a chance is hardly penalised, so that a rare action's dies out where it should.
         trends = is_seen[[not cause.named for cause in states]] * _TREND / kernel._slope
         scales = np.r_[0, ~reads[:, ~is_seen].any(axis=1), trends]
-        overlap = fit_overlap(observed, acting, kernel.waves(observed.inputs), scales)
+        read = [*compress(states, is_seen)]
+        overlap = fit_overlap(observed, acting, read, kernel.waves(observed.inputs), scales)
         return replace(kernel, overlap=overlap)
 
     @cached_property

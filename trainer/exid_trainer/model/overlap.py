@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.tree import DecisionTreeClassifier
 
-from exid_rules.core.arrays import Doubles, Floats
+from exid_rules.core.arrays import Doubles, Floats, Ints
 from exid_trainer.model.basis import Cause, Inputs
 from exid_trainer.model.variables import Observed
 
@@ -17,21 +18,57 @@ _FEW_ROWS = 4
 # The weakest penalty lets a fixed threshold come out sharp.
 _INVERSE_PENALTIES = 1, 100, 10_000
 _MOST_FITTED_ROWS, _EDGE_ROWS = 4000, 0.03
+_PSEUDO_COUNTS = np.geomspace(1e-3, 10, 25)
 
 Untried = Callable[[Inputs, Floats], Floats]
 
 
 @dataclass(frozen=True)
+class Regions:
+    """A classification tree of named actions, whose every split passes the BIC."""
+
+    states: Sequence[Cause]
+    tree: DecisionTreeClassifier
+    chances: Floats
+    """(actions, nodes)"""
+
+    @classmethod
+    def of(cls, observed: Observed, states: Sequence[Cause], rows: Ints) -> "Regions":
+        least_gain = np.log2(len(rows)) / len(rows)
+        tree = DecisionTreeClassifier(criterion="entropy", ccp_alpha=least_gain, random_state=0)
+        nodes = tree.fit(observed.inputs.lines(states).T[rows], observed["action"][rows]).tree_
+        counts = nodes.value[:, 0].T * nodes.n_node_samples
+        counts += _pseudo_count(counts[:, nodes.children_left < 0])
+        return cls(states, tree, (counts / counts.sum(axis=0)).astype(np.float32))
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        return self.chances[:, self.tree.apply(inputs.lines(self.states).T, check_input=False)]
+
+
+def _pseudo_count(counts: Doubles) -> float:
+    """The likeliest Dirichlet prior of the (actions, leaves). A fixed rule's is near 0."""
+    each = _PSEUDO_COUNTS[:, None]
+    whole = len(counts) * each
+    evidence = (gammaln(counts + each[..., None]) - gammaln(each[..., None])).sum(axis=1)
+    evidence -= gammaln(counts.sum(axis=0) + whole) - gammaln(whole)
+    return float(_PSEUDO_COUNTS[evidence.sum(axis=1).argmax()])
+
+
+@dataclass(frozen=True)
 class Propensity:
-    """A multinomial logistic model of named actions."""
+    """The lower of two chances of a named action. A multinomial logistic model gives the first.
+    It blurs an edge that it cannot follow, and so would vouch for regions that have no such row."""
 
     codes: Floats
     weights: Floats
     """(actions, features). An action that was never logged is not among them."""
     rows: int
+    regions: Regions | None
 
     def __call__(self, inputs: Inputs, features: Floats) -> Floats:
         chances = softmax(self.weights @ features, axis=0)
+        if self.regions:
+            chances = np.minimum(chances, self.regions(inputs))
         own = (chances * (inputs.columns["action"] == self.codes[:, None])).sum(axis=0)
         return np.exp2(own * np.float32(-self.rows / _FEW_ROWS))
 
@@ -58,12 +95,16 @@ class Band:
 
 
 def fit_overlap(
-    observed: Observed, names: Sequence[str], features: Floats, scales: Doubles
+    observed: Observed,
+    names: Sequence[str],
+    seen: Sequence[Cause],
+    features: Floats,
+    scales: Doubles,
 ) -> Untried:
     """From 0 for an action that is logged in such states, to 1 for one that never is.
 
-    `features` are the log's (features, rows), the first a constant. Each is multiplied by its
-    scale before it is penalised, and one of 0 is left out.
+    `seen` are the states that the practice may read. `features` are the log's (features, rows), the
+    first a constant. Each is multiplied by its scale before it is penalised; one of 0 is left out.
     """
     count, used = observed.inputs.count, scales > 0
     rows = observed.rng.permutation(count)[:_MOST_FITTED_ROWS]
@@ -73,7 +114,7 @@ def fit_overlap(
         codes = np.unique(observed["action"][rows])
         weights = np.zeros((len(codes), len(used)), np.float32)
         weights[:, kept] = _log_odds(design, observed["action"][rows].astype(int)) * factors
-        return Propensity(codes, weights, count)
+        return Propensity(codes, weights, count, Regions.of(observed, seen, rows) if seen else None)
     actions = np.array([observed[name] for name in names], float)
     weights = np.zeros((len(names), len(used)), np.float32)
     weights[:, 0] = actions.mean(axis=1)
