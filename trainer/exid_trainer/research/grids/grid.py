@@ -1,4 +1,4 @@
-"""Reads a TOML grid. docs/results.md has the format."""
+"""Reads a TOML grid. docs/experiments.md has the format."""
 
 import hashlib
 import itertools
