@@ -137,7 +137,11 @@ def walk(
 
 def _step_of_going(world: World, going: Mask, flat: list[Any], luck: Floats) -> Step:
     """Once many runs have ended, only the rest are worked out. The others get any row's figures."""
-    by_member = going.reshape(world.members, -1)
+    by_member = going.reshape(world.members, -1).copy()
+    # A twin reads its original's row, so the two keep the same rows.
+    for twin in np.flatnonzero(world.originals != np.arange(world.members)):
+        by_member[twin] |= by_member[world.originals[twin]]
+        by_member[world.originals[twin]] = by_member[twin]
     if (most := int(by_member.sum(axis=1).max())) > _WORTH_SKIPPING * by_member.shape[1]:
         return world.step(flat[0], flat[1], flat[2], luck, flat[3])
     first = np.argsort(~by_member, axis=1, kind="stable")[:, :most]

@@ -157,6 +157,8 @@ class Correction:
     """(members, columns)"""
     shifts: Floats
     """(members,): what is added in full where the log has never tried the causes."""
+    originals: Ints
+    """(members,): whose causes count for that. A twin's own would let doubt feed on itself."""
 
     def smooth(self, inputs: Inputs) -> Any:
         if self.weights is None:
@@ -171,7 +173,7 @@ class Correction:
         return (each.swapaxes(0, 1).reshape(basis.shape) * basis).sum(axis=0)
 
     def shift(self, inputs: Inputs) -> Any:
-        untried = self.kernel.untried(inputs).reshape(len(self.shifts), -1)
+        untried = self.kernel.untried(inputs).reshape(len(self.shifts), -1)[self.originals]
         return (untried * self.shifts[:, None]).ravel()
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import hadamard
 
-from exid_rules.core.arrays import Doubles
+from exid_rules.core.arrays import Doubles, Ints
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.equations import fit_params
@@ -70,7 +70,9 @@ class Model:
                 return None, shifts
             return head.mean + _opposed(head.errors[twinned]), shifts
 
-        return self._world(FOLDS, members, self._drawn_params(FOLDS, twinned), np.tile(twinned, 2))
+        params = self._drawn_params(FOLDS, twinned)
+        originals = np.r_[twinned, twinned + len(twinned)]
+        return self._world(FOLDS, members, params, np.tile(twinned, 2), originals)
 
     def plain(self, fold: int | None, members: int = 1) -> World:
         """Of the rows that this fold does not hold out, or of all. It has no correction, whose
@@ -107,8 +109,14 @@ class Model:
         }
 
     def _world(
-        self, at: int, members: Members, params: Mapping[str, Doubles], streams: np.ndarray
+        self,
+        at: int,
+        members: Members,
+        params: Mapping[str, Doubles],
+        streams: Ints,
+        originals: Ints | None = None,
     ) -> World:
+        originals = np.arange(len(streams)) if originals is None else originals
         # Orthogonal signs, so that few members still try the unknowns' errors against each other.
         signs = iter(np.tile(hadamard(16), (1 + sum(map(len, self._heads.values())) // 16, 1)))
         laws: dict[str, Law] = {name: Resampled() for name in self.observed.habits}
@@ -117,7 +125,7 @@ class Model:
             for head in self._heads[name]:
                 weights, shifts = members(head, next(signs) * _UNTRIED * head.spread)
                 single = None if weights is None else weights.astype(np.float32)
-                correction = Correction(head.kernel, single, shifts.astype(np.float32))
+                correction = Correction(head.kernel, single, shifts.astype(np.float32), originals)
                 means.append(replace(head.regressions[at], correction=correction))
             ends, whole = self._ends(name), self.observed.is_whole(name)
             if form.options is not None:
@@ -132,7 +140,7 @@ class Model:
         by_member = {name: values.astype(np.float32) for name, values in params.items()}
         order, exogenous = self.blueprint.order(self.forms), self.blueprint.exogenous(self.forms)
         rows = self.observed.folds != at
-        return World(self.observed, order, laws, exogenous, by_member, rows, streams)
+        return World(self.observed, order, laws, exogenous, by_member, rows, streams, originals)
 
     def _ends(self, name: str) -> tuple[float, float]:
         """A state's range, or as far as the log goes past it. An outcome keeps its sign."""

@@ -13,7 +13,8 @@ from exid_rules.core.arrays import Doubles, Floats, Ints
 from exid_trainer.model.basis import Cause, Inputs
 from exid_trainer.model.variables import Observed
 
-# An action that the log would take in about this many rows is half tried.
+# An action that the log would take in about this many rows is half tried. In thrice as many, the
+# regression's own error says enough, and a doubt that lingered would add up over an episode.
 _FEW_ROWS = 4
 # The weakest penalty lets a fixed threshold come out sharp.
 _INVERSE_PENALTIES = 1, 100, 10_000
@@ -70,7 +71,7 @@ class Propensity:
         if self.regions:
             chances = np.minimum(chances, self.regions(inputs))
         own = (chances * (inputs.columns["action"] == self.codes[:, None])).sum(axis=0)
-        return np.exp2(own * np.float32(-self.rows / _FEW_ROWS))
+        return np.exp2(-np.square(own * np.float32(self.rows / _FEW_ROWS)))
 
 
 @dataclass(frozen=True)
@@ -156,10 +157,14 @@ def _log_odds(design: Doubles, actions: np.ndarray) -> Doubles:
 
 
 def beyond_log(causes: Sequence[Cause], inputs: Inputs) -> Floats:
-    """From 0 within the logged span of each cause, to 1 at half that span outside it."""
+    """From 0 within the logged span of each cause, to 1 at half that span outside it.
+
+    It grows as the square, as the error of a fitted trend does. Noise alone takes a run a little
+    way out, and a doubt that began at once would carry it further with each step.
+    """
     farthest = np.zeros(inputs.count, np.float32)
     for cause in causes:
         values, (low, high) = inputs.columns[cause.name], cause.knots[[0, -1]].tolist()
         outside = np.maximum(low - values, values - high)
         np.fmax(farthest, outside * np.float32(2 / (high - low or 1e-9)), out=farthest)
-    return farthest.clip(max=1)
+    return np.square(farthest.clip(max=1))

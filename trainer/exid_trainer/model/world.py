@@ -52,6 +52,8 @@ class World:
     """The logged rows that it was fitted to."""
     streams: Ints
     """For each member, the stream of luck that it meets. Opposite members share one."""
+    originals: Ints
+    """For each member, the one that it is a twin of, or itself. Their rows must correspond."""
 
     @property
     def members(self) -> int:

@@ -13,7 +13,7 @@ from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
-from exid_trainer.planning.cross_entropy import Correction
+from exid_trainer.planning.cross_entropy import CorrectionSearch
 from exid_trainer.planning.deferral import deferrals
 from exid_trainer.planning.param_search import tune
 from exid_trainer.planning.planner import Planner
@@ -73,12 +73,14 @@ class Searches:
         worlds = simulation.model.doubtful(fold), simulation.model.plain(fold)
         planner = Planner(*worlds, simulation.objective, actors, anchor)
         found = planner.plan(self._stage("planning", fold), self._rounds(fold))
-        # A search may lose its way, but it need not end behind its start.
+        # A search may lose its way, but it need not end behind its start. Only the cautious plan
+        # may, since its start can be one that the log does not vouch for.
         start, *values = simulation.values([anchor, *found], fold)
         start_as_served = (
             Policy(problem.rules) if anchor is by_rules else replace(anchor, temperature=0)
         )
-        found = [p if v >= start else start_as_served for p, v in zip(found, values, strict=True)]
+        for at, value in enumerate(values[1:], 1):
+            found[at] = found[at] if value >= start else start_as_served
         self.best[fold] = max(start, *values)
         self.metrics = self.metrics or planner.metrics
         networks = deferrals(found[-1], worlds[0], simulation.practice, planner.worth, actors)
@@ -119,7 +121,7 @@ class Searches:
         if not problem.has_several_steps:
             return {}
         world = simulation.model.doubtful(fold, of_untried=False)
-        search = Correction(world, simulation.objective, Actors(problem))
+        search = CorrectionSearch(world, simulation.objective, Actors(problem))
 
         def is_hopeless(policy: Policy) -> bool:
             """Whether it has made up under half of what the rules lack of the best plan."""

@@ -28,7 +28,7 @@ _SPREAD = 0.5
 _SHRINKAGE = 0.02
 
 
-class Correction:
+class CorrectionSearch:
     def __init__(self, world: World, objective: Objective, actors: Actors) -> None:
         self.world, self.objective = world, objective
         self.problem, self.rules = actors.problem, actors.problem.rules
