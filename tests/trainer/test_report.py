@@ -192,3 +192,19 @@ def test_it_reads_on_a_phone(shops, browser):
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
     finally:
         browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_what_a_limit_leaves_undecided_is_not_called_every_other_case():
+    rng = np.random.default_rng(0)
+    text = "state x in [0, 1]\nactions wait, go, turn\nends if true\naction depends on nothing\n"
+    rules = exid_rules.parse(f"{text}never go if x > 0.8\nif x < 0.3 -> wait\notherwise -> go")
+    x, action = rng.random(400), rng.integers(3, size=400)
+    action[(x > 0.8) & (action == 1)] = 0
+    reward = (action == 1) * (x - 0.3) - (action == 2) * (x < 0.8) + rng.normal(0, 0.05, 400)
+    log = exid_rules.read_log(pl.DataFrame({"x": x, "action": action, "reward": reward}), rules)
+    run = exid_trainer.train(rules, log, steps=300, plan_rounds=3, most_rules=2)
+    soup = BeautifulSoup(exid_trainer.report_page(run), "html.parser")
+    assert [each.div.text.strip() for each in soup.select("#advice li")][-2:] == [
+        "in every other case",
+        "where a limit forbids the rule's advice",
+    ]
