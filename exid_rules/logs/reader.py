@@ -41,6 +41,7 @@ from exid_rules.logs.parse.checks import strike_impossible
 from exid_rules.logs.parse.places import names_in, places_of
 from exid_rules.logs.parse.roles import Purpose, Request, Role, request_for
 from exid_rules.logs.parse.rows import Rows, series_of
+from exid_rules.logs.parse.sheet import is_history
 from exid_rules.logs.union import joined
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import ActionSpace
@@ -133,7 +134,8 @@ def read_all(
             f"{rows.origin.name}: `{rows.times.column}` holds dates alone, so `hour(time)` would "
             f"always be 0. {rows.times.remedy}"
         )
-    ordered = sequence(rows, schema) if request.is_ordered else unordered(len(rows))
+    may_tie = program.has_cases and not (schema.every or is_history(program))
+    ordered = sequence(rows, schema, may_tie) if request.is_ordered else unordered(len(rows))
     rows.warnings += ambiguities.of_time(rows, ordered, bool(calendar))
     if len(ordered.repeats) and purpose != "states":
         rows.skipped[REPEATED] = len(ordered.repeats)

@@ -66,8 +66,8 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
     if outline.long:
         draft = draft_from_events(path, outline, outline.long, options.action)
         return replace(draft, is_of_log=True)
-    features, notes = list[Feature](), list(outline.notes)
-    for column in outline.candidates:
+    features, notes, case = list[Feature](), list(outline.notes), _case_identifier(outline)
+    for column in (each for each in outline.candidates if each.name != case):
         try:
             if not outline.is_vector and _is_identifier(column, outline):
                 raise _Unfit("it looks like an identifier")
@@ -122,6 +122,7 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
         notes.append(_REWARD)
     states = {feature.name: feature for feature in features}
     roles = dict.fromkeys(states, "state") | dict.fromkeys(late, "outcome")
+    roles |= {case: "episode"} if case else {}
     account = [
         *outline.account,
         *(
@@ -137,7 +138,7 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
         schema,
         heading,
         notes,
-        [*outline.lines, *([CASES] if _names_people(outline) else [])],
+        [*outline.lines, *_case_lines(outline, case)],
         account,
         outline.rows,
         outline.left_out,
@@ -162,15 +163,29 @@ def _is_identifier(column: Column, outline: Outline) -> bool:
     return bool(counts_up or _NUMBERED.fullmatch(name))
 
 
-def _names_people(outline: Outline) -> bool:
-    """Whether a column names a different person on every row."""
-    return any(
-        _PERSON.fullmatch(fold(column.name))
-        and len({*(column.words if column.numbers is None else column.numbers)})
-        == outline.rows
-        >= _FEWEST_NAMES
-        for column in outline.candidates
+def _differs_on_every_row(column: Column, outline: Outline) -> bool:
+    values = column.words if column.numbers is None else column.numbers
+    return len({*values}) == outline.rows >= _FEWEST_NAMES
+
+
+def _case_identifier(outline: Outline) -> str | None:
+    """The column that alone parts the rows of one time."""
+    columns = (c for c in outline.candidates if outline.has_tied_times and '"' not in c.name)
+    return next(
+        (
+            c.name
+            for c in columns
+            if _differs_on_every_row(c, outline) and _is_identifier(c, outline)
+        ),
+        None,
     )
+
+
+def _case_lines(outline: Outline, case: str | None) -> list[str]:
+    if case:
+        return [f'episode from "{" ".join(case.split())}"', CASES]
+    people = (column for column in outline.candidates if _PERSON.fullmatch(fold(column.name)))
+    return [CASES] if any(_differs_on_every_row(column, outline) for column in people) else []
 
 
 def _late(features: list[Feature], columns: list[Column]) -> list[str]:

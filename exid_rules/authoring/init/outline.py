@@ -107,6 +107,8 @@ class Outline:
     long: LongTable | None = None
     reading: tuple[str, ...] = ()
     """The lines that say how the file is written."""
+    has_tied_times: bool = False
+    """Whether many rows share a time, and no column parts them into series."""
 
 
 def read_outline(path: PathLike, options: LogOptions) -> Outline:
@@ -170,6 +172,9 @@ def _of_table(source: Source, options: LogOptions) -> Outline:
             else:
                 notes.append(f"`{table.header[at]}` is not read. If it means `{role}`, rename it.")
     lines += _more_roles(table, roles, timed, found_times and found_times[1], _is_panel)
+    is_tied = False
+    if found_times and not roles.keys() & {"episode", "group"}:
+        is_tied = _is_panel(minutes := found_times[1].minutes, np.arange(len(minutes)))
     taken = {*roles.values(), *timed}
     unread = {"", "action", *(name for names in LOOKALIKES.values() for name in names)}
     names = [
@@ -205,6 +210,7 @@ def _of_table(source: Source, options: LogOptions) -> Outline:
         account=tuple(account),
         left_out=dict(rows.skipped),
         reading=tuple(reading),
+        has_tied_times=is_tied,
     )
 
 

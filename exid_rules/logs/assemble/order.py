@@ -60,7 +60,8 @@ def unordered(count: int) -> RowOrder:
     return RowOrder(np.arange(count), is_last, ~is_last, np.zeros(count), none, none, True)
 
 
-def sequence(rows: Rows, schema: Schema) -> RowOrder:
+def sequence(rows: Rows, schema: Schema, may_tie: bool) -> RowOrder:
+    """`may_tie` if rows can share a time, since none follows from another."""
     series, steps, count = series_of(rows), rows.single("step"), len(rows)
     clock = rows.times.minutes if rows.times else steps
     placeless = placeless_rows(rows)
@@ -78,7 +79,11 @@ def sequence(rows: Rows, schema: Schema) -> RowOrder:
         )
         by_series = order[np.argsort(series[order], kind="stable")]
         order = by_series if clock is None else order[np.lexsort([clock[order], series[order]])]
-        if clock is not None and len(crowded := _crowded(rows, schema, series, clock, order)):
+        if (
+            clock is not None
+            and not (may_tie and rows.times)
+            and len(crowded := _crowded(rows, schema, series, clock, order))
+        ):
             if rows.times or "episode" in rows.columns:
                 placeless[order[crowded]], order = True, np.delete(order, crowded)
             else:
@@ -166,11 +171,15 @@ def _crowded(rows: Rows, schema: Schema, series: Doubles, clock: Doubles, order:
                 f"it comes {gap:g} min after {other}, but the rules say "
                 f"`every {schema.every:g} min`. Change that, or leave `every` out"
             )
+        clocks = (
+            'If the clocks went back, name the zone, as in `zone "Europe/London"` or '
+            "`--timezone Europe/London`. "
+        )
         return (
-            f"it has the same `{rows.times.column}` as {other}. If the clocks went back, name the "
-            'zone, as in `zone "Europe/London"` or `--timezone Europe/London`. '
-            "If the rows are of different units, add "
-            'a line such as `episode from "Unit"`'
+            f"it has the same `{rows.times.column}` as {other}. "
+            f"{clocks if rows.times.has_clock else ''}If the rows are of different units, add a "
+            'line such as `episode from "Unit"`. If each is a case of its own, say `ends if true`, '
+            "and leave `every` out"
         )
 
     if rows.times or "episode" in rows.columns:

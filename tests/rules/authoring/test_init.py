@@ -196,3 +196,19 @@ def test_init_recognises_cases_and_only_asks_how_they_were_decided(
     assert exid_rules.parse(text).program.practice is None
     stated = exid_rules.parse(text.replace("# action depends", "action depends"))
     assert stated.program.practice.causes == ("age",)
+
+
+@pytest.mark.parametrize("has_identifier", [True, False])
+def test_cases_that_share_their_dates_are_read_whole(has_identifier, cli, write):
+    header = "Invoice No," * has_identifier + "Date,amount,action,reward\n"
+    rows = (
+        f"{at:05}," * has_identifier + f"2026-03-{1 + at // 10:02},{at * 1.5},{'ab'[at % 2]},1\n"
+        for at in range(200)
+    )
+    log = write("log.csv", header + "".join(rows))
+    text = cli("init", log).stdout
+    if not has_identifier:
+        assert "say `ends if true`, and leave `every` out" in text and "clocks" not in text
+        text = text.replace(" every 1 d", "") + "ends if true\n"
+    read = exid_rules.read_log(log, exid_rules.parse(text))
+    assert read.states[:, 0].tolist() == [at * 1.5 for at in range(200)] and read.terminated.all()

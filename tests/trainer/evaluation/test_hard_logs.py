@@ -188,3 +188,13 @@ def test_more_than_forty_unknowns_still_get_a_model():
     treated, states = rng.random(240) < 0.5, {name: rng.normal(size=240) for name in names}
     steps = {"episode": np.arange(240) // 6, "action": treated * 1, "reward": treated + NOISE[:240]}
     assert judged(text, **states, **steps).estimators["world"].difference > 0
+
+
+def test_fitted_propensities_do_not_blow_up_the_weights_of_a_small_log():
+    rng = np.random.default_rng(0)
+    amount, days = rng.random((2, 1200))
+    calls = rng.random(1200) < np.where(amount > 0.5, 0.4, 0.25)
+    text = "state amount in [0, 1]\nstate days in [0, 1]\nactions wait, call\nends if true\n"
+    frame = {"amount": amount, "days": days, "action": calls * 1, "reward": 1 + calls * amount}
+    found = judged(f"{text}action depends on amount, days\notherwise -> call", **frame)
+    assert found.estimators["importance_sampling"].estimate == pytest.approx(1.5, abs=0.15)

@@ -44,6 +44,11 @@ def test_the_arms_earn_a_switch_that_the_older_rows_deny(write):
     assert verdict["against"] == "the logged practice"
     assert verdict["gain_low"] < 0.8 * 0.68 < verdict["gain_high"]
     assert (run.act({"age": np.linspace(0, 1, 9)}) == 1).all()
+    # Today the nurses visit 32%. The policy's own arm is no part of that.
+    assert run.summary["readable"]["is_policy"]
+    (rule,) = run.summary["readable"]["evidence"]
+    assert (rule["changed"], rule["gain"]) == (pytest.approx(0.68, abs=0.04), None)
+    assert run.record["data"]["changes"]["differs"] == pytest.approx(rule["changed"])
 
 
 def test_a_policy_that_lost_its_pilot_is_not_offered_again(write):

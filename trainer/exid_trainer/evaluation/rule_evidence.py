@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import counted, listing, percent
 from exid_rules.core.privacy import FEWEST_OWNERS
+from exid_rules.logs.log import Log
 from exid_rules.runtime.policy import Policy, served
 from exid_rules.runtime.ruleset import RuleSet
-from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.rollouts import Moment, Players
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.wording import number
@@ -20,16 +20,17 @@ from exid_trainer.evaluation.wording import number
 _WORTH_NAMING = 0.05
 
 
-def evidence_for(rules: RuleSet, judge: Judge) -> list[dict[str, Any]]:
-    """In reading order, and last, as rule 0, the cases that no rule decides."""
-    log, space, count = judge.whole.log, rules.space, len(rules.program.rules)
+def evidence_for(rules: RuleSet, log: Log, simulation: Simulation | None) -> list[dict[str, Any]]:
+    """In reading order, and last, as rule 0, the cases that no rule decides. `log` is of today's
+    practice, and so is the practice in `simulation`."""
+    space, count = rules.space, len(rules.program.rules)
     deciding = rules.evaluator.trace(log.states).decision.rule
     actions, defers = served(Policy(rules), log.states)
     differs, owners = (
         (actions != log.actions).reshape(len(log), -1).any(axis=1) & ~defers,
         log.owners,
     )
-    shares, gains = _in_use(rules, judge.simulation) if judge.simulation else (None, None)
+    shares, gains = _in_use(rules, simulation) if simulation else (None, None)
 
     def evidence(rule: int) -> dict[str, Any]:
         rows, is_advice = (

@@ -87,8 +87,10 @@ def check_practice(observed: Observed, params: Params) -> LineCheck:
         form = best_form(observed, Unknown(name, causes), params)
         form, result = check_dependence(observed, line, form, params)
         observed.seen_by_practice += form.unknown.causes[len(causes) :]
-        found.append(result)
-    return min(found, key=lambda each: each.status != "contradicted")
+        found += [result] if result.status == "contradicted" else []
+    # A log can refute the line, but never bear it out.
+    why = "no other state predicts the action, but no log shows what went unrecorded"
+    return found[0] if found else checked(observed, line.span, "untested", why)
 
 
 def _slopes(observed: Observed, form: FittedForm, name: str) -> Iterable[tuple[float, Doubles]]:

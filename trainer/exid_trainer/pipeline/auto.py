@@ -70,6 +70,8 @@ class Auto(Learner):
             name, contest.curse = EARLIER if self.problem.incumbent else USUAL, 0
             contest.add(name, self.problem.incumbent or self._deferring_always())
             verdict = contest.verdict_on(name) if self.settings.estimate else None
+        if verdict and verdict.if_stated:
+            why = f"{why}, if nothing unrecorded swayed the past decisions"
         self.verdict, self.metrics, policy = verdict, contest.metrics, contest.candidates[name]
         self.readable = self._readable(contest, name, best)
         values = {each: contest.values.get(each) for each in contest.candidates}
@@ -78,15 +80,15 @@ class Auto(Learner):
         self.found |= contest.summary | {"choice": choice}
         return replace(policy, imitation=None) if self._imitation_undoes(policy) else policy
 
+    def _is_file(self, contest: Contest, name: str) -> bool:
+        policy, most = contest.candidates[name], self.settings.model.most_rules
+        return bool(most) and policy.is_rules and len(policy.acting.rules.program.rules) <= most
+
     def _best_rules(self, contest: Contest, winner: str | None) -> str | None:
         """Of the candidates that are short rule files, the one that selection would take."""
         if not (most := self.settings.model.most_rules):
             return None
-
-        def is_file(name: str) -> bool:
-            policy = contest.candidates[name]
-            return policy.is_rules and len(policy.acting.rules.program.rules) <= most
-
+        is_file = partial(self._is_file, contest)
         best, curse = winner, contest.curse
         if not (winner and is_file(winner)):
             if winner:
@@ -97,7 +99,7 @@ class Auto(Learner):
         return best if best and contest.verdict_on(best).recommendation != "stay" else None
 
     def _readable(self, contest: Contest, kept: str, best: str | None) -> Readable | None:
-        if contest.candidates[kept].learned or kept == best:
+        if contest.candidates[kept].learned or self._is_file(contest, kept):
             return Readable(contest.candidates[kept], self.verdict, True)
         if best:
             return Readable(contest.candidates[best], contest.verdict_on(best), False)

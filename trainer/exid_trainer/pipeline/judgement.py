@@ -58,7 +58,7 @@ def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | N
     if isinstance(learner, Auto) and learner.readable:
         best, inside, is_policy = learner.readable
         own = found if is_policy else verdict_on(best, lambda: inside)
-        readable, judged["readable"] = rule_file(Readable(best, own, is_policy), judge)
+        readable, judged["readable"] = rule_file(Readable(best, own, is_policy), learner.piloted)
     use = use_data(policy, judge) if found else {}
     return Judgement(judged, watch_for(policy, problem, judge, estimate, visited), readable, use)
 

@@ -6,9 +6,10 @@ from exid_rules.authoring.rewrite.draft import Draft
 from exid_rules.authoring.rewrite.tidy import tidied, with_remarks
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
-from exid_trainer.evaluation.judge import Judge
+from exid_trainer.data.assignment import practised
 from exid_trainer.evaluation.rule_evidence import evidence_for, in_words
 from exid_trainer.evaluation.verdict import Estimate
+from exid_trainer.pipeline.piloted import Piloted
 
 
 class Readable(NamedTuple):
@@ -18,11 +19,14 @@ class Readable(NamedTuple):
     """Whether it is the run's."""
 
 
-def rule_file(readable: Readable, judge: Judge) -> tuple[RuleSet, dict[str, Any]]:
+def rule_file(readable: Readable, piloted: Piloted) -> tuple[RuleSet, dict[str, Any]]:
     """The file, and the summary's `readable`."""
     policy, verdict, is_policy = readable
     rules = policy.learned or Draft.of(policy.rules, policy.rules.program.tuned).rules
-    evidence, per = evidence_for(rules, judge), judge.objective.per
+    judge = piloted.whole
+    # No model of a confounded log can say what a rule gains on today's practice.
+    simulation = None if piloted.is_confounded else judge.simulation
+    evidence, per = evidence_for(rules, practised(judge.whole).log, simulation), judge.objective.per
     remarks = {each["rule"]: "\n".join(in_words(each, per)) for each in evidence}
     heading = "Written by `exid-rules train`. The first rule that matches decides."
     rules = tidied(

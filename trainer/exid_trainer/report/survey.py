@@ -8,6 +8,7 @@ import numpy as np
 from exid_rules.core.arrays import Floats
 from exid_rules.runtime.explanation import Explanation
 from exid_rules.runtime.policy import Policy
+from exid_trainer.data.assignment import practised
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.report.changes import changes_from
 from exid_trainer.report.plane import Plane
@@ -44,17 +45,18 @@ def survey_data(
     over_range = explained(drawn if len(drawn) else log.states)
     by_rule, agreed = rule_tallies(rules, decision, log.actions)
     shares = np.bincount(over_range.decision.rule, minlength=size) / len(over_range.follows)
-    rows = np.sort(rng.permutation(len(log))[:most])
+    today = practised(dataset).log
+    rows = np.sort(rng.permutation(len(today))[:most])
     stored = use.get("plane")
     plane = Plane.from_json(rules, stored) if stored else Plane.about(rules, (), log.states)
-    episodes = int(log.episodes.max()) + 1
+    episodes = len(np.unique(today.episodes))
     return {
         "episode": {
-            "steps": len(log) / episodes,
-            "reward": float(log.rewards.sum(dtype=float)) / episodes,
+            "steps": len(today) / episodes,
+            "reward": float(today.rewards.sum(dtype=float)) / episodes,
         },
         "changes": changes_from(
-            policy, log.exact_states[rows], log.actions[rows], log.owners[rows]
+            policy, today.exact_states[rows], today.actions[rows], today.owners[rows]
         ),
         "limits": list(limit_tallies(rules, log.exact_states, decision, log.actions).values()),
         "uncovered": by_rule[0],
