@@ -208,7 +208,9 @@ def test_cases_that_share_their_dates_are_read_whole(has_identifier, cli, write)
     log = write("log.csv", header + "".join(rows))
     text = cli("init", log).stdout
     if not has_identifier:
-        assert "say `ends if true`, and leave `every` out" in text and "clocks" not in text
+        assert "say `ends if true`, and leave `every` out" in text
+        assert "clocks" not in text
         text = text.replace(" every 1 d", "") + "ends if true\n"
     read = exid_rules.read_log(log, exid_rules.parse(text))
-    assert read.states[:, 0].tolist() == [at * 1.5 for at in range(200)] and read.terminated.all()
+    assert read.states[:, 0].tolist() == [at * 1.5 for at in range(200)]
+    assert read.terminated.all()
