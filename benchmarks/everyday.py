@@ -101,7 +101,7 @@ def mountaincar() -> None:
 
 
 def drifting(
-    seed: int, width: int, steps: int, is_numeric: bool, effect: float
+    seed: int, width: int, steps: int, is_numeric: bool, effect: float, effects: str = ""
 ) -> tuple[exid_rules.RuleSet, exid_rules.Log]:
     """States drift, the reward is skewed, and the practice follows the first state, as the reward
     does. Pushing earns `effect` times the second state."""
@@ -119,7 +119,7 @@ def drifting(
         states = 0.8 * states + 0.6 * rng.normal(size=states.shape)
     text = "".join(f"state {name} in [-5, 5]\n" for name in names) + "discount 0.9\n"
     text += "action push in [0, 1]\n" if is_numeric else "actions wait, push\n"
-    text += "action depends on s0\n"
+    text += f"action depends on s0\n{effects}"
     rules = exid_rules.parse(f"{text}if s0 > 0.5 -> push{' = 1' if is_numeric else ''}\n")
     return rules, exid_rules.read_log(pl.concat(parts).sort("episode", "step"), rules)
 
@@ -137,11 +137,13 @@ def idle() -> None:
 
 def wide() -> None:
     """With 30 states. The best policy pushes where the second is above 0."""
-    for is_numeric in False, True:
-        run, account = trained(*drifting(0, 30, 25, is_numeric, 1), 0)
+    unmoved = "".join(f"next(s{at}) depends on s{at}\n" for at in range(30))
+    for is_numeric, effects in (False, ""), (True, ""), (True, unmoved):
+        run, account = trained(*drifting(0, 30, 25, is_numeric, 1, effects), 0)
         states = np.random.default_rng(1).normal(size=(20_000, 30))
         share = (run.act(states).ravel() * states[:, 1]).mean() / states[:, 1].clip(0).mean()
-        row("numeric" if is_numeric else "named", f"{share:.2f} of the possible gain", account)
+        kind = "numeric" if is_numeric else "named", "effects" if effects else "none"
+        row(*kind, f"{share:.2f} of the possible gain", account)
 
 
 def main() -> None:
