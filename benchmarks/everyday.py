@@ -101,7 +101,7 @@ def mountaincar() -> None:
 
 
 def drifting(
-    seed: int, width: int, steps: int, is_numeric: bool, effect: float, effects: str = ""
+    seed: int, width: int, steps: int, is_numeric: bool, effect: float, more_lines: str = ""
 ) -> tuple[exid_rules.RuleSet, exid_rules.Log]:
     """States drift, the reward is skewed, and the practice follows the first state, as the reward
     does. Pushing earns `effect` times the second state."""
@@ -119,7 +119,7 @@ def drifting(
         states = 0.8 * states + 0.6 * rng.normal(size=states.shape)
     text = "".join(f"state {name} in [-5, 5]\n" for name in names) + "discount 0.9\n"
     text += "action push in [0, 1]\n" if is_numeric else "actions wait, push\n"
-    text += f"action depends on s0\n{effects}"
+    text += f"action depends on s0\n{more_lines}"
     rules = exid_rules.parse(f"{text}if s0 > 0.5 -> push{' = 1' if is_numeric else ''}\n")
     return rules, exid_rules.read_log(pl.concat(parts).sort("episode", "step"), rules)
 

@@ -170,15 +170,10 @@ def _differs_on_every_row(column: Column, outline: Outline) -> bool:
 
 def _case_identifier(outline: Outline) -> str | None:
     """The column that alone parts the rows of one time."""
-    columns = (c for c in outline.candidates if outline.has_tied_times and '"' not in c.name)
-    return next(
-        (
-            c.name
-            for c in columns
-            if _differs_on_every_row(c, outline) and _is_identifier(c, outline)
-        ),
-        None,
-    )
+    if not outline.has_tied_times:
+        return None
+    unique = (each for each in outline.candidates if _differs_on_every_row(each, outline))
+    return next((c.name for c in unique if _is_identifier(c, outline) and '"' not in c.name), None)
 
 
 def _case_lines(outline: Outline, case: str | None) -> list[str]:

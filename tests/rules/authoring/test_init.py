@@ -200,12 +200,12 @@ def test_init_recognises_cases_and_only_asks_how_they_were_decided(
 
 @pytest.mark.parametrize("has_identifier", [True, False])
 def test_cases_that_share_their_dates_are_read_whole(has_identifier, cli, write):
-    header = "Invoice No," * has_identifier + "Date,amount,action,reward\n"
-    rows = (
-        f"{at:05}," * has_identifier + f"2026-03-{1 + at // 10:02},{at * 1.5},{'ab'[at % 2]},1\n"
-        for at in range(200)
-    )
-    log = write("log.csv", header + "".join(rows))
+    rows = [("Invoice No", "Date,amount,action,reward")]
+    rows += [
+        (f"{at:05}", f"2026-03-{1 + at // 10:02},{at * 1.5},{'ab'[at % 2]},1") for at in range(200)
+    ]
+    lines = (f"{number},{rest}\n" if has_identifier else f"{rest}\n" for number, rest in rows)
+    log = write("log.csv", "".join(lines))
     text = cli("init", log).stdout
     if not has_identifier:
         assert "say `ends if true`, and leave `every` out" in text

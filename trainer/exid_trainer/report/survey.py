@@ -49,7 +49,7 @@ def survey_data(
     rows = np.sort(rng.permutation(len(today))[:most])
     stored = use.get("plane")
     plane = Plane.from_json(rules, stored) if stored else Plane.about(rules, (), log.states)
-    episodes = len(np.unique(today.episodes))
+    episodes = int(today.episodes.max()) + 1
     return {
         "episode": {
             "steps": len(today) / episodes,
