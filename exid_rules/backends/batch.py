@@ -36,7 +36,7 @@ class Batch:
     def __init__(self, count: int, params: Params | None = None, real: Any = np.float32) -> None:
         """`real` is the type that the file's own numbers take, and so the precision of all."""
         self.count, self.real, self.is_fine = count, real, real is np.float64
-        self.params = params or {}
+        self.params = {} if params is None else params
         self._known: dict[object, Any] = {}
         self._sizes: dict[t.Variable, float] = {}
 

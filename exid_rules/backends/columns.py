@@ -3,6 +3,7 @@
 NaN is unknown, and conditions follow Kleene's logic: `unknown and false` is false.
 """
 
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -29,7 +30,9 @@ class Columns(Batch):
         params: Params | None = None,
         real: Any = np.float32,
     ) -> None:
-        super().__init__(len(next(iter(columns.values()))), params, real)
+        # A unit's own part of a `param` is a column.
+        every: Any = ChainMap(params or {}, columns)  # type: ignore[arg-type]
+        super().__init__(len(next(iter(columns.values()))), every, real)
         self.columns = columns
 
     def evaluate(self, node: t.Node) -> NDArray[Any]:

@@ -169,7 +169,8 @@ class _History(_Intervals):
 
     def _around(self, node: t.Node, parts: list[_Bounds]) -> _Bounds:
         exact = super()._around(node, parts)
-        if not isinstance(node, t.Recalled) or node.operand is None:
+        # An estimate is of what the history shows, so a gap only makes it rougher.
+        if not isinstance(node, t.Recalled) or node.operand is None or isinstance(node, t.Belief):
             return exact
         if isinstance(node, t.Window):
             return self._window(node, exact.low)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exid_rules.backends import beliefs
 from exid_rules.backends.batch import NAN
 from exid_rules.backends.columns import Columns
 from exid_rules.backends.windows import LOST, Events, Spans, aggregate
@@ -21,6 +22,7 @@ from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.core.decimals import widened
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.durations import carried_rows
+from exid_rules.semantics.functions import FUNCTIONS
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import with_absence_flags
@@ -31,6 +33,9 @@ Column = NDArray[Any]
 _INSTANT = 1e-6
 # A step longer than this many times `every` is an outage, and one under its inverse is a mistake.
 SLACK = 1.5
+# Each pass over a series linearises its rows about the estimates of the one before. They settle
+# from the first on, and a linear equation's at once.
+_MOST_PASSES = 30
 
 
 def is_outage(schema: Schema, gaps: Column) -> Mask:
@@ -64,11 +69,14 @@ class Carry(NamedTuple):
 
 
 Slot = t.Recalled | Carry
+_OWN_ROW_COUNTS = Carry | t.Belief
 
 
 def _key(slot: Slot) -> object:
     if isinstance(slot, Carry):
         return slot
+    if isinstance(slot, t.Belief):
+        return slot.evidence
     return slot.name.removeprefix("next(")[:-1] if slot.ahead else slot.name
 
 
@@ -81,6 +89,8 @@ def _slots(program: Program) -> dict[object, Slot]:
 
 
 def _width(program: Program, slot: Slot) -> int:
+    if isinstance(slot, t.Belief):
+        return beliefs.width_of(slot.evidence)
     return carried_rows(slot.reach, program.schema.every) if isinstance(slot, t.Window) else 1
 
 
@@ -89,7 +99,8 @@ def _places(program: Program) -> dict[object, int | slice]:
     """Where each slot stands in `carried`."""
     places, at = dict[object, int | slice](), len(Clock._fields)
     for key, slot in _slots(program).items():
-        places[key] = slice(at, at + _width(program, slot)) if isinstance(slot, t.Window) else at
+        is_wide = isinstance(slot, t.Window | t.Belief)
+        places[key] = slice(at, at + _width(program, slot)) if is_wide else at
         at += _width(program, slot)
     return places
 
@@ -187,12 +198,17 @@ class _Rows(Columns):
             assert node.function.numpy
             return np.asarray(node.function.numpy(self.clock.wall))
         held = self.held(node)
+        if isinstance(node, t.Belief):
+            return beliefs.estimate(node, held)
         held = np.where(held == LOST, np.nan, held)
         if node.function.takes != "condition":
             return held
         holds_now = _Undecided(self).evaluate(node.operand) == 1
         # To the millisecond, which is as fine as a stamp is read.
         return np.where(holds_now, 0, np.rint((self.ticks(node) - held) * 60_000) / 60_000)
+
+    def _last_step(self, node: t.Belief) -> dict[str, Column]:
+        return {name: self.evaluate(source) for name, source in node.evidence.sources.items()}
 
     def own(self, feature: Feature) -> Column:
         """Before any value is carried."""
@@ -284,6 +300,8 @@ class Series(_Rows):
     def _contents(self, slot: Slot) -> Doubles:
         if isinstance(slot, t.Window):
             return self._recent(slot)
+        if isinstance(slot, t.Belief):
+            return self._told(slot)
         values, counts = self.entry(slot)
         latest = np.maximum.accumulate(np.where(counts, self._rows_at, -1))
         if isinstance(slot, t.Recalled):
@@ -293,6 +311,20 @@ class Series(_Rows):
         held = values[latest].astype(float)
         since = np.where(_outlasts_gaps(slot, held), self.spans.firsts, self._began)
         return np.where(latest >= since, held, np.nan)
+
+    def _told(self, node: t.Belief) -> Doubles:
+        """The sums up to each row. No later row can change one, even by rounding."""
+        step, firsts = self._last_step(node), self.spans.firsts
+        sums, is_later = np.zeros((self.count, _width(self.program, node))), firsts < self._rows_at
+        for _ in range(_MOST_PASSES):
+            before = np.roll(sums, 1, axis=0) * is_later[:, None]
+            added = beliefs.told_by(node.evidence, step, before)
+            totals = [
+                aggregate(FUNCTIONS["sum"], each, firsts, self._rows_at + 1) for each in added.T
+            ]
+            if np.array_equal(sums, sums := np.stack(totals, axis=1)):
+                break
+        return sums
 
     def _settled(self, node: t.Recalled) -> Ints:
         """For each row, the first on which the operand is not yet known. No later one is read."""
@@ -382,6 +414,9 @@ class RowBatch(_Rows):
         return cls(program, columns, np.column_stack([*clock, nothing]), real=np.float64)
 
     def _entered(self, slot: Slot) -> Doubles:
+        if isinstance(slot, t.Belief):
+            sums = np.nan_to_num(self._held[_key(slot)])
+            return sums + beliefs.told_by(slot.evidence, self._last_step(slot), sums)
         values, counts = self.entry(slot)
         if isinstance(slot, t.Window):
             return np.column_stack([self._held[_key(slot)][:, 1:], values])
@@ -393,7 +428,7 @@ class RowBatch(_Rows):
         return aggregate(node.function, recent.ravel(), starts, starts + recent.shape[1])
 
     def _contents(self, slot: Slot) -> Doubles:
-        is_new = isinstance(slot, Carry) and not self.settled
+        is_new = isinstance(slot, _OWN_ROW_COUNTS) and not self.settled
         return self._entered(slot) if is_new else self._held[_key(slot)]
 
     def then(
@@ -404,7 +439,8 @@ class RowBatch(_Rows):
         clock = clock or Clock(steps + 1, minutes + pace, wall + pace, pace)
         slots = _slots(self.program).values()
         held = [
-            (self.contents if isinstance(slot, Carry) else self._entered)(slot) for slot in slots
+            (self.contents if isinstance(slot, _OWN_ROW_COUNTS) else self._entered)(slot)
+            for slot in slots
         ]
         if begins:
             pairs = zip(slots, held, strict=True)
@@ -433,7 +469,8 @@ def recalled(
     One inside `next(...)` is there only once `columns` holds every recorded `next(x)`.
     """
     now = RowBatch(program, columns, carried, settled=True)
-    found = {node.name: now.column(node) for node in program.recalled if not node.ahead}
+    calls = (node for node in program.recalled if not isinstance(node, t.Belief))
+    found = {node.name: now.column(node) for node in calls if not node.ahead}
     ahead = [node for node in program.recalled if node.ahead]
     if ahead and all(f"next({f.name})" in columns for f in program.schema.moving):
         following = _next_step(now)

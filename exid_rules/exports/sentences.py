@@ -36,6 +36,7 @@ _CALLS = {
     "month": "the month (January is 1)",
     "dayofyear": "the day of the year",
     "previous": "the previous {0}",
+    "estimate": "the estimate of {0} so far",
     "steps_since": "the steps since the last one on which {0} (1 for the step just before)",
     "minutes_since": "the minutes since the last row on which {0}",
     "sum": "the total of {0}, {1}",
@@ -112,6 +113,8 @@ class Sentences:
         for key, line in self._definitions.lines.items():
             if key in reached and (meaning := self._meaning(line)):
                 meanings[self.heading(line.name.text)] = meaning
+        if "estimate()" in reached:
+            meanings["an estimate"] = "`exid-rules act` works it out from the earlier rows"
         return meanings
 
     def _meaning(self, line: s.Node) -> str | None:
@@ -238,6 +241,8 @@ class Sentences:
                 return f"{self._number(node.value)} where {self._condition(node.condition)}"
             case s.Reach():
                 return f"over the {node.way} {node.amount.text} {node.unit}"
+            case s.Call(arguments=[operand, s.Delay(amount=steps)]):
+                return _delayed(self._number(operand), steps.text)
             case s.Call():
                 name, words = node.function.text, [*map(self._number, node.arguments)]
                 if name in _CALLS and f"{name}()" not in self._definitions.lines:
@@ -252,6 +257,10 @@ class Sentences:
         if is_test or (feature and feature.kind == "flag"):
             return f"(1 if {self._condition(node)}, else 0)"
         return self._number(node)
+
+
+def _delayed(what: str, steps: str) -> str:
+    return f"{what} {steps} step{'' if steps == '1' else 's'} before"
 
 
 def _test(sign: str, value: str) -> str:

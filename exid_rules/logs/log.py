@@ -228,6 +228,10 @@ class Log:
     """A number for each value of the `episode` column, however gaps or endings cut its rows up."""
     identifier_names: Mapping[int, str] | None = None
     """As `group_names`. None for a plain `episode` column, which each log may count afresh."""
+    timelines: Sequence[Any] = ()
+    """For rules with traits: each file's `Timeline`, from which to work out other estimates."""
+    moments: Ints | None = None
+    """Each transition's place on those, end to end."""
 
     @property
     def owners(self) -> Ints:

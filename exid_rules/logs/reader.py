@@ -442,6 +442,8 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         blanks=_blanks(rows) if options.drop_missing else {},
         lengths=_step_minutes(schema, read, links) / per if (per := schema.discount_per) else None,
         headings=headings(rows),
+        timelines=derived.history[:1] if derived.history else (),
+        moments=derived.history[1][links.places] if derived.history else None,
     )
 
 

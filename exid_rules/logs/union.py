@@ -25,6 +25,9 @@ def joined(logs: Sequence[Log]) -> Log:
     for name in (n for n in ("episodes", "series", "identifiers") if arrays.get(n) is not None):
         counts = [0, *(int(getattr(log, name).max()) + 1 for log in logs[:-1])]
         arrays[name] += np.cumsum(counts).repeat([len(log) for log in logs])
+    if arrays.get("moments") is not None:
+        counts = [0, *(sum(len(line.begins) for line in log.timelines) for log in logs[:-1])]
+        arrays["moments"] += np.cumsum(counts).repeat([len(log) for log in logs])
     if noted := [log.notes.shape[1] for log in logs if log.notes is not None]:
         notes = (np.full((len(x), noted[0]), "") if x.notes is None else x.notes for x in logs)
         arrays["notes"] = np.concatenate([*notes])
@@ -38,6 +41,7 @@ def joined(logs: Sequence[Log]) -> Log:
         logs[0],
         origin=Origin.of_several([log.origin for log in logs]),
         unfilled=[each for log in logs for each in log.unfilled],
+        timelines=[line for log in logs for line in log.timelines],
         group_names=group_names,
         identifier_names=identifier_names,
         trusts_row_order=any(log.trusts_row_order for log in logs),

@@ -67,6 +67,8 @@ def actions_with_reasons(
             notes.append("deferred")
         return "; ".join(notes)
 
+    for feature in (each for each in schema.features if each.name in program.estimates):
+        columns[feature.name] = [float(f"{value:.4g}") for value in states[:, feature.index]]
     return columns | {
         "rule_line": [int(line) or None for line in decision.line],
         "support": explained.support.tolist(),

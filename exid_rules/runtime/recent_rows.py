@@ -122,7 +122,7 @@ class Recollection:
         reaches += [t.Reach(f.carry, False, False) for f in program.schema.features if f.carry]
         steps = int(max([1, *(each.length for each in reaches if each.in_steps)]))
         minutes = max([0, *(each.length for each in reaches if not each.in_steps)])
-        first = self._last_held(calls) if len(times) else 0
+        first = self._last_held(calls) if len(times) and not program.estimates else 0
         since = min([now, *times[first : first + 1]])
         for _ in range(len(calls) + len(reaches) + 1):
             if program.schema.time:

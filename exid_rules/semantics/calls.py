@@ -1,6 +1,7 @@
 """Gives calls their meaning: tables, curves and the built-in functions."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Protocol, cast
 
@@ -8,7 +9,7 @@ from exid_rules.core.errors import listing
 from exid_rules.semantics import arithmetic
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.definitions import Definitions, key_of
-from exid_rules.semantics.durations import reach_of
+from exid_rules.semantics.durations import reach_of, steps_of
 from exid_rules.semantics.functions import FUNCTIONS, Function
 from exid_rules.semantics.gathered import Gathering, is_window, text_of
 from exid_rules.semantics.numbers import real_number, whole_number
@@ -64,6 +65,17 @@ class Calls:
             tables = [key[:-2] for key in lines if key.endswith("()")]
             self.reader.unknown(node.function, "function", [*tables, *FUNCTIONS])
             return None
+        if function.takes == "trait":
+            help = "Write `per episode` on a `param`, or add `episode` to a `depends on` line."
+            self.report.add("wrong-kind", node.span, "`estimate` takes the name of a trait", help)
+            return None
+        if name == "previous" and isinstance(delay := node.arguments[-1], s.Delay):
+            steps, plain = (
+                steps_of(delay, self.report),
+                replace(node, arguments=node.arguments[:-1]),
+            )
+            is_sound = steps and self._is_counted(plain, function)
+            return self._recalled(plain, function, steps) if is_sound else None
         if not self._is_counted(node, function):
             return None
         if function.takes != "numbers":
@@ -177,7 +189,7 @@ class Calls:
         self.report.add("bad-window", node.span, message, help)
         return True
 
-    def _recalled(self, node: s.Call, function: Function) -> Value | None:
+    def _recalled(self, node: s.Call, function: Function, steps: int | None = None) -> Value | None:
         reader, (argument,), name = self.reader, node.arguments, function.name
         if function.needs_time and self._lacks_time(node, name):
             return None
@@ -193,12 +205,24 @@ class Calls:
             value = (reader.condition if function.takes == "condition" else reader.value)(argument)
         if value and self._looks_ahead(node, value.code if isinstance(value, Category) else value):
             return None
+
+        def recalled(operand: t.Node) -> t.Recalled:
+            """Delays of one operand have the same names along the way, so they share memory."""
+            if steps is None:
+                return t.Recalled(text, function, operand, ahead)
+            for step in range(1, steps + 1):
+                own = f"{text_of(argument, self.report.source)}, {step} back"
+                is_ahead = ahead and step == steps
+                operand = t.Recalled(
+                    f"next({own})" if is_ahead else own, function, operand, is_ahead
+                )
+            return cast(t.Recalled, operand)
+
         if isinstance(value, Category):
-            return Category(t.Recalled(text, function, value.code, ahead), value.feature)
+            return Category(recalled(value.code), value.feature)
         if value and value.is_condition and function.takes == "value":
-            counted = t.counted(cast(t.Condition, value))
-            return t.Compare("==", t.Recalled(text, function, counted, ahead), t.ONE)
-        return value and t.Recalled(text, function, value, ahead)
+            return t.Compare("==", recalled(t.counted(cast(t.Condition, value))), t.ONE)
+        return value and recalled(value)
 
     def entries(self, table: s.Table) -> Entries | None:
         scope = Scope(keeps_params=self.reader.scope.keeps_params)

@@ -11,15 +11,18 @@ from exid_rules.semantics import terms as t
 from exid_rules.semantics.absence import Absence
 from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.arithmetic import can_rise, constant, fold, shared
+from exid_rules.semantics.caps import caps_in, formulas_of
 from exid_rules.semantics.declarations import action_names, read_range, read_schema, value_names
 from exid_rules.semantics.definitions import WINDOW
 from exid_rules.semantics.effects import Effects
 from exid_rules.semantics.expressions import Expressions
 from exid_rules.semantics.formulas import Formulas
+from exid_rules.semantics.implied_states import with_implied_states
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.reading_lines import read_reading
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.scopes import EFFECT, ENDING, FORMULA, RULE
+from exid_rules.semantics.traits import Traits, check_readers
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import Related, Report, RulesError
 from exid_rules.syntax.parser import parse_syntax
@@ -35,23 +38,25 @@ def check_source(
     """Raises `RulesError`. A `resolved` schema replaces the declarations."""
     report = Report(source)
     file = parse_syntax(report)
-    schema = resolved or read_schema(file, report, environment)
-    program = _Checker(file, schema, report).program()
+    lowered = with_implied_states(file, report)
+    schema = resolved or read_schema(lowered, report, environment)
+    program = _Checker(lowered, schema, report).program()
     report.raise_errors()
-    return program
+    return replace(program, syntax=file)
 
 
 def recheck(source: Source, schema: Schema) -> p.Program:
     """Rules that have compiled before, as a run's have. Only what decides is judged again."""
     report = Report(source)
     file = parse_syntax(report)
-    program = _Checker(file, schema, report).program()
+    program = _Checker(with_implied_states(file, report), schema, report).program()
     spans = [line.span for line in file.statements if isinstance(line, s.Branch | s.Ban | s.Bound)]
     errors = [each for each in program.diagnostics if each.severity == "error"]
     if any(start <= each.span.start < end for each in errors for start, end in spans):
         raise RulesError(program.diagnostics)
     return replace(
         program,
+        syntax=file,
         reading=replace(program.reading, is_stored=True),
         diagnostics=tuple(each for each in program.diagnostics if each not in errors),
     )
@@ -71,7 +76,8 @@ def with_tuned_advice(program: p.Program, values: Mapping[str, float]) -> p.Prog
         else line
         for line in program.syntax.statements
     )
-    file, report = replace(program.syntax, statements=statements), Report(program.source)
+    report = Report(program.source)
+    file = with_implied_states(replace(program.syntax, statements=statements), report)
     checker = _Checker(file, program.schema, report)
     tree = checker.tree(file.of_kind(s.Branch), 1)
     report.raise_errors()
@@ -101,6 +107,9 @@ class _Checker:
         with self.expressions.within(FORMULA):
             formulas = tuple(reader.in_order())
         effects = Effects(file, self.expressions, [f for f in formulas if f.feature.computed])
+        params, caps = tuple(map(self.param, file.of_kind(s.Param))), (*caps_in(file, effects),)
+        estimates = Traits(file, effects, params, caps).estimates()
+        formulas = tuple(f._replace(value=estimates.get(f.feature.name, f.value)) for f in formulas)
         tree = self.tree(file.of_kind(s.Branch), 1)
         program = p.Program(
             source=self.report.source,
@@ -111,7 +120,7 @@ class _Checker:
             bans=tuple(map(self.ban, file.of_kind(s.Ban))),
             bounds=tuple(map(self.bound, file.of_kind(s.Bound))),
             endings=tuple(map(self.ending, file.of_kind(s.Ends))),
-            formulas=formulas,
+            formulas=(*formulas, *formulas_of(caps, effects)),
             decision=reader.decision(),
             skip=reader.skip(),
             reading=read_reading(file, self.report),
@@ -122,11 +131,12 @@ class _Checker:
                 p.Measure(n.name.text, self.result(n.value), n.span)
                 for n in file.of_kind(s.Measure)
             ),
-            params=tuple(map(self.param, file.of_kind(s.Param))),
+            params=params,
             equations=effects.equations,
             dependences=effects.dependences,
             practice=effects.practice,
             directions=effects.directions,
+            caps=caps,
             expectations=tuple(map(self.expectation, file.of_kind(s.Expect))),
             properties=tuple(
                 p.Property(self.condition(node.condition), self.answer(node.answer), node.span)
@@ -136,6 +146,7 @@ class _Checker:
             declared={name.text: name.span for name in value_names(file) + action_names(file)},
             diagnostics=(),
         )
+        check_readers(program, self.report)
         with self.expressions.within(RULE):
             self.expressions.check_unused()
         return replace(
@@ -175,7 +186,7 @@ class _Checker:
             message = f"the value of `{node.name.text}` lies outside its own range"
             help = "Change the value, or widen the range."
             self.report.add("bad-declaration", node.value.span, message, help)
-        return p.Parameter(node.name.text, value, extent, node.span)
+        return p.Parameter(node.name.text, value, extent, node.span, bool(node.per))
 
     def tree(self, statements: Sequence[s.Node], depth: int) -> p.Tree:
         branches: list[p.Branch] = []
@@ -303,7 +314,10 @@ class _Checker:
     def set_once(self, node: s.Settings) -> list[s.Setting]:
         first: dict[str, s.Setting] = {}
         for item in node.items:
-            if (other := first.setdefault(item.name.text, item)) is not item:
+            if not isinstance(item.name, s.Name):
+                message = f"{self.expressions.quoted(item.name)} cannot be given a value"
+                self.report.add("bad-advice", item.span, message, "Name an action, or a state.")
+            elif (other := first.setdefault(item.name.text, item)) is not item:
                 message = f"`{item.name.text}` is given twice"
                 related = Related(other.span, "first here")
                 self.report.add("bad-advice", item.span, message, "Keep one of them.", related)

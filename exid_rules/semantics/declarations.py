@@ -97,7 +97,7 @@ class _Declarations:
         return tuple(
             replace(
                 self.feature(0, syntax.State(n.span, n.name, n.kind, n.domain, n.column, None)),
-                gathered=bool(n.formula),
+                gathered=bool(n.formula) or n.is_unrecorded,
             )
             for n in self.file.of_kind(syntax.Outcome)
         )

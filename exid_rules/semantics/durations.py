@@ -46,6 +46,16 @@ def reach_of(node: s.Reach, report: Report | None = None) -> Reach | None:
     return None
 
 
+def steps_of(node: s.Delay, report: Report | None = None) -> int | None:
+    amount = node.amount.value
+    if node.unit.lower() in {"step", "steps"} and amount in range(1, MOST_CARRIED + 1):
+        return int(amount)
+    if report is not None:
+        message = f"a delay is a whole number of steps, from 1 to {MOST_CARRIED}"
+        report.add("bad-window", node.span, message, "Write it like `previous(order, 3 steps)`.")
+    return None
+
+
 def carried_rows(reach: Reach, every: float | None) -> int:
     """How many rows a model must carry to move a window on by a step, or 0 if it cannot."""
     rows = int(reach.length if reach.in_steps else reach.length / every + 1e-9 if every else 0)

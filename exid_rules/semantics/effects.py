@@ -1,12 +1,14 @@
 """Checks the lines that say how things work: equations, causes and directions."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.definitions import in_order
 from exid_rules.semantics.expressions import Expressions
+from exid_rules.semantics.implied_states import UNITS
 from exid_rules.semantics.scopes import EFFECT
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import Related
@@ -24,8 +26,8 @@ class Effects:
         self.targets = {
             f"next({name})": f for name, f in self.states.items()
         } | expressions.outcomes
-        equations = self._once(map(self._equation, file.of_kind(s.Equation)), "an equation")
-        self.exact = {each.target: each for each in equations if each.exact}
+        equations = [*self._in_turn(file.of_kind(s.Equation))]
+        self.exact = {e.target: e for e in equations if e.exact and not e.is_partial}
         lines, what = file.of_kind(s.Dependence), "a `depends on` line"
         self.dependences = self._once(
             (self._dependence(line) for line in lines if not self._is_practice(line.target)), what
@@ -41,8 +43,28 @@ class Effects:
         """Gives None, for the caller to return."""
         self.report.add("bad-effect", span, message, help, other and Related(other, "see here"))
 
-    def _once(self, lines: Iterable[p.EffectT | None], what: str) -> tuple[p.EffectT, ...]:
-        first: dict[str, p.EffectT] = {}
+    def variable(self, target: str) -> t.Variable:
+        feature = self.targets[target]
+        return (
+            t.Variable(feature, t.Known.AFTERWARDS) if feature.name == target else t.Next(feature)
+        )
+
+    def _in_turn(self, nodes: Iterable[s.Equation]) -> Iterator[p.Equation]:
+        """The first line that matches decides."""
+        earlier: dict[str, list[p.Equation]] = defaultdict(list)
+        for line in filter(None, map(self._equation, nodes)):
+            before = earlier[line.target]
+            if before and not before[-1].is_partial:
+                message = f"`{line.target}` already has an equation"
+                help = "Keep one, or put this one first and give it an `if`."
+                self._refuse(line.span, message, help, before[-1].span)
+                continue
+            tests = [*(t.Not(e.where) for e in before if e.where), *filter(None, [line.where])]
+            before.append(line)
+            yield line._replace(where=t.Shared(t.AllOf(tuple(tests))) if tests else None)
+
+    def _once(self, lines: Iterable[p.Dependence | None], what: str) -> tuple[p.Dependence, ...]:
+        first: dict[str, p.Dependence] = {}
         for line in filter(None, lines):
             if (other := first.setdefault(line.target, line)) is not line:
                 message = f"`{line.target}` already has {what}"
@@ -125,12 +147,19 @@ class Effects:
             message = f"`{feature.name}` is a category, so it has no rough value"
             self._refuse(node.span, message, "Use `=`, or `depends on`.")
             return None
+        if node.condition and not node.exact:
+            help = "Write `=`, or choose inside the formula: `~ (if A then B else C)`."
+            self._refuse(node.span, "only an exact equation takes an `if`", help)
+            return None
         with self.expressions.within(EFFECT):
+            where = self.expressions.condition(node.condition) if node.condition else None
             if feature.kind == "category":
                 value = self.expressions.category(node.value, feature)
             else:
                 value = self.expressions.number(node.value)
-        return p.Equation(target, node.exact, value, node.span) if value else None
+        if not value or (node.condition and not where):
+            return None
+        return p.Equation(target, node.exact, value, node.span, where, bool(where))
 
     def _unknown_target(self, node: s.Dependence | s.Direction) -> str | None:
         if (target := self._target(node.target)) in self.exact:
@@ -157,16 +186,24 @@ class Effects:
             return None
         if self._has_no_cause(node):
             return p.Dependence(target, (), node.span)
-        causes = self._causes(node.causes, target)
-        return p.Dependence(target, causes, node.span) if causes else None
+        named = [cause for cause in node.causes if not self._is_unit(cause)]
+        causes, on_unit = self._causes(named, target), len(named) < len(node.causes)
+        if on_unit and target in self.targets and self.targets[target].categories:
+            message = f"`{target}` is a category, so it has no level"
+            self._refuse(node.span, message, "Describe a flag or a number instead.")
+            return None
+        return None if causes is None else p.Dependence(target, causes, node.span, on_unit)
+
+    def _is_unit(self, cause: s.Name | s.Call) -> bool:
+        if self._is_keyword(cause, "group") and not self.expressions.schema.group:
+            help = 'Name its column, as in `group from "site"`, or write `episode`.'
+            self._refuse(cause.span, "the file has no `group` line", help)
+        return self._is_keyword(cause, *UNITS)
 
     def _practice(self, node: s.Dependence) -> p.Dependence:
         causes, on_unit = [], False
         for cause in () if self._has_no_cause(node) else node.causes:
-            if self._is_keyword(cause, "group") and not self.expressions.schema.group:
-                help = 'Name its column, as in `group from "site"`, or write `episode`.'
-                self._refuse(cause.span, "the file has no `group` line", help)
-            elif self._is_keyword(cause, "episode", "group"):
+            if self._is_unit(cause):
                 on_unit = True
             elif isinstance(cause, s.Name) and cause.text in self.states:
                 causes.append(cause.text)
@@ -223,7 +260,7 @@ class Effects:
     ) -> dict[str, int]:
         needs: dict[str, list[str]] = {}
         spans: dict[str, Span] = {}
-        links = [(e.target, sorted(t.reads(e.value)), e.span) for e in equations]
+        links = [(e.target, sorted(t.reads(e.applied)), e.span) for e in equations]
         links += [(d.target, [*d.causes], d.span) for d in self.dependences]
         links += [(d.target, [*d.causes], d.span) for d in self.directions]
         for state in computed if links else ():

@@ -16,7 +16,7 @@ from exid_rules.semantics.actions import ActionSpace
 from exid_rules.semantics.arithmetic import can_rise, compare, constant
 from exid_rules.semantics.calls import Calls
 from exid_rules.semantics.definitions import Definitions, in_order
-from exid_rules.semantics.functions import NEGATE
+from exid_rules.semantics.functions import FUNCTIONS, NEGATE
 from exid_rules.semantics.gathered import Gathering, is_window, raw_columns
 from exid_rules.semantics.numbers import exact_number
 from exid_rules.semantics.program import Test
@@ -240,6 +240,12 @@ class Expressions:
                 return t.Not(test) if test and node.negated else test
             case s.Junction():
                 return self._junction(node)
+            case s.Delay():
+                message = f"{self.quoted(node)} can stand only in `previous(x, 3 steps)`"
+                self.report.add(
+                    "syntax", node.span, message, "To multiply, write `*` between them."
+                )
+                return None
             case s.Filtered() | s.Reach():
                 message = f"{self.quoted(node)} can stand only in a window"
                 help = "Windows are `sum`, `mean`, `lowest`, `highest`, `latest` and `count`."
@@ -294,9 +300,7 @@ class Expressions:
         if feature := self.features.get(name):
             meanings[name] = Meaning(typed((t.Next if self.scope.ahead else t.Input)(feature)))
         elif isinstance(line, s.Param):
-            value: t.Number | None = self._literal(line.value)
-            is_kept = value and self.scope.keeps_params
-            meanings[name] = Meaning(t.Param(name, line.value.value) if is_kept else value)
+            meanings[name] = Meaning(self._param(line))
         elif isinstance(line, s.Let):
             for each in self.definitions.lets_before(name, meanings):
                 if each not in meanings:
@@ -308,6 +312,17 @@ class Expressions:
         elif feature := self.decided.get(name):
             meanings[name] = Meaning(typed(t.Variable(feature, t.Known.WITH_ACTION)))
         return meanings.get(name, Meaning(None))
+
+    def _param(self, line: s.Param) -> t.Number:
+        name, declared = line.name.text, self._literal(line.value)
+        if not self.scope.keeps_params:
+            return declared
+        value = t.Param(name, line.value.value)
+        if not (line.per and line.interval):
+            return value
+        own = t.Fold(value, (("+", t.Param(t.own(name), 0)),))
+        ends = constant(line.interval.low.value), constant(line.interval.high.value)
+        return t.Shared(t.Call(FUNCTIONS["clip"], (own, *ends)), name)
 
     def _let(self, name: str) -> Meaning:
         if name in self.circular:

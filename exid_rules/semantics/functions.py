@@ -51,7 +51,7 @@ class Function:
 
     None if the result is one of the arguments, give or take its sign."""
     whole: Literal["always", "if its arguments are", "never"] = "never"
-    takes: Literal["numbers", "time", "value", "condition", "window"] = "numbers"
+    takes: Literal["numbers", "time", "value", "condition", "window", "trait"] = "numbers"
     needs_time: bool = False
     finish: Form | None = None
     """For a window: its value, from the joined result and the number of rows. NaN is for none."""
@@ -236,9 +236,15 @@ _CALLED_BY_NAME = (
     Function("next(STATE)", "Its value on the next row.", takes="value"),
     Function(
         "previous(x)",
-        "Its value on the row before. It may name the action.",
+        "Its value on the row before. It may name the action. `previous(x, 3 steps)` is a delay.",
         whole="if its arguments are",
         takes="value",
+    ),
+    Function(
+        "estimate(TRAIT)",
+        "A `param ... per episode`, or an unknown's lasting level, as far as the past shows it.",
+        takes="trait",
+        finish=_or_zero,
     ),
     Function(
         "steps_since(CONDITION)",

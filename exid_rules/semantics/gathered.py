@@ -72,7 +72,8 @@ class Gathering:
         """By name. What stands inside one of them is no outcome of its own."""
         kinds = s.Reward | s.Ends | s.Measure
         roots: list[s.Node] = [node for node in self.file.statements if isinstance(node, kinds)]
-        roots += [node.value for node in self.file.of_kind(s.Equation)]
+        equations = self.file.of_kind(s.Equation)
+        roots += [part for node in equations for part in (node.value, node.condition) if part]
         if not self.definitions.reached(*roots) & {*self.columns, WINDOW}:
             return {}
         found: dict[str, s.Expression] = {}

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from exid_rules.semantics.actions import ActionSpace
 from exid_rules.semantics.reading_lines import Reading
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.terms import (
     NO_VALUE,
+    ONE,
+    ZERO,
     Band,
+    Belief,
     Call,
+    Choose,
+    Compare,
     Condition,
     Constant,
     Input,
@@ -122,6 +127,23 @@ class Parameter(NamedTuple):
     value: float
     range: tuple[float, float] | None
     span: Span
+    per_unit: bool = False
+    """Whether each episode or group has a value of its own."""
+
+
+class Cap(NamedTuple):
+    """An unknown that the log shows only between two ends."""
+
+    name: str
+    shown: Variable
+    floor: Number | None
+    ceiling: Number | None
+
+    @property
+    def side(self) -> Number:
+        """1 on a row where it was at least what is shown, -1 where it was at most, and else 0."""
+        ends = (">=", self.ceiling, ONE), ("<=", self.floor, Constant(-ONE.value))
+        return Choose(tuple((Compare(op, self.shown, e), n) for op, e, n in ends if e), ZERO)
 
 
 # An effect names its variables as `terms.reads` does. Its target may also be `reward`.
@@ -130,6 +152,15 @@ class Equation(NamedTuple):
     exact: bool
     value: Number
     span: Span
+    where: Condition | None = None
+    """The rows that it decides, if its target has lines with an `if`."""
+    is_partial: bool = False
+    """Whether it is one of those."""
+
+    @property
+    def applied(self) -> Number:
+        """With no value on the other rows."""
+        return Choose(((self.where, self.value),), NO_VALUE) if self.where else self.value
 
 
 class Dependence(NamedTuple):
@@ -150,8 +181,6 @@ class Direction(NamedTuple):
     rises: bool
     span: Span
 
-
-EffectT = TypeVar("EffectT", Equation, Dependence)
 
 # What an `expect` or `prove` line claims: some advice, or whether the state is covered.
 Answer = Advice | bool
@@ -209,6 +238,8 @@ class Program:
     dependences: tuple[Dependence, ...]
     practice: Dependence | None
     directions: tuple[Direction, ...]
+    # One for each `unrecorded` outcome.
+    caps: tuple[Cap, ...]
     expectations: tuple[Expectation, ...]
     properties: tuple[Property, ...]
     # Each comes after those inside it.
@@ -267,7 +298,8 @@ class Program:
         """Each call of the clock or of memory that a model must follow."""
         lines: list[Formula | Equation | Measure | Reward] = [*self.computed, *self.equations]
         lines += [*self.measures, *filter(None, [self.reward])]
-        roots = *(line.value for line in lines), *(line.condition for line in self.endings)
+        roots: list[Node] = [*(line.value for line in lines), *(e.condition for e in self.endings)]
+        roots += [each.where for each in self.equations if each.where]
         nodes = nodes_in(*roots, through_memory=True)
         named = {node.name: node for node in nodes if isinstance(node, Recalled)}
         return [named[name] for name in sorted(named)]
@@ -286,6 +318,22 @@ class Program:
         """The recorded variables that the decisions and their states are worked out from."""
         states = (Input(feature) for feature in self.schema.features if feature.has_formula)
         return self.columns_behind(*states, *filter(None, [self.decision]))
+
+    @cached_property
+    def estimates(self) -> dict[str, Belief]:
+        """The states that are a trait's running estimate."""
+        return {f.feature.name: f.value for f in self.formulas if isinstance(f.value, Belief)}
+
+    @cached_property
+    def told_by(self) -> frozenset[str]:
+        """Those of `remembered` that only the estimates read. A first decision needs none."""
+        nodes: list[Node] = [*filter(None, [self.decision])]
+        states = {each.name for each in self.schema.features}
+        pending = [f for f in self.formulas if f.feature.name in states - self.estimates.keys()]
+        plain = replace(
+            self, formulas=tuple(f for f in self.formulas if not isinstance(f.value, Belief))
+        )
+        return self.remembered - plain.columns_behind(*nodes, *(f.value for f in pending)) - states
 
     @cached_property
     def remembers_actions(self) -> bool:

@@ -133,7 +133,7 @@ def with_record(schema: Schema, file: s.File, report: Report) -> Schema:
     columns = {word: role.names[0] for word, role in roles.items()}
     read = {fold(f.column): f.name for f in schema.features if not f.computed}
     for node in file.of_kind(s.Outcome):
-        if node.formula:
+        if node.formula or node.is_unrecorded:
             continue
         if name := read.get(fold(node.column.value if node.column else node.name.text)):
             message = f"this outcome's column is also the state `{name}`"

@@ -7,7 +7,7 @@ double in size cost nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import IntEnum
 from fractions import Fraction
@@ -210,6 +210,48 @@ class Window(Recalled):
     def reads_events(self) -> bool:
         """Whether it runs over every row of a log of events, and not over its decisions."""
         return all(map(is_on_every_row, nodes_in(self.operand)))
+
+
+def own(trait: str) -> str:
+    """The `Param` that says how far one unit's trait lies from its population's mean."""
+    return f"own {trait}"
+
+
+class Prior(NamedTuple):
+    """How a trait is spread over the units."""
+
+    name: str
+    mean: float
+    spread: float
+    low: float
+    high: float
+
+
+class Measurement(NamedTuple):
+    """What a step tells of the traits: `miss` is only noise where they have their true values."""
+
+    miss: Number
+    side: Number
+    """1 where the true miss is at least that, -1 where it is at most, and else 0."""
+    noise: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    priors: tuple[Prior, ...]
+    measurements: tuple[Measurement, ...]
+    sources: Mapping[str, Number]
+    """Each column that the measurements read, as the row after that step knows it."""
+    params: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Belief(Recalled):
+    """The running estimate of one of the traits. Its operand only lists what it remembers."""
+
+    _: KW_ONLY
+    evidence: Evidence
+    at: int
 
 
 def is_on_every_row(node: Node) -> bool:

@@ -91,9 +91,9 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
         return self.truth(word)
 
     def outcome(self, keyword: Token, *parts: Any) -> s.Outcome:
-        name, kind, domain, (column, traits), formula = parts
-        span = _over(keyword, name, kind, domain, column, formula, *traits)
-        return s.Outcome(span, name, kind, domain, column, formula, traits)
+        name, kind, domain, hidden, (column, traits), formula = parts
+        span = _over(keyword, name, kind, domain, hidden, column, formula, *traits)
+        return s.Outcome(span, name, kind, domain, column, formula, traits, hidden is not None)
 
     def column(
         self,
@@ -118,6 +118,9 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
 
     def reach(self, way: s.Name, amount: Token, unit: s.Name) -> s.Reach:
         return s.Reach(_over(way, unit), way.text, self.number(amount), unit.text)
+
+    def delay(self, amount: Token, unit: s.Name) -> s.Delay:
+        return s.Delay(_over(amount, unit), self.number(amount), unit.text)
 
     def reward(self, keyword: Token, value: s.Expression) -> s.Reward:
         return s.Reward(_over(keyword, value), value)
@@ -179,10 +182,9 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def let(self, keyword: Token, name: s.Name, value: s.Expression) -> s.Let:
         return s.Let(_over(keyword, value), name, value)
 
-    def param(
-        self, keyword: Token, name: s.Name, value: s.Number, interval: s.Interval | None
-    ) -> s.Param:
-        return s.Param(_over(keyword, value, interval), name, value, interval)
+    def param(self, keyword: Token, name: s.Name, value: s.Number, *rest: Any) -> s.Param:
+        interval, _, per = rest
+        return s.Param(_over(keyword, value, interval, per), name, value, interval, per)
 
     def labels(self, *parts: Any) -> s.Labels:
         return s.Labels(_over(*parts), parts[1:-1])
@@ -247,11 +249,16 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def entry(self, key: s.Name | s.Number, value: s.Expression) -> s.Entry:
         return s.Entry(_over(key, value), key, value)
 
-    def equation(self, target: _Variable, value: s.Expression) -> s.Equation:
-        return s.Equation(_over(target, value), target, True, value)
+    def equation(self, target: _Variable, value: s.Expression, *rest: Any) -> s.Equation:
+        return s.Equation(_over(target, value, *rest), target, True, value, rest[1])
 
-    def rough_equation(self, target: _Variable, value: s.Expression) -> s.Equation:
-        return replace(self.equation(target, value), exact=False)
+    def rough_equation(self, *parts: Any) -> s.Equation:
+        return replace(self.equation(*parts), exact=False)
+
+    def fitted(
+        self, keyword: Token, target: _Variable, value: s.Expression, *traits: Any
+    ) -> s.Fitted:
+        return s.Fitted(_over(keyword, value, *traits), target, value, traits)
 
     def dependence(self, target: _Variable, *causes: _Variable) -> s.Dependence:
         return s.Dependence(_over(target, *causes), target, causes)

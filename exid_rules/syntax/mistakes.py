@@ -77,6 +77,7 @@ _EXAMPLES = {
     "curve": "curve top = {0: 975, 50: 400}",
     "measure": "measure shortage = max(0, demand - release)",
     "next": "next(stock) = stock - sold` or `next(price) depends on hour, price",
+    "fitted": "fitted strength = 0.3 spread 0.1",
     "prove": "prove speed > 100 -> brake or wait",
 }
 _EFFECT_VERBS = frozenset({"depends", "depend", "rises", "falls", "increases", "decreases"})

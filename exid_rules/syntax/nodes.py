@@ -130,6 +130,14 @@ class Reach(Node):
     unit: str
 
 
+@dataclass(frozen=True)
+class Delay(Node):
+    """`3 steps`, as the second argument of `previous`."""
+
+    amount: Number
+    unit: str
+
+
 Expression = (
     Name
     | Number
@@ -145,6 +153,7 @@ Expression = (
     | Conditional
     | Filtered
     | Reach
+    | Delay
 )
 
 
@@ -182,6 +191,7 @@ class Outcome(Node):
     column: Text | None
     formula: Expression | None
     traits: tuple[Trait, ...] = ()
+    is_unrecorded: bool = False
 
 
 @dataclass(frozen=True)
@@ -344,6 +354,7 @@ class Param(Node):
     name: Name
     value: Number
     interval: Interval | None
+    per: Name | None = None
 
 
 @dataclass(frozen=True)
@@ -353,6 +364,8 @@ class Choice(Node):
 
 @dataclass(frozen=True)
 class Setting(Node):
+    """In an `expect` line, a call such as `estimate(x)` stands for the name until it is lowered."""
+
     name: Name
     value: Expression | Range
 
@@ -437,6 +450,16 @@ class Equation(Node):
     target: Name | Call
     exact: bool
     value: Expression
+    condition: Expression | None = None
+
+
+@dataclass(frozen=True)
+class Fitted(Node):
+    """`fitted strength = 0.3 spread 0.1`: what training found, for the running estimates."""
+
+    target: Name | Call
+    value: Expression
+    traits: tuple[Trait, ...]
 
 
 @dataclass(frozen=True)

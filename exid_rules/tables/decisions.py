@@ -53,7 +53,12 @@ def decision_table(log: Any, program: Program, options: LogOptions) -> DecisionT
             states[states[:, flag.index] == 1, feature.index] = np.nan
         values.append((feature.name, _cells(feature, states[:, feature.index])))
     for each in *rows.columns["action"], *rows.columns.get("outcome", ()):
-        values.append((each.feature.name, _cells(each.feature, each.values[order])))
+        cells = each.values[order]
+        for cap in (cap for cap in program.caps if cap.name == each.feature.name):
+            # At a cap, the log shows only a bound.
+            assert read.derived.series
+            cells = np.where(read.derived.series.evaluate(cap.side) == 0, cells, np.nan)
+        values.append((each.feature.name, _cells(each.feature, cells)))
     if (rewards := read.derived.rewards) is not None:
         reward = Feature("reward", "real", 0, "reward")
         values.append(("reward", _cells(reward, rewards * (-1 if options.cost else 1))))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from exid_rules.backends.history import Series
 from exid_rules.core.arrays import Doubles, Ints, Mask, Reals
 from exid_rules.core.decimals import widened
+from exid_rules.core.errors import ExidError
 from exid_rules.logs.assemble.formulas import Computed, Timeline, Unfinished
 from exid_rules.logs.assemble.order import RowOrder
 from exid_rules.logs.parse.roles import NAMED, Purpose, Role
@@ -43,6 +44,8 @@ class Derived:
     series: Series | None = None
     """For rules that need the log's own rows."""
     unfinished: Unfinished | None = None
+    history: tuple[Timeline, Ints] | None = None
+    """For rules with traits: the timeline, and each row's place on it."""
 
 
 def is_whole(rows: Ints, count: int) -> bool:
@@ -82,6 +85,13 @@ def _computed(program: Program, rows: Rows, sequence: RowOrder, purpose: Purpose
         for role in NAMED
         for each in rows.columns.get(role, ())
     }
+    for name in sorted(program.told_by - columns.keys()):
+        if not sequence.begins.all():
+            raise ExidError(
+                f"{rows.origin.name}: there is no column `{name}`, which "
+                f"`{min(program.estimates)}` reads in each episode's earlier rows"
+            )
+        columns[name] = np.full(count, np.nan)
     clocks = (rows.times.minutes, rows.times.wall) if rows.times else (np.zeros(len(rows)),) * 2
     minutes, wall = (picked(each, order) for each in clocks)
     timeline = Timeline(columns, sequence.begins, minutes, wall, sequence.series, sequence.missing)
@@ -114,6 +124,7 @@ def _computed(program: Program, rows: Rows, sequence: RowOrder, purpose: Purpose
         picked(is_hidden, at),
         computed.series if program.needs_rows else None,
         computed.unfinished(results) if program.needs_rows else None,
+        (timeline, at) if program.estimates else None,
     )
 
 

@@ -123,7 +123,7 @@ def request_for(
             Wanted("next state", each.feature, tuple(f"next_{s}" for s in each.spellings), False)
             for each in columns
         ]
-    needed = program.remembered
+    needed, spare = program.remembered, program.told_by if purpose == "states" else frozenset()
     if purpose != "states":
         results = [*program.space.variables, *(schema.outcomes if is_whole else ())]
         needed |= program.columns_behind(*map(Variable, results)) | {f.name for f in results}
@@ -137,14 +137,14 @@ def request_for(
                 "action",
                 f,
                 (f.column, *([f.name] if not options.action else [])),
-                True,
+                f.name not in spare,
                 ACTION_REMEDY,
             )
             for f in action_features(schema, options.action)
             if f.name not in formulas
         ]
     columns += [
-        Wanted("outcome", f, (f.column, f.name), remedy=_STATE_REMEDY)
+        Wanted("outcome", f, (f.column, f.name), f.name not in spare, _STATE_REMEDY)
         for f in schema.outcomes
         if f.name in needed and not f.gathered
     ]

@@ -126,7 +126,7 @@ def test_the_highlighting_grammar_knows_every_keyword_and_spares_names():
     places |= {word: f'{word} "x"' for word in ("zone", "sheet", "encoding", "decimal")}
     places |= {word: f'" {word}' for word in ("unix", "leaves", "stays", "falling")}
     places |= {"without": "without repeats", "first": "day-first", "log": "log sheet"}
-    places |= {"skip": "skip rows", "rows": "rows where"}
+    places |= {"skip": "skip rows", "rows": "rows where", "unrecorded": "x unrecorded"}
     for word in (kind.strip("_").lower() for kind in CONTEXTUAL | RESERVED):
         assert word in words.search(places.get(word, f"{word} 5"))[0]
     for line in "order > 1", "state_of_charge < 5", "type == 3", "state and on":

@@ -10,6 +10,7 @@ import numpy as np
 from exid_rules.backends.evaluator import Decision
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.core.errors import ExidError, StateError
+from exid_rules.logs.estimates import reestimated
 from exid_rules.logs.log import Log
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.schema import Schema
@@ -40,6 +41,7 @@ class Dataset:
                 f"{log.origin.name} was read with other declarations than those of "
                 f"{self.rules.program.source.name}. Read it again with these rules"
             )
+        self.log = log = reestimated(log, self.rules.program)
         self.rules = self.rules.with_ranges_from(np.vstack([log.states, log.next_states]))
         with self._naming_rows():
             self.decision: Decision = self.rules.decide_checked(log.exact_states)

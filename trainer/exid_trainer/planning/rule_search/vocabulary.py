@@ -14,6 +14,7 @@ from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.absence import Absence
 from exid_rules.semantics.expressions import Expressions
+from exid_rules.semantics.implied_states import with_implied_states
 from exid_rules.semantics.numbers import plain_step
 from exid_rules.semantics.program import Rule, arms_in
 from exid_rules.semantics.schema import Feature
@@ -134,9 +135,10 @@ class Vocabulary:
     def _of_lets(self) -> Iterator[Column]:
         """Those that are known at the decision, and have a value in every state."""
         program = self.rules.program
-        for let in program.syntax.of_kind(syntax.Let):
+        file = with_implied_states(program.syntax, Report(program.source))
+        for let in file.of_kind(syntax.Let):
             report, name = Report(program.source), let.name.text
-            node = Expressions(program.syntax, program.schema, report).value(let.name)
+            node = Expressions(file, program.schema, report).value(let.name)
             if isinstance(node, t.Shared) and node.known == t.Known.IN_STATE and t.is_total(node):
                 yield self._column(name, node, f"not {name}" if node.is_condition else None)
 
