@@ -97,8 +97,8 @@ def test_a_sold_out_day_raises_the_estimate_of_a_level_beyond_what_was_sold():
     frame = pl.DataFrame({"episode": 0, "step": range(3), "day": 1.0, "sold": 50.0})
     spare, sold_out = (estimates(text, frame.with_columns(baked=n))[-1, 0] for n in (60.0, 50.0))
     assert spare == pytest.approx(0)
-    # The mean of a standard normal z, weighted by the square of Φ(2z).
-    assert sold_out == pytest.approx(0.89, abs=0.04)
+    # The mean of a standard normal z, weighted by Φ(2z).
+    assert sold_out == pytest.approx(0.714, abs=0.01)
 
 
 def test_a_delay_keeps_what_is_under_way_and_starts_with_nothing():
