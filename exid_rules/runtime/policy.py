@@ -55,6 +55,10 @@ class Policy:
     """Of the practice. In `act`, it stands in wherever the policy defers."""
     learned: RuleSet | None = field(default=None, kw_only=True)
     """A rule file with the same limits, whose advice decides in place of a network."""
+    worth: Network | None = field(default=None, kw_only=True)
+    """What an action is expected to earn over the usual practice, in the reward's units. It has an
+    output for each named action. For numeric ones it has `c`, then each `b`, then each `q`, and
+    the gain is `c + Σ b·u + Σ q·u²`, where `u` is the action on the scale of `Schema.to_unit`."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} for {self.rules.program.source.name}>"
@@ -62,7 +66,9 @@ class Policy:
     @property
     def acting(self) -> "Policy":
         """One that acts the same, and whose own rules are those that decide."""
-        return Policy(self.learned, imitation=self.imitation) if self.learned else self
+        if self.learned is None:
+            return self
+        return Policy(self.learned, imitation=self.imitation, worth=self.worth)
 
     @property
     def is_rules(self) -> bool:
@@ -170,6 +176,24 @@ class Policy:
         if self.rules.space.is_numeric:
             return defers & (decision.low < decision.high).any(axis=1)
         return defers & ((~decision.forbidden).sum(axis=1) > 1)
+
+    def gains(self, states: Reals, actions: Actions) -> Floats:
+        """What these are expected to earn over the usual practice, or NaN with no `worth`.
+
+        They are as a `Log` holds them: one for each state, or along a second axis, several.
+        """
+        is_numeric = self.rules.space.is_numeric
+        shape = actions.shape[:-1] if is_numeric else actions.shape
+        if self.worth is None:
+            return np.full(shape, np.nan, np.float32)
+        outputs = self.worth(states)[:, None]
+        if len(shape) == 1:
+            actions = actions[:, None]
+        if not is_numeric:
+            return np.take_along_axis(outputs[:, 0], actions.astype(int), axis=1).reshape(shape)
+        units = self.rules.schema.to_unit(actions)
+        level, slopes, bends = np.split(outputs, [1, 1 + units.shape[2]], axis=2)
+        return (level[..., 0] + (units * (slopes + bends * units)).sum(axis=2)).reshape(shape)
 
     def falls_back(self, states: Reals, decision: Decision) -> Mask:
         return self.fallback & decision.covered & ~self.is_near_log(states)

@@ -14,6 +14,7 @@ from exid_rules.runtime.scaler import Scaling
 
 Arrays = dict[str, Any]
 _GATE_ARRAYS = ("low", "high", "centres", "radii")
+_SIDE_NETWORKS = ("deferral", "imitation", "worth")
 
 
 def head_of(policy: Policy) -> dict[str, Any]:
@@ -29,8 +30,7 @@ def head_of(policy: Policy) -> dict[str, Any]:
         "may_defer": policy.may_defer,
         "learned": policy.learned is not None,
         "lenient": policy.rules.program.reading.is_lenient,
-        "deferral": policy.deferral and _shape(policy.deferral),
-        "imitation": policy.imitation and _shape(policy.imitation),
+        **{name: (side := getattr(policy, name)) and _shape(side) for name in _SIDE_NETWORKS},
     }
 
 
@@ -43,10 +43,9 @@ def arrays_of(policy: Policy) -> Arrays:
     arrays = _network_arrays(policy.network, "") if policy.network else {}
     if policy.shortlist:
         arrays |= _network_arrays(policy.shortlist.clone, "shortlist.")
-    if policy.deferral:
-        arrays |= _network_arrays(policy.deferral, "deferral.")
-    if policy.imitation:
-        arrays |= _network_arrays(policy.imitation, "imitation.")
+    for name in _SIDE_NETWORKS:
+        if side := getattr(policy, name):
+            arrays |= _network_arrays(side, f"{name}.")
     if policy.advice_weights is not None:
         arrays["advice_weights"] = policy.advice_weights
     if policy.gate:
@@ -102,8 +101,12 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         gate.is_familiar(probe)
         if gate.tried is not None and gate.tried.shape != (2, len(gate.centres), width):
             raise ValueError("it does not describe these weights")
-    deferral = network(head["deferral"], "deferral.", 1) if head["deferral"] else None
-    imitation = network(head["imitation"], "imitation.") if head["imitation"] else None
+    widths = 1, width, 1 + 2 * width if rules.space.is_numeric else width
+    sides = {
+        name: network(head[name], f"{name}.", outputs)
+        for name, outputs in zip(_SIDE_NETWORKS, widths, strict=True)
+        if head.get(name)
+    }
     weights = arrays.pop("advice_weights", None)
     if arrays or (weights is not None and weights.shape != (len(rules.program.rules),)):
         raise ValueError("it does not describe these weights")
@@ -114,8 +117,7 @@ def policy_from(rules: RuleSet, head: Mapping[str, Any], arrays: Arrays) -> Poli
         "gate": gate,
         "fallback": bool(head["fallback"]),
         "may_defer": bool(head["may_defer"]),
-        "deferral": deferral,
-        "imitation": imitation,
+        **sides,
     }
     rules = rules.tuned(head["tuned"])
     return Policy(rules, main, head["temperature"], advice_weights=weights, **parts)

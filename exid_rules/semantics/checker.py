@@ -12,6 +12,7 @@ from exid_rules.semantics.absence import Absence
 from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.arithmetic import can_rise, constant, fold, shared
 from exid_rules.semantics.caps import caps_in, formulas_of
+from exid_rules.semantics.commitments import Commitments
 from exid_rules.semantics.declarations import action_names, read_range, read_schema, value_names
 from exid_rules.semantics.definitions import WINDOW
 from exid_rules.semantics.effects import Effects
@@ -50,7 +51,8 @@ def recheck(source: Source, schema: Schema) -> p.Program:
     report = Report(source)
     file = parse_syntax(report)
     program = _Checker(with_implied_states(file, report), schema, report).program()
-    spans = [line.span for line in file.statements if isinstance(line, s.Branch | s.Ban | s.Bound)]
+    deciding = s.Branch | s.Ban | s.Bound | s.Budget
+    spans = [line.span for line in file.statements if isinstance(line, deciding)]
     errors = [each for each in program.diagnostics if each.severity == "error"]
     if any(start <= each.span.start < end for each in errors for start, end in spans):
         raise RulesError(program.diagnostics)
@@ -111,6 +113,7 @@ class _Checker:
         estimates = Traits(file, effects, params, caps).estimates()
         formulas = tuple(f._replace(value=estimates.get(f.feature.name, f.value)) for f in formulas)
         tree = self.tree(file.of_kind(s.Branch), 1)
+        commitments = Commitments(file, self.expressions)
         program = p.Program(
             source=self.report.source,
             syntax=file,
@@ -127,10 +130,9 @@ class _Checker:
             reward=next(
                 (p.Reward(self.result(n.value), n.span) for n in file.of_kind(s.Reward)), None
             ),
-            measures=tuple(
-                p.Measure(n.name.text, self.result(n.value), n.span)
-                for n in file.of_kind(s.Measure)
-            ),
+            measures=commitments.measures,
+            promises=commitments.promises,
+            budgets=commitments.budgets,
             params=params,
             equations=effects.equations,
             dependences=effects.dependences,

@@ -1,4 +1,6 @@
-"""Lengths of time, and the reach of a window."""
+"""Lengths of time, the reach of a window, and the period of a budget."""
+
+from typing import NamedTuple
 
 from exid_rules.core.errors import listing
 from exid_rules.semantics.terms import Reach
@@ -14,6 +16,13 @@ _MINUTES = (
 )
 _UNITS = ["s", "min", "h", "d", "weeks"]
 _LONGEST = 1e9
+# Only these lengths have a beginning that everyone agrees on.
+_CALENDAR = {
+    "hours": (1, 2, 3, 4, 6, 8, 12, 24),
+    "days": (1,),
+    "weeks": (1,),
+    "months": (1, 2, 3, 4, 6, 12),
+}
 # The most rows of a window that a model carries with each state. A longer one is learned instead.
 MOST_CARRIED = 64
 
@@ -26,6 +35,41 @@ def minutes_of(trait: s.Trait, report: Report) -> float:
         help = f"Write a number above 0, then {listing(_UNITS, 'or')}."
         report.add("bad-declaration", amount.span.to(unit.span), "this is no length of time", help)
     return amount.value * _MINUTES.get(unit.text.lower(), 1)
+
+
+class Period(NamedTuple):
+    length: int
+    unit: str
+    """`cases`, or on the local calendar: `hours`, `days`, `weeks` from Monday, or `months`."""
+
+    @property
+    def is_calendar(self) -> bool:
+        return self.unit != "cases"
+
+    def __str__(self) -> str:
+        return self.unit[:-1] if self.length == 1 else f"{self.length:,} {self.unit}"
+
+
+def period_of(trait: s.Trait, report: Report) -> Period | None:
+    amount, word = trait.parts
+    assert isinstance(amount, s.Number)
+    assert isinstance(word, s.Name)
+    length, unit = amount.value, word.text.lower()
+    unit = {"h": "hours", "d": "days"}.get(unit, unit.removesuffix("s") + "s")
+    if unit == "cases":
+        if 1 <= length < _LONGEST and not length % 1:
+            return Period(int(length), unit)
+        message, help = "cases are counted in whole numbers, from 1", "Write `per 100 cases`."
+    elif length in _CALENDAR.get(unit, ()):
+        return Period(int(length), unit)
+    else:
+        message = "this is no period of the calendar"
+        help = (
+            "Write `1 d`, `1 weeks`, hours that divide a day, months that divide a year, "
+            "or a number of `cases`."
+        )
+    report.add("bad-budget", amount.span.to(word.span), message, help)
+    return None
 
 
 def reach_of(node: s.Reach, report: Report | None = None) -> Reach | None:

@@ -49,7 +49,8 @@ class Expressions:
             "Build it from states, numbers and names that do not lead back to it.",
         )
         self.features = {feature.name: feature for feature in schema.features}
-        self.decided = {f.name: f for f in ActionSpace.of(schema).variables}
+        self.space = ActionSpace.of(schema)
+        self.decided = {f.name: f for f in self.space.variables}
         self.outcomes = {feature.name: feature for feature in schema.outcomes}
         self.columns = raw_columns(file, schema)
         self.gathering = Gathering(file, self.definitions, schema.every)
@@ -149,7 +150,7 @@ class Expressions:
         codes = {label.name: constant(label.code) for label in feature.categories}
         if isinstance(node, s.Name) and node.text in codes:
             return codes[node.text]
-        if self._is_undefined(node):
+        if self.is_undefined(node):
             self.label(node, feature)
             return None
         value = self.value(node)
@@ -276,13 +277,13 @@ class Expressions:
         )
         return list(dict.fromkeys([*self.features, *defined, *later]))
 
-    def _is_undefined(self, node: s.Expression) -> bool:
+    def is_undefined(self, node: s.Expression) -> bool:
         """Whether this can only be the name of a category, or a mistake."""
         homes = self.features, self.definitions.lines, self.outcomes, self.decided, self.columns
         return isinstance(node, s.Name) and not any(node.text in home for home in homes)
 
     def _name(self, node: s.Name) -> Value | None:
-        if not self._is_undefined(node):
+        if not self.is_undefined(node):
             value, depth = self._meaning(node.text)
             return value if value and self._fits(node.span, depth) else None
         if help := self._meant_by(node.text):
@@ -392,10 +393,10 @@ class Expressions:
 
     def _equality(self, node: s.Comparison) -> t.Condition | None:
         left, right = node.operands
-        if self._is_undefined(left) and not self._is_undefined(right):
+        if self.is_undefined(left) and not self.is_undefined(right):
             left, right = right, left
         subject = self.value(left)
-        if subject is None and self._is_undefined(right):
+        if subject is None and self.is_undefined(right):
             return None
         test = self._equals(left, subject, right)
         return t.Not(test) if test and node.operators[0] == "!=" else test
@@ -418,7 +419,7 @@ class Expressions:
     ) -> t.Condition | None:
         labels = subject.feature.categories
         is_label = isinstance(other, s.Name) and any(other.text == each.name for each in labels)
-        if not (is_label or self._is_undefined(other)):
+        if not (is_label or self.is_undefined(other)):
             if (peer := self.value(other)) is None:
                 return None
             if isinstance(peer, Category):

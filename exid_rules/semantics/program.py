@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from exid_rules.semantics.actions import ActionSpace
+from exid_rules.semantics.durations import Period
 from exid_rules.semantics.reading_lines import Reading
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.terms import (
@@ -119,6 +120,23 @@ class Reward(NamedTuple):
 class Measure(NamedTuple):
     name: str
     value: Number
+    span: Span
+    per_episode: bool = False
+    """Whether it is a total over an episode, and not a mean over steps."""
+
+
+class Promise(NamedTuple):
+    measure: Measure
+    is_upper: bool
+    bound: float
+    span: Span
+
+
+class Budget(NamedTuple):
+    cost: Number
+    """On columns. It reads states and the action."""
+    most: float
+    period: Period
     span: Span
 
 
@@ -232,6 +250,8 @@ class Program:
     reading: Reading
     reward: Reward | None
     measures: tuple[Measure, ...]
+    promises: tuple[Promise, ...]
+    budgets: tuple[Budget, ...]
     params: tuple[Parameter, ...]
     # Each comes after those that it reads.
     equations: tuple[Equation, ...]

@@ -266,8 +266,18 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def direction(self, target: _Variable, way: Token, *causes: _Variable) -> s.Direction:
         return s.Direction(_over(target, *causes), target, way.type == "RISES", causes)
 
-    def measure(self, keyword: Token, name: s.Name, value: s.Expression) -> s.Measure:
-        return s.Measure(_over(keyword, value), name, value)
+    def measure(self, keyword: Token, name: s.Name, value: s.Expression, *per: Any) -> s.Measure:
+        return s.Measure(_over(keyword, value, *per), name, value, per[1])
+
+    def promise(
+        self, keyword: Token, subject: s.Expression, operator: Token, bound: s.Expression
+    ) -> s.Promise:
+        return s.Promise(_over(keyword, bound), subject, plain(operator), bound)
+
+    def budget(
+        self, keyword: Token, cost: s.Expression, operator: Token, most: s.Expression, per: s.Trait
+    ) -> s.Budget:
+        return s.Budget(_over(keyword, per), cost, plain(operator), most, per)
 
     def conditional(self, *parts: Any) -> s.Conditional:
         *cases, last = (part for part in parts if not isinstance(part, Token))

@@ -37,6 +37,8 @@ SEVERITIES: dict[str, Severity] = {
     "bad-window": "error",
     "bad-picture": "error",
     "bad-effect": "error",
+    "bad-promise": "error",
+    "bad-budget": "error",
     "circular-effect": "error",
     "nothing-allowed": "error",
     "expect-failed": "error",

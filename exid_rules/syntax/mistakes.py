@@ -76,6 +76,8 @@ _EXAMPLES = {
     "table": "table tariff = {cheap: 0.12, peak: 0.3}",
     "curve": "curve top = {0: 975, 50: 400}",
     "measure": "measure shortage = max(0, demand - release)",
+    "keep": "keep shortage <= 0.05",
+    "budget": "budget (action == call) <= 200 per 1 weeks` or `budget dose <= 50 per 100 cases",
     "next": "next(stock) = stock - sold` or `next(price) depends on hour, price",
     "fitted": "fitted strength = 0.3 spread 0.1",
     "prove": "prove speed > 100 -> brake or wait",
@@ -296,6 +298,10 @@ def _idiom(failure: Failure) -> str | None:
         return (
             "Write a length, `observation 12`, or a shape, `observation 84 by 84: pixels stack 4`."
         )
+    if kinds[:1] == ["BUDGET"] and token.type in {"COMPARE", "_IN"}:
+        return "A condition to count stands in brackets: `budget (action == call) <= 200 per 1 d`."
+    if kinds[:1] == ["KEEP"] and token.type == "PER":
+        return "Put `per episode` on the `measure` line. A hard limit for a period is a `budget`."
     if token.type == "IF" and kinds and kinds[-1] in OPERATORS:
         return "A choice between values stands in brackets: `(if x > 0 then 1 else 2)`."
     if token.type == "ROUND_CLOSE" and "_THEN" in kinds and "ELSE" in failure.expected:

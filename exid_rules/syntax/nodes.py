@@ -479,6 +479,22 @@ class Direction(Node):
 class Measure(Node):
     name: Name
     value: Expression
+    per: Name | None = None
+
+
+@dataclass(frozen=True)
+class Promise(Node):
+    subject: Expression
+    operator: str
+    bound: Expression
+
+
+@dataclass(frozen=True)
+class Budget(Node):
+    cost: Expression
+    operator: str
+    most: Expression
+    per: Trait
 
 
 @dataclass(frozen=True)

@@ -80,4 +80,4 @@ def _starts_statement(tokens: Sequence[Token]) -> bool:
         return second in WORDS and tokens[-1].type == "_EQUALS"
     if first in STATEMENT_KEYWORDS:
         return second in {*WORDS, "NUMBER", "TEXT"} - {"_IS"} or (first, second) == ("ENDS", "IF")
-    return first in {"IF", "OTHERWISE"}
+    return first in {"IF", "OTHERWISE"} or (first in {"KEEP", "BUDGET"} and second == "NAME")

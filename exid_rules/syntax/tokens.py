@@ -23,7 +23,7 @@ CONTEXTUAL = (
         *("_BY", "_STACK", "_OF", "_TO"),
         *("LEAVES", "STAYS", "FALLING", "WITHOUT", "ZONE", "UNIX", "FIRST"),
         *("LOG", "SHEET", "ENCODING", "DECIMAL", "SKIP", "_ROWS"),
-        *("UNRECORDED", "FITTED", "SPREAD", "NOISE"),
+        *("UNRECORDED", "FITTED", "SPREAD", "NOISE", "KEEP", "BUDGET"),
         "_FROM",
         "_AT",
         "PROPENSITY",

@@ -22,7 +22,7 @@ def _lines(program: Program) -> dict[str, str]:
         if not f.absence_of
     }
     lines |= {f"action {part.name}": show_component(part) for part in schema.components}
-    effects = program.effects, program.measures
+    effects = program.effects, program.measures, program.promises, program.budgets
     lines |= {(text := program.source.excerpt(e.span, 500)): text for each in effects for e in each}
     reading = (
         n for n in program.syntax.statements if isinstance(n, s.Spelling | s.Blanks | s.Skip)

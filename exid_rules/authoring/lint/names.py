@@ -7,7 +7,7 @@ from exid_rules.syntax import nodes as s
 
 def unused_names(inquiry: Inquiry) -> None:
     file, report = inquiry.program.syntax, inquiry.report
-    readers = s.Branch | s.Ban | s.Bound | s.Ends | s.Reward
+    readers = s.Branch | s.Ban | s.Bound | s.Ends | s.Reward | s.Promise | s.Budget
     readers |= s.Equation | s.Dependence | s.Direction | s.Measure | s.Decision | s.Skip
     reached = Definitions(file).reached
     formulas = [n.formula for n in file.statements if isinstance(n, Variable) and n.formula]
