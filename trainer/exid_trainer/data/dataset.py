@@ -14,6 +14,7 @@ from exid_rules.logs.estimates import reestimated
 from exid_rules.logs.log import Log
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.schema import Schema
+from exid_rules.semantics.terms import reads
 
 _FEWEST_ALIKE = 10
 
@@ -82,6 +83,13 @@ class Dataset:
     def usual_length(self) -> float:
         """A discount to this power is that of an average step."""
         return float(self.lengths.mean()) or 1.0
+
+    @cached_property
+    def knows_rewards(self) -> bool:
+        """False if they read an unrecorded outcome, for which the log has only bounds."""
+        program = self.rules.program
+        read = reads(program.reward.value) if program.reward else frozenset()
+        return not any(cap.name in read for cap in program.caps)
 
     @cached_property
     def breaks_limit(self) -> Mask:

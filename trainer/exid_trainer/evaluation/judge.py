@@ -33,6 +33,7 @@ _ASSUMED = {
     "states": "what follows a decision depends on the states and the action, not on earlier ones",
     "future": "the future is like the log",
     "effects": "the effects that the log bears out also hold beyond it",
+    "tail": "past every logged cap, the noise goes on in the shape that it has short of them",
 }
 
 
@@ -77,12 +78,14 @@ class Judge:
         blueprint, settings = self.blueprint, self.settings.model
         if blueprint.obstacle:
             return []
-        is_sample = self.whole is not self.dataset
+        readings = blueprint.fit_readings()
+        # The other rows cannot correct a fit that rests on each unit's traits, or on a cap.
+        is_sample = self.whole is not self.dataset and not blueprint.has_unrecorded_parts
         whole = Observed(self.whole, self.rng("whole")) if is_sample else blueprint.observed
         sizes = settings.model_hidden, settings.model_steps
         return [
             Model(blueprint, forms, whole, *sizes, lambda *done: self.progress("modelling", *done))
-            for forms in blueprint.fit_readings()
+            for forms in readings
         ]
 
     @cached_property
@@ -181,6 +184,7 @@ class Judge:
             "states": self.dataset.has_several_steps,
             "future": True,
             "effects": WORLD in grounds.rests_on and bool(self.dataset.rules.program.equations),
+            "tail": WORLD in grounds.rests_on and bool(self.blueprint.caps),
         }
         for kind, text in ({"decisions": self.blueprint.assignment.value} | _ASSUMED).items():
             if grounds.gain and applies[kind]:
@@ -237,8 +241,8 @@ class Judge:
     ) -> Grounds:
         """Weighting by known chances assumes the least, so it comes first. Then comes replay, which
         other weights can widen. Fitted values count only where there is no model."""
-        # Only the model compares within units.
-        if self.obstacle or self.blueprint.observed.habits:
+        # Only the model compares within units, or knows what lay past a cap.
+        if self.obstacle or self.blueprint.observed.habits or not self.dataset.knows_rewards:
             return simulated
         is_used = reading.rests_on and (reading.by_weights or not self.simulation)
         if is_used and self._episode_gamma != self.gamma and self.dataset.has_several_steps:

@@ -86,7 +86,7 @@ def walk(
     rows: Any = starts.copy()
     is_logged: Any = np.ones(len(starts), bool)
     places: Any = rng.integers(len(world.own_rows), size=(streams.max() + 1, len(starts)))
-    states, carried = spread(log.states[starts]), spread(log.carried[starts])
+    states, carried = spread(log.states[starts]), spread(world.carried[starts])
     going, on_path, usual = np.ones(shape, bool), np.full(shape, replay), is_usual(log)
     for time in range(1, int(horizons.max()) + 1):
         shape, replayed = going.shape, is_logged & replay
@@ -101,9 +101,6 @@ def walk(
             actions[off] = players.practice.act(states[off], lenders, uniform[at])
 
         luck = world.luck_of(donors.ravel(), rng).reshape(-1, *places.shape)[:, streams]
-        # A unit keeps its habits for life. They are the first laws.
-        for own, habit in zip(luck, world.observed.habits.values(), strict=False):
-            own[:] = habit[rows]
         if replayed.any():
             low, high = world.logged_luck[..., rows[replayed]]
             shares = rng.random((len(low), len(places), low.shape[2]), np.float32)
@@ -116,7 +113,9 @@ def walk(
         # Rounding must not carry a run off the path that it keeps to.
         on_path &= (actions == log.actions[rows]).reshape(*shape, -1).all(axis=3)
         kept_to = rows[on_path.nonzero()[2]]
-        step.rewards[flags := on_path.ravel()] = log.rewards[kept_to]
+        flags = on_path.ravel()
+        if dataset.knows_rewards:
+            step.rewards[flags] = log.rewards[kept_to]
         step.ended[flags] = dataset.terminated[kept_to]
         step.following[flags] = log.next_states[kept_to]
         yield Moment(runs, rows, is_logged, going, states, step)

@@ -7,13 +7,14 @@ by forward selection on their Bayes factors. A flag is fitted by the Laplace app
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize_scalar, nnls
-from scipy.special import expit, logit
+from scipy.special import expit, log_ndtr, logit
 
+from exid_rules.backends.beliefs import censored
 from exid_rules.core.arrays import Doubles, Floats, Ints
 from exid_trainer.model.basis import Cause, Inputs, Term, main_terms, products, smoothed
 
@@ -44,12 +45,15 @@ class Target(NamedTuple):
     family: Family = "gaussian"
     stated: frozenset[str] = frozenset()
     """The causes that the expert named. Their lines stay, however little the log shows of them."""
+    sides: Doubles | None = None
+    """Where some Gaussian values are only bounds: 1 for "at least", -1 for "at most", or 0."""
 
     def take(self, rows: np.ndarray) -> "Target":
         return self._replace(
             inputs=self.inputs.take(rows),
             values=self.values[rows],
             weights=self.weights[rows],
+            sides=None if self.sides is None else self.sides[rows],
         )
 
 
@@ -78,6 +82,8 @@ class Posterior:
         self.noise = 1.0
         share = (values.sum() + 0.5) / (len(values) + 1)
         start = logit(share) if target.family == "bernoulli" else 0
+        if target.sides is not None:
+            start = values.mean() / self.unit
         self.predicted: Doubles = np.full(len(values), start, float)
         self.variances: dict[Term, float] = {(): _FIRST_VARIANCE}
         self.weights: Doubles = np.array([start], float)
@@ -96,6 +102,12 @@ class Posterior:
     def reads(self) -> set[str]:
         return {cause.name for term in self.variances for cause, _ in term}
 
+    @property
+    def scores(self) -> Doubles:
+        """The residuals, each weighted by what its row tells."""
+        response, weights = self._working()
+        return (response - self.predicted) * (weights if self._is_curved else np.sqrt(weights))
+
     def predicted_from(self, rows: np.ndarray) -> Doubles:
         """For every row, with the same terms and shrinkage, but the weights of these rows alone."""
         part = copy(self)
@@ -104,9 +116,14 @@ class Posterior:
         part._settle()
         return part.predicted * self.unit
 
+    @property
+    def _is_curved(self) -> bool:
+        """Whether the log-likelihood is no parabola."""
+        return self.target.family == "bernoulli" or self.target.sides is not None
+
     def _settle(self) -> None:
         """Newton's method must settle first, or a rare event's terms shrink before they show."""
-        for _ in range(_SETTLING * (self.target.family == "bernoulli")):
+        for _ in range(_SETTLING * self._is_curved):
             self._update(learns=False)
 
     def _is_stated(self, term: Term) -> bool:
@@ -159,6 +176,12 @@ class Posterior:
     def _working(self) -> tuple[Doubles, Doubles]:
         """The response and the weights of one step of iteratively reweighted least squares."""
         values, weights, family = self.target.values, self.target.weights, self.target.family
+        if self.target.sides is not None:
+            size = np.sqrt(self.noise)
+            scores, shares = censored(
+                (values / self.unit - self.predicted) / size, self.target.sides
+            )
+            return self.predicted + size * scores / shares, weights * shares
         if family == "gaussian":
             return values / self.unit, weights
         if family == "gamma":
@@ -184,7 +207,7 @@ class Posterior:
     def _update(self, learns: bool = True) -> None:
         response, weights = self._working()
         is_flag = self.target.family == "bernoulli"
-        if self._gram is None or is_flag:
+        if self._gram is None or self._is_curved:
             scaled = self.design * np.sqrt(weights)
             self._gram = scaled @ scaled.T
         prior = np.array(list(self.variances.values()))[self._owners]
@@ -207,9 +230,21 @@ class Posterior:
         if learns:
             kept = variances.clip(floors, _MOST_VARIANCE).tolist()
             self.variances = dict(zip(self.variances, kept, strict=True))
-        if not is_flag:
+        if self.target.sides is not None:
+            self.noise = self._censored_noise(float(freedom.sum()))
+        elif not is_flag:
             misses = weights @ (response - self.predicted) ** 2
             self.noise = max(misses / max(1, len(response) - freedom.sum()), _LEAST_NOISE)
+
+    def _censored_noise(self, freedom: float) -> float:
+        values, sides, weights = self.target.values, self.target.sides, self.target.weights
+        misses = values / self.unit - self.predicted
+
+        def cost(log_size: float) -> float:
+            spare = min(freedom, float(weights @ (sides == 0)) / 2)
+            return float(weights @ surprises(misses, np.exp(log_size), sides) - spare * log_size)
+
+        return float(np.exp(2 * minimize_scalar(cost, bounds=(-7, 3), options={"xatol": 0.002}).x))
 
     @property
     def is_exact(self) -> bool:
@@ -291,6 +326,12 @@ class Posterior:
             moves, least = np.vstack(rows), np.concatenate(bounds)
             every += [root @ _shortest(moves @ root, least - moves @ each) for each in every]
         return Additive(tuple(self.variances), every[0], every[1:].astype(np.float32))
+
+
+def surprises(misses: Doubles, size: float, sides: Any) -> Doubles:
+    """Each row's negative log-likelihood under normal noise, where some are only bounds."""
+    exact = (misses / size) ** 2 / 2 + np.log(size * np.sqrt(2 * np.pi))
+    return np.where(sides == 0, exact, -log_ndtr(-sides * misses / size))
 
 
 def opposite_draws(members: int, width: int, rng: np.random.Generator) -> Doubles:

@@ -9,14 +9,38 @@ from typing import Any
 import numpy as np
 
 from exid_rules.backends.columns import evaluate, params_in, reads
+from exid_rules.core.errors import listing, percent
+from exid_rules.semantics.printer import show_number
+from exid_rules.semantics.program import Equation
+from exid_rules.semantics.terms import NO_VALUE, ZERO, Choose, Input, Missing, Number, own
+from exid_rules.syntax.text import NOWHERE
 from exid_trainer.data.assignment import Assignment, assignment_of, practised
 from exid_trainer.data.dataset import Dataset
-from exid_trainer.model.causes import check_dependence, check_direction, check_practice
+from exid_trainer.model.causes import (
+    check_dependence,
+    check_direction,
+    check_practice,
+    is_clearly_better,
+    may_have_levels,
+    with_causes_left_out,
+    with_earlier_actions,
+)
+from exid_trainer.model.censoring import Bounds, unstated_caps
 from exid_trainer.model.equations import check_equation, fit_params
+from exid_trainer.model.levels import Levels, levels_of
 from exid_trainer.model.line_checks import LineCheck
 from exid_trainer.model.mechanisms import Base
-from exid_trainer.model.model_selection import FittedForm, Unknown, best_form
-from exid_trainer.model.variables import ENDING, REWARD, Observed, decided, moving, next_of, visible
+from exid_trainer.model.model_selection import MOST_OPTIONS, FittedForm, Unknown, best_form
+from exid_trainer.model.variables import (
+    ENDING,
+    REWARD,
+    Observed,
+    decided,
+    level_of,
+    moving,
+    next_of,
+    visible,
+)
 
 # Past these, fitting each unknown on its own takes too long. More rows would change no term.
 MOST_UNKNOWNS, MOST_UNNAMED, MOST_ROWS = 100, 40, 20_000
@@ -30,39 +54,78 @@ _OR_FORESEEN = (
 )
 
 
+_NINE_IN_TEN = np.array([-1.645, 1.645])
+
+
+def _trait(*values: Any) -> dict[str, Any]:
+    *named, ends = values
+    keys = "name", "kind", "stated", "mean", "spread", "low", "high"
+    return dict(zip(keys, (*named, *ends), strict=True))
+
+
 @dataclass
 class Blueprint:
     """Making one checks every line, and mends what the log contradicts."""
 
     dataset: Dataset
     rng: np.random.Generator
+    checks_causes: bool = True
 
     def __post_init__(self) -> None:
         self.observed = observed = Observed(self.dataset, self.rng)
         self.program, self.schema = observed.program, observed.schema
         self.fitted = fit_params(observed)
         self.params = {name: each.value for name, each in self.fitted.items()}
+        for name, each in self.fitted.items():
+            if each.own is not None:
+                observed.give_each_unit(own(name), each.own)
         equation_checks = [check_equation(observed, e, self.params) for e in self.program.equations]
-        pairs = list(zip(self.program.equations, equation_checks, strict=True))
-        self.exact = {
-            e.target: e for e, found in pairs if e.exact and found.status != "contradicted"
-        }
-        self.rough = {e.target: e for e, _ in pairs if e.target not in self.exact}
+        self._sort_equations([found.status != "contradicted" for found in equation_checks])
+        self.caps = {cap.name: cap for cap in self.program.caps}
+        outcomes = [o.name for o in self.schema.outcomes if o.name not in {*self.exact, *self.caps}]
+        self.caps |= {cap.name: cap for cap in unstated_caps(observed, outcomes)}
         self.unknowns = {name: self._unknown(name) for name in self._unknown_names()}
         self._forms: dict[str, FittedForm] = {}
         self._as_written: dict[str, FittedForm] = {}
         for name in (name for name, equation in self.rough.items() if equation.exact):
             self._give_outcomes(name)
         self.assignment, self.checks = assignment_of(self.dataset), [*equation_checks]
-        if len(self.dataset.log) >= FEWEST_ROWS:
+        if self.checks_causes and len(self.dataset.log) >= FEWEST_ROWS:
             self.checks += [self._check_practice()] if self.program.practice else []
             self.checks += [*self._check_dependences(), *self._check_directions()]
         self.checks.sort(key=lambda each: each.line)
 
+    def _sort_equations(self, hold: list[bool]) -> None:
+        """A contradicted line with an `if` leaves its rows unknown."""
+        self.exact: dict[str, Equation] = {}
+        self.rough: dict[str, Equation] = {}
+        self.settled: dict[str, Number] = {}
+        pairs = list(zip(self.program.equations, hold, strict=True))
+        for target in dict.fromkeys(each.target for each in self.program.equations):
+            lines = [each for each, _ in pairs if each.target == target]
+            held = [each for each, holds in pairs if each.target == target and each.exact and holds]
+            cases = tuple((each.where, each.value) for each in held if each.where)
+            if len(held) == len(lines) and not lines[-1].is_partial:
+                value = Choose(cases[:-1], lines[-1].value) if cases else lines[-1].value
+                self.exact[target] = lines[-1]._replace(value=value, where=None)
+                continue
+            if cases:
+                self.settled[target] = Choose(cases, NO_VALUE)
+            if not (lines[-1].is_partial or lines[-1] in held):
+                self.rough[target] = lines[-1]
+
     def _unknown_names(self) -> Iterable[str]:
         observed, names = self.observed, [outcome.name for outcome in self.schema.outcomes]
         names += [next_of(feature.name) for feature in moving(self.schema)]
-        yield from (n for n in names if n not in self.exact and np.isfinite(observed[n]).any())
+        for name in (name for name in names if name not in self.exact):
+            if np.isfinite(self._plain(name).bounds(observed, self.params).values).any():
+                yield name
+            elif name in self.settled:
+                # No row shows what happens elsewhere, so nothing is taken to.
+                feature = observed.features[name]
+                rest = ZERO if feature.name == name else Input(feature)
+                value = Choose(((Missing(self.settled[name]), rest),), self.settled[name])
+                self.exact[name] = Equation(name, True, value, NOWHERE)
         if self._has_undeclared_endings:
             yield ENDING
         if self.program.reward is None:
@@ -95,14 +158,47 @@ class Blueprint:
         if name == REWARD and not listed and self._endings_pay_apart():
             causes = [*causes, ENDING]
         rough = Base(self.rough[name].value) if name in self.rough else None
-        every = tuple(dict.fromkeys([*causes, *directions, *observed.habits]))
-        return Unknown(
-            name,
-            every,
-            rough,
-            {} if rough else directions,
-            frozenset(every if listed else [*directions, *observed.habits]),
+        has_level = any(line.on_unit for line in listed)
+        habits = [] if has_level else observed.habits
+        every = tuple(dict.fromkeys([*causes, *directions, *habits]))
+        stated = frozenset(every if listed else [*directions, *habits])
+        directions = {} if rough else directions
+        unknown = replace(
+            self._plain(name), causes=every, rough=rough, directions=directions, stated=stated
         )
+        if not has_level:
+            return unknown
+        unknown = replace(self._with_level(unknown), stated=stated | {level_of(name)})
+        # The log-odds of a pick are on another scale, so there the level stays a cause.
+        is_amount = len(np.unique(observed[name])) > MOST_OPTIONS or unknown.cap or rough
+        return replace(unknown, causes=every) if is_amount else unknown
+
+    def _plain(self, name: str) -> Unknown:
+        settled = Base(self.settled[name]) if name in self.settled else None
+        return Unknown(name, (), settled=settled, cap=self.caps.get(name))
+
+    def levels(self, unknown: Unknown, is_straight: bool = False) -> Levels:
+        observed, rough = self.observed, unknown.rough or Base()
+        values, sides = unknown.bounds(observed, self.params)
+        is_amount = not unknown.rough and len(np.unique(values[np.isfinite(values)])) > 2
+        left = Bounds(values - rough(observed.inputs, self.params), sides)
+        causes = [name for name in unknown.causes if name not in observed.habits]
+        return levels_of(observed, causes, left, may_be_logged=is_amount, is_straight=is_straight)
+
+    def _with_level(self, unknown: Unknown) -> Unknown:
+        found = self.levels(unknown)
+        self.observed.give_each_unit(name := level_of(unknown.name), found.values)
+        return replace(unknown, causes=(*unknown.causes, name), levels=found)
+
+    def _with_what_lasts(self, form: FittedForm) -> FittedForm:
+        """A level for each unit, and earlier actions, where the log shows them."""
+        observed, unknown = self.observed, form.unknown
+        if len(self.dataset.log) < FEWEST_ROWS or unknown.name == ENDING:
+            return form
+        if not unknown.levels and may_have_levels(observed, form):
+            levelled = best_form(observed, self._with_level(unknown), self.params)
+            form = levelled if is_clearly_better(observed, levelled, form) else form
+        return with_earlier_actions(observed, form, self.params)
 
     def _endings_pay_apart(self) -> bool:
         rewards, ended = self.observed[REWARD].astype(float), self.observed[ENDING] == 1
@@ -115,6 +211,9 @@ class Blueprint:
         """The variables that it is worked out from."""
         equation, unknown = self.exact.get(name) or self.rough.get(name), unknowns.get(name)
         needs = {*(reads(equation.value) if equation else ()), *(unknown.causes if unknown else ())}
+        cap = self.caps.get(name)
+        for node in filter(None, [self.settled.get(name), *(cap[2:] if cap else ())]):
+            needs |= reads(node)
         if name == ENDING:
             needs |= {each for line in self.program.endings for each in reads(line.condition)}
         for state in (each for each in self.program.computed if next_of(each.feature.name) == name):
@@ -138,7 +237,9 @@ class Blueprint:
     def form(self, name: str) -> FittedForm:
         if name not in self._forms:
             form = best_form(self.observed, self.unknowns[name], self.params)
-            self._forms[name] = self._with_next_states(form) if name in (ENDING, REWARD) else form
+            form = self._with_next_states(form) if name in (ENDING, REWARD) else form
+            is_listed = any(self._target(each.target) == name for each in self.program.dependences)
+            self._forms[name] = form if is_listed else self._with_what_lasts(form)
             self.unknowns[name] = self._forms[name].unknown
         return self._forms[name]
 
@@ -169,11 +270,12 @@ class Blueprint:
         return found
 
     def _check_dependences(self) -> Iterator[LineCheck]:
-        observed, acting = self.observed, {*decided(self.schema)}
+        observed, acting = self.observed, {*decided(self.schema), *self.observed.lags}
         for line in self.program.dependences:
             if (name := self._target(line.target)) in self.unknowns:
                 written = self.form(name)
-                form, result = check_dependence(observed, line, written, self.params)
+                form = self._with_what_lasts(with_causes_left_out(observed, written, self.params))
+                result = check_dependence(observed, line, written, form)
                 self._forms[name], self.unknowns[name] = form, form.unknown
                 is_foreseen = acting & ({*form.unknown.causes} - {*written.unknown.causes})
                 if is_foreseen and self.assignment is Assignment.UNKNOWN:
@@ -201,18 +303,15 @@ class Blueprint:
 
     def order(self, forms: Mapping[str, FittedForm]) -> list[str]:
         """In which the variables of a step are drawn."""
-        unknowns, habits = {n: each.unknown for n, each in forms.items()}, self.observed.habits
+        unknowns = {name: each.unknown for name, each in forms.items()}
         # The ending has a place in the order even where only `ends if` lines give it.
         drawn = [*unknowns, *self.exact, ENDING]
         computed = [next_of(state.feature.name) for state in self.program.computed]
-        given = set(self.observed.known_before)
+        given = {*self.observed.known_before, *self.observed.hidden, *self.program.estimates}
         needs = {name: sorted(self._needs(name, unknowns) - given) for name in [*drawn, *computed]}
         order = TopologicalSorter(needs).static_order()
         # A computed state is worked out early only if an effect or an ending reads it.
-        return [
-            *habits,
-            *(n for n in order if n not in computed or any(n in needs[m] for m in drawn)),
-        ]
+        return [n for n in order if n not in computed or any(n in needs[m] for m in drawn)]
 
     def exogenous(self, forms: Mapping[str, FittedForm]) -> frozenset[str]:
         """The variables of a step that no decision can reach, however long ago it was made."""
@@ -220,7 +319,8 @@ class Blueprint:
         needs = {name: self._needs(name, unknowns) for name in [*unknowns, *self.exact]}
         drawn = needs.keys() - {ENDING}
         needs |= {each.name: {next_of(each.name)} for each in moving(self.schema)}
-        found = {*needs, *self.observed.habits}
+        # A log has only a bound of what was capped, so that must be drawn.
+        found = {*needs, *self.observed.lasting} - self.caps.keys()
         while reached := {name for name in found if not needs.get(name, set()) <= found}:
             found -= reached
         return frozenset(found & drawn)
@@ -228,7 +328,7 @@ class Blueprint:
     def learns_from_decisions(self, forms: Mapping[str, FittedForm]) -> bool:
         """Whether an effect of the action that no equation gives can reach the return."""
         unknowns = {name: each.unknown for name, each in forms.items()}
-        acting, reward = {*decided(self.schema)}, self.program.reward
+        acting, reward = {*decided(self.schema), *self.observed.lags}, self.program.reward
         pending, seen = {ENDING, *(reads(reward.value) if reward else [REWARD])}, set[str]()
         if self.dataset.has_several_steps:
             pending |= {next_of(feature.name) for feature in visible(self.schema)}
@@ -244,6 +344,40 @@ class Blueprint:
                 return True
         return False
 
+    @property
+    def has_unrecorded_parts(self) -> bool:
+        return bool(self.caps) or len(self.observed.lasting) > len(self.observed.habits)
+
+    def can_forecast(self, name: str) -> bool:
+        rough, unknown = self.rough.get(name), self.unknowns[name]
+        has_traits = rough and params_in(rough.value) & {*self.observed.lasting}
+        return not (unknown.cap or unknown.levels or has_traits)
+
+    def _traits(self) -> Iterator[dict[str, Any]]:
+        """`low` and `high` hold nine in ten of the units. A level's are ratios or differences."""
+        for name, each in self.fitted.items():
+            if each.spread:
+                ends = np.clip(each.value + each.spread * _NINE_IN_TEN, *each.range).tolist()
+                yield _trait(name, "param", True, each.value, each.spread, ends)
+        for name, unknown in self.unknowns.items():
+            if found := unknown.levels:
+                is_stated, ends = level_of(name) in unknown.stated, found.spread * _NINE_IN_TEN
+                if found.shift is None:
+                    yield _trait(name, "difference", is_stated, 0, found.spread, ends.tolist())
+                else:
+                    yield _trait(name, "ratio", is_stated, 1, found.spread, np.exp(ends).tolist())
+
+    def _caps(self) -> Iterator[dict[str, Any]]:
+        for name, cap in self.caps.items():
+            sides = self._plain(name).bounds(self.observed, self.params).sides
+            ends = {"floor": cap.floor, "ceiling": cap.ceiling}
+            about = {
+                "name": name,
+                "stated": cap.shown.name != name,
+                "share": float(np.abs(sides).mean()),
+            }
+            yield about | {side: end and show_number(end) for side, end in ends.items()}
+
     def as_json(self) -> dict[str, Any]:
         params = {
             name: dict(zip(("value", "low", "high"), each, strict=False))
@@ -251,7 +385,19 @@ class Blueprint:
         }
         warnings = [each.warning for each in self.checks if each.status == "contradicted"]
         checks = [asdict(each) | {"rows": list(each.rows)} for each in self.checks]
-        return {"effects": checks, "params": params, "warnings": warnings}
+        caps = [*self._caps()]
+        for cap in (each for each in caps if not each["stated"]):
+            ends = listing(f"`{cap[side]}`" for side in ("floor", "ceiling") if cap[side])
+            warnings.append(
+                f"`{cap['name']}` never passes {ends}, and equals it in {percent(cap['share'])} of "
+                "the rows. It is taken as capped, so such a row shows only that it got that far"
+            )
+        delays = {
+            n: [c for c in u.causes if c in self.observed.lags] for n, u in self.unknowns.items()
+        }
+        delays = {name: causes for name, causes in delays.items() if causes}
+        found = {"traits": [*self._traits()], "caps": caps, "delays": delays}
+        return {"effects": checks, "params": params, **found, "warnings": warnings}
 
     @property
     def obstacle(self) -> str | None:

@@ -13,6 +13,7 @@ from exid_rules.semantics.program import Equation
 from exid_trainer.data.clusters import clusters_of
 from exid_trainer.model.line_checks import LineCheck, checked
 from exid_trainer.model.mechanisms import Params
+from exid_trainer.model.traits import UnitValues
 from exid_trainer.model.variables import Observed
 
 # Real records have slips. More than this share of them is a fault in the equation.
@@ -22,6 +23,8 @@ _FEWEST_ALIKE = 5
 # A miss under this share of the usual step changes no plan.
 _NEGLIGIBLE = 0.005
 _Z90, _DRAWS = 1.645, 16
+# Twice the mean size of a standard normal draw, which is the scale of every residual here.
+_TWO_MEAN_SIZES = 1.6
 
 
 class Fitted(NamedTuple):
@@ -31,11 +34,15 @@ class Fitted(NamedTuple):
     errors: Doubles
     """Draws of the value's error."""
     range: tuple[float, float]
+    spread: float | None = None
+    """Of a trait's values over the units, of which `value` is the mean."""
+    own: Doubles | None = None
+    """Each unit's distance from that."""
 
 
-def _misses(observed: Observed, equation: Equation, params: Params) -> Doubles:
+def misses_of(observed: Observed, equation: Equation, params: Params) -> Doubles:
     columns = observed.inputs.columns
-    return columns[equation.target].astype(float) - evaluate(equation.value, columns, params)
+    return columns[equation.target].astype(float) - evaluate(equation.applied, columns, params)
 
 
 def _usual_step(observed: Observed, target: str) -> float:
@@ -55,25 +62,46 @@ def fit_params(observed: Observed, rows: Mask | slice = slice(None)) -> dict[str
     low, high = np.array([param.range for param in free], float).T
     names, scales = [param.name for param in free], [1.0] * len(equations)
 
-    def misses(shares: Doubles) -> list[Doubles]:
-        params = dict(zip(names, (low + (shares - 1) * (high - low)).tolist(), strict=True))
-        found = [_misses(observed, each, params)[rows] for each in equations]
-        # What a rough equation is always off by belongs to its remainder.
-        return [
-            np.nan_to_num(miss if each.exact or np.isnan(miss).all() else miss - np.nanmean(miss))
-            for each, miss in zip(equations, found, strict=True)
-        ]
+    traits = [param for param in free if param.per_unit]
+    mixed = UnitValues(observed, traits, rows) if traits else None
+
+    def params_at(shares: Doubles) -> dict[str, Any]:
+        return dict(zip(names, (low + (shares - 1) * (high - low)).tolist(), strict=True))
+
+    def misses(shares: Doubles) -> tuple[list[Doubles], Doubles]:
+        """Each equation's, and the units' distances from their population."""
+        params, strays = params_at(shares), np.zeros(0)
+        if mixed:
+            modes = mixed.modes(params)
+            params, strays = params | mixed.columns_at(modes, observed.units), mixed.strays(modes)
+        found = [misses_of(observed, each, params)[rows] for each in equations]
+        for each, miss in zip(equations, found, strict=True):
+            # What a rough equation is always off by belongs to its remainder, or to its traits.
+            if not (each.exact or np.isnan(miss).all() or (mixed and each in mixed.equations)):
+                miss -= np.nanmean(miss)
+        return [*map(np.nan_to_num, found)], strays
 
     def scaled(shares: Doubles) -> Doubles:
-        return np.concatenate([m / scale for m, scale in zip(misses(shares), scales, strict=True)])
+        found, strays = misses(shares)
+        own = (miss / scale for miss, scale in zip(found, scales, strict=True))
+        return np.concatenate([*own, strays / _TWO_MEAN_SIZES])
 
     # Shares run from 1 to 2, because the solver's step for a derivative is relative.
     shares = 1 + (np.array([param.value for param in free]) - low) / (high - low)
     for _ in range(3):
-        scales = [max(2 * np.abs(miss).mean(), 1e-9) for miss in misses(shares)]
-        result = least_squares(scaled, shares, bounds=(1, 2), loss="soft_l1", diff_step=1e-3)
+        if mixed:
+            mixed.refit(params_at(shares))
+        scales = [max(2 * np.abs(miss).mean(), 1e-9) for miss in misses(shares)[0]]
+        for each, noise in zip(mixed.equations, mixed.noises, strict=True) if mixed else ():
+            scales[equations.index(each)] = _TWO_MEAN_SIZES * noise
+        tolerance = 1e-4 if mixed else 1e-8
+        result = least_squares(
+            scaled, shares, bounds=(1, 2), loss="soft_l1", diff_step=1e-3, ftol=tolerance
+        )
         shares = result.x
-    slopes, blocks = result.jac, np.tile(observed.blocks[rows], len(equations))
+    of_units = observed.blocks[np.unique(observed.units, return_index=True)[1]]
+    blocks = np.r_[np.tile(observed.blocks[rows], len(equations)), of_units.repeat(len(traits))]
+    slopes = result.jac
     pulls = slopes.T * result.fun.clip(-2, 2) @ clusters_of(blocks)
     # A param that the log cannot pin down keeps the spread of its range, whose variance is 1/12.
     inverse = np.linalg.inv(slopes.T @ slopes + 12 * np.eye(len(free)))
@@ -84,10 +112,16 @@ def fit_params(observed: Observed, rows: Mask | slice = slice(None)) -> dict[str
     every = (low + (np.vstack([shares, shares - reach, shares + reach]) - 1) * (high - low)).clip(
         low, high
     )
-    return {
-        name: Fitted._make([*every[:, at].tolist(), errors[:, at], (low[at], high[at])])
+    fitted = {
+        name: Fitted._make([*every[:, at].tolist(), errors[:, at], (low[at], high[at]), None, None])
         for at, name in enumerate(names)
     }
+    if mixed:
+        mixed.refit(params_at(shares))
+        spreads = np.hypot(mixed.spreads, mixed.centres.std(axis=0)).tolist()
+        for trait, spread, own in zip(traits, spreads, mixed.drawn(observed.rng).T, strict=True):
+            fitted[trait.name] = fitted[trait.name]._replace(spread=spread, own=own)
+    return fitted
 
 
 def _last_digit(observed: Observed, name: str) -> Any:
@@ -97,12 +131,12 @@ def _last_digit(observed: Observed, name: str) -> Any:
 
 def _tolerance(observed: Observed, equation: Equation, params: Params) -> Doubles:
     columns, target = observed.inputs.columns, equation.target
-    value = evaluate(equation.value, columns, params)
+    value = evaluate(equation.applied, columns, params)
     room = _last_digit(observed, target) + ROUNDING * np.abs(value)
-    for name in reads(equation.value):
+    for name in reads(equation.applied):
         digit = _last_digit(observed, name)
         up, down = (
-            np.abs(evaluate(equation.value, columns | {name: moved}, params) - value)
+            np.abs(evaluate(equation.applied, columns | {name: moved}, params) - value)
             for moved in (columns[name] + digit, columns[name] - digit)
         )
         # The lesser of the two, since one may cross a threshold.
@@ -121,7 +155,7 @@ def _pattern(observed: Observed, missed: Mask, tested: Mask) -> bool:
 
 
 def check_equation(observed: Observed, equation: Equation, params: Params) -> LineCheck:
-    misses = _misses(observed, equation, params)
+    misses = misses_of(observed, equation, params)
     if not (tested := np.isfinite(misses)).any():
         return checked(observed, equation.span, "untested", "no row has all that it reads")
     count, sizes = counted(int(tested.sum()), "row"), np.nan_to_num(np.abs(misses))

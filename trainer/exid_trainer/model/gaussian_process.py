@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from exid_rules.core.arrays import Doubles, Floats, Ints
-from exid_trainer.data.clusters import clusters_of
+from exid_trainer.data.clusters import clusters_of, members_of
 from exid_trainer.model.basis import Cause, Inputs
 from exid_trainer.model.overlap import Band, Untried, beyond_log, fit_overlap
 from exid_trainer.model.variables import Observed, decided
@@ -177,26 +177,51 @@ class Correction:
         return (untried * self.shifts[:, None]).ravel()
 
 
+class Shared(NamedTuple):
+    """A level that the rows of each unit share, with its variance over the noise's."""
+
+    units: Ints
+    ratio: float
+
+
 class Process:
     """The posterior, given rows of these precisions. `size` is the prior's standard deviation."""
 
-    def __init__(self, kernel: Kernel, inputs: Inputs, precisions: Doubles, size: float) -> None:
-        self.kernel, self.inputs, self.size = kernel, inputs, size
-        roots, grams = np.sqrt(precisions) * size, []
-        for part, design in kernel.designs(inputs):
-            scaled = design * roots[part]
-            grams.append(scaled @ scaled.T)
-        self._factor = cho_factor(sum(grams) + np.eye(len(grams[0])))
+    def __init__(
+        self,
+        kernel: Kernel,
+        inputs: Inputs,
+        precisions: Doubles,
+        size: float,
+        shared: Shared | None = None,
+    ) -> None:
+        self.kernel, self.inputs, self.size, self.precisions = kernel, inputs, size, precisions
+        self._members = members_of(shared.units) if shared else None
+        roots = np.sqrt(precisions) * size
+        scaled = (design * roots[part] for part, design in kernel.designs(inputs))
+        gram: Any = sum(each @ each.T for each in scaled)
+        if shared and (members := self._members) is not None:
+            # What a unit's own level could explain says nothing of the causes (Woodbury).
+            sums: Any = sum(d * precisions[at] @ members[at] for at, d in kernel.designs(inputs))
+            self._shares = 1 / (precisions @ members + precisions.max() * (1 / shared.ratio + 1e-6))
+            gram -= size**2 * (sums * self._shares) @ sums.T
+        self._factor = cho_factor(gram + np.eye(len(gram)))
+
+    def _within(self, scores: Doubles) -> Doubles:
+        if self._members is None:
+            return scores
+        return scores - self.precisions * (self._members @ (scores @ self._members * self._shares))
 
     def mean(self, scores: Doubles) -> Doubles:
         """`scores` are the residuals times their precisions."""
+        scores = self._within(scores)
         pull = sum(design @ scores[part] for part, design in self.kernel.designs(self.inputs))
         return cho_solve(self._factor, pull) * self.size**2
 
     def errors(self, scores: Doubles, units: Ints, count: int, rng: np.random.Generator) -> Doubles:
         """(count, columns): draws of the mean's error. They are what the prior leaves open, plus
         a wild cluster bootstrap of the residuals, since the rows of a unit may err together."""
-        clusters = clusters_of(units)
+        clusters, scores = clusters_of(units), self._within(scores)
         signs = clusters @ rng.choice([-1.0, 1.0], (clusters.shape[1], count))
         noise = sum(
             design @ (scores[part, None] * signs[part])

@@ -98,6 +98,16 @@ class Base(NamedTuple):
         return inputs.known[Columns].evaluate(self.source)
 
 
+class Level(NamedTuple):
+    """What each unit adds to an amount, on that amount's scale."""
+
+    name: str | None = None
+    size: float = 0
+
+    def __call__(self, inputs: Inputs) -> Any:
+        return self.size * inputs.columns[self.name] if self.name else 0
+
+
 class Law(Protocol):
     def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values: ...
 
@@ -116,6 +126,22 @@ class Exact:
     def luck(self, inputs: Inputs, params: Params, values: Values) -> tuple[Values, Values]:
         slips = np.nan_to_num(values - self.base(inputs, params))
         return slips, slips
+
+
+@dataclass(frozen=True)
+class Partly:
+    """Exact where `settled` has a value, and else by another law."""
+
+    settled: Base
+    rest: Law
+
+    def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:
+        values = self.settled(inputs, params)
+        return np.where(np.isnan(values), self.rest.draw(inputs, params, luck), values)
+
+    def luck(self, inputs: Inputs, params: Params, values: Values) -> tuple[Values, Values]:
+        is_open = np.isnan(self.settled(inputs, params))
+        return self.rest.luck(inputs, params, np.where(is_open, values, np.nan))
 
 
 @dataclass(frozen=True)
@@ -143,9 +169,11 @@ class Amount:
     """If set, the location and the scale are those of log(value + shift)."""
     ends: tuple[float, float]
     whole: bool
+    level: Level = Level()  # noqa: RUF009
 
     def draw(self, inputs: Inputs, params: Params, luck: Values) -> Values:
         values = self.mean.shifted(inputs, self.mean(inputs)) + self.spread(inputs) * luck
+        values = values + self.level(inputs)
         if self.shift is not None:
             values = np.exp(values.clip(max=40)) - self.shift
         values = (values + self.base(inputs, params)).clip(*self.ends)
@@ -155,6 +183,7 @@ class Amount:
         values = values - self.base(inputs, params)
         if self.shift is not None:
             values = np.log(values + self.shift)
+        values = values - self.level(inputs)
         residuals = (values - self.mean.shifted(inputs, self.mean(inputs))) / self.spread(inputs)
         return residuals, residuals
 

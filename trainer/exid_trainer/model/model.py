@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -10,9 +11,10 @@ from scipy.linalg import hadamard
 from exid_rules.core.arrays import Doubles, Ints
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.censoring import Censored
 from exid_trainer.model.equations import fit_params
 from exid_trainer.model.gaussian_process import Correction
-from exid_trainer.model.mechanisms import Amount, Base, Exact, Law, Pick, Resampled
+from exid_trainer.model.mechanisms import Amount, Base, Exact, Law, Partly, Pick, Resampled
 from exid_trainer.model.model_selection import FittedForm
 from exid_trainer.model.regressions import FittedHead, Fitter
 from exid_trainer.model.variables import REWARD, Observed
@@ -20,6 +22,8 @@ from exid_trainer.model.world import DRAWS, TWINS, World
 
 # In the unknown's own spread: how far off a regression may be, where it is wholly untried.
 _UNTRIED = 1.5
+# The share of the tail past a cap that may be wrong.
+_TILT = 0.2
 # Errors of every kind average out over a policy's decisions, so a planner sees this much of them.
 _PLANNED_DOUBT = 0.5
 
@@ -118,8 +122,8 @@ class Model:
     ) -> World:
         originals = np.arange(len(streams)) if originals is None else originals
         # Orthogonal signs, so that few members still try the unknowns' errors against each other.
-        signs = iter(np.tile(hadamard(16), (1 + sum(map(len, self._heads.values())) // 16, 1)))
-        laws: dict[str, Law] = {name: Resampled() for name in self.observed.habits}
+        signs = cycle(hadamard(16))
+        laws: dict[str, Law] = {}
         for name, form in self.forms.items():
             means = []
             for head in self._heads[name]:
@@ -133,14 +137,24 @@ class Model:
             elif means:
                 head, usual = self._heads[name][0], float(form.heads[0].own.mean())
                 mean = replace(means[0], usual=(usual, head.spread or 1))
-                laws[name] = Amount(form.base, mean, head.noise, form.shift, ends, whole)
+                laws[name] = amount = Amount(
+                    form.base, mean, head.noise, form.shift, ends, whole, form.level
+                )
+                if cap := form.unknown.cap:
+                    tilts = members(head, next(signs) * _TILT)[1]
+                    laws[name] = Censored(amount, cap, tilts.astype(np.float32))
             else:
                 laws[name] = Resampled(form.base)
+            if settled := form.unknown.settled:
+                laws[name] = Partly(settled, laws[name])
         laws |= {name: Exact(Base(each.value)) for name, each in self.blueprint.exact.items()}
         by_member = {name: values.astype(np.float32) for name, values in params.items()}
         order, exogenous = self.blueprint.order(self.forms), self.blueprint.exogenous(self.forms)
         rows = self.observed.folds != at
-        return World(self.observed, order, laws, exogenous, by_member, rows, streams, originals)
+        causes = {cause for form in self.forms.values() for cause in form.unknown.causes}
+        hidden = self.observed.hidden if causes & {*self.observed.lags} else self.observed.lasting
+        parts = order, laws, exogenous, by_member, rows, streams, originals
+        return World(self.observed, *parts, tuple(hidden))
 
     def _ends(self, name: str) -> tuple[float, float]:
         """A state's range, or as far as the log goes past it. An outcome keeps its sign."""

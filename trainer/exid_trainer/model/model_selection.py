@@ -9,14 +9,17 @@ import numpy as np
 from scipy.special import expit
 
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.semantics.program import Cap
 from exid_trainer.data.splits import FOLDS
-from exid_trainer.model.additive import Additive, Family, Posterior, Target, select_terms
+from exid_trainer.model.additive import Additive, Family, Posterior, Target, select_terms, surprises
 from exid_trainer.model.basis import Cause, Inputs, log_shift, main_terms, products
-from exid_trainer.model.mechanisms import Base, Params, Spread
-from exid_trainer.model.variables import REWARD, Observed, decided
+from exid_trainer.model.censoring import Bounds
+from exid_trainer.model.levels import Levels
+from exid_trainer.model.mechanisms import Base, Level, Params, Spread
+from exid_trainer.model.variables import REWARD, Observed, decided, level_of
 
 # A whole number with no more values, or no more changes, than this is a pick among them.
-_MOST_OPTIONS = 5
+MOST_OPTIONS = 5
 # Each value of a pick is a regression of its own, so a category with more gets none.
 _MOST_CATEGORIES = 16
 # No row counts for more than this many others, or the rare and large would go unheard.
@@ -36,6 +39,17 @@ class Unknown:
     directions: dict[str, int] = field(default_factory=dict)
     stated: frozenset[str] = frozenset()
     """The causes that a line names."""
+    settled: Base | None = None
+    """What the equations with an `if` give. Only where that has no value is it unknown."""
+    cap: Cap | None = None
+    levels: Levels | None = None
+    """If each unit has one. It is among the causes, unless it is simply added."""
+
+    def bounds(self, observed: Observed, params: Params) -> Bounds:
+        values, inputs = observed[self.name], observed.inputs
+        if self.settled:
+            values = np.where(np.isnan(self.settled(inputs, params)), values, np.nan)
+        return Bounds.of(values, self.cap, observed.is_whole(self.name), inputs)
 
 
 @dataclass
@@ -48,6 +62,8 @@ class Head:
     values: Doubles
     """For every logged row, NaN where the row says nothing of it."""
     family: Family
+    sides: Doubles | None = None
+    """For every logged row, if the unknown is capped."""
 
     def __post_init__(self) -> None:
         self.rows: Ints = np.flatnonzero(np.isfinite(self.values))
@@ -55,6 +71,7 @@ class Head:
         self.inputs = self.observed.inputs if is_all else self.observed.inputs.take(self.rows)
         self.own: Doubles = self.values[self.rows]
         self.folds = self.observed.folds[self.rows]
+        self.sides = None if self.sides is None else self.sides[self.rows]
         self._select(np.ones(len(self.rows)))
         if self.family == "gaussian" and not self.whole.is_exact:
             sizes = self.spread_of(self.own - self.whole.predicted * self.whole.unit)(self.inputs)
@@ -64,7 +81,9 @@ class Head:
                 self._select(precisions / precisions.mean())
 
     def _select(self, weights: Doubles) -> None:
-        self.target = Target(self.inputs, self.own, weights, self.family, self.unknown.stated)
+        self.target = Target(
+            self.inputs, self.own, weights, self.family, self.unknown.stated, self.sides
+        )
         self.whole = select_terms(self.target, self.causes, decided(self.observed.schema))
 
     def selected(self, values: Doubles, rows: Mask) -> Posterior:
@@ -90,6 +109,9 @@ class Head:
 
     def spread_of(self, residuals: Doubles) -> Spread:
         """A gamma regression of the residuals' sizes."""
+        if self.sides is not None:
+            size = float(np.sqrt(self.whole.noise) * self.whole.unit)
+            return Spread(None, size, size)
         sizes = np.abs(residuals)
         usual = max(float(sizes.mean()), 1e-7 * float(np.abs(self.own).max()), 1e-12)
         if len(sizes) < _FEWEST_ROWS_FOR_SPREAD or not self.causes or self.whole.is_exact:
@@ -117,18 +139,20 @@ class FittedForm:
     heads: list[Head]
     shift: float | None = None
     options: Floats | None = None
+    level: Level = Level()  # noqa: RUF009
 
-    def targets(self, inputs: Inputs, params: Params) -> list[Doubles]:
+    def targets(self, observed: Observed, params: Params) -> list[Doubles]:
         """What each head is fitted to, for these rows."""
-        values = inputs.columns[self.unknown.name].astype(float) - self.base(inputs, params)
+        values = self.unknown.bounds(observed, params).values - self.base(observed.inputs, params)
         if self.options is not None:
             return _passings(values, self.options)
-        return [values if self.shift is None else np.log((values + self.shift).clip(1e-30))]
+        scaled = values if self.shift is None else np.log((values + self.shift).clip(1e-30))
+        return [scaled - self.level(observed.inputs)]
 
     @cached_property
     def losses(self) -> Doubles:
-        """For each logged row, while it is held out. A pick's is the log loss,
-        and an amount's the continuous ranked probability score, in its own units."""
+        """For each logged row, while it is held out. A pick's or a capped amount's is the log
+        loss, and another's the continuous ranked probability score, in its own units."""
         losses = np.zeros(self.heads[0].observed.inputs.count if self.heads else 1)
         for head in self.heads:
             if self.options is not None:
@@ -136,6 +160,10 @@ class FittedForm:
                 continue
             residuals = head.own - head.held_out
             sizes = head.spread_of(residuals)(head.inputs)
+            if head.sides is not None:
+                stretch = 0 if self.shift is None else head.own * (head.sides == 0)
+                losses[head.rows] = surprises(residuals, sizes, head.sides) + stretch
+                continue
             guesses = head.held_out + np.quantile(residuals / sizes, _QUANTILES)[:, None] * sizes
             truth = head.own
             if self.shift is not None:
@@ -152,7 +180,14 @@ def best_form(observed: Observed, unknown: Unknown, params: Params) -> FittedFor
 
 def _forms(observed: Observed, unknown: Unknown, params: Params) -> Iterator[FittedForm]:
     name, inputs = unknown.name, observed.inputs
-    values, causes = observed[name].astype(float), [*map(observed.cause, unknown.causes)]
+    values, causes = unknown.bounds(observed, params).values, [*map(observed.cause, unknown.causes)]
+    if unknown.levels and level_of(name) not in unknown.causes:
+        level = Level(level_of(name), unknown.levels.spread)
+        yield _amount(observed, unknown, params, unknown.levels.shift, level)
+        return
+    if unknown.cap:
+        yield from (_amount(observed, unknown, params, each) for each in _scales(unknown, values))
+        return
     if codes := observed.codes(name):
         seen = [code for code in codes if (values == code).any()]
         if len(seen) <= _MOST_CATEGORIES:
@@ -174,7 +209,7 @@ def _forms(observed: Observed, unknown: Unknown, params: Params) -> Iterator[Fit
         return
     plain = Head(observed, unknown, causes, left, "gaussian")
     for start, rest in ((Base(), values), (base, left)) if is_counted else ():
-        if not plain.whole.is_exact and len(options := _distinct(rest)) <= _MOST_OPTIONS:
+        if not plain.whole.is_exact and len(options := _distinct(rest)) <= MOST_OPTIONS:
             yield _pick(observed, unknown, start, rest, options)
             return
     yield FittedForm(unknown, base, [plain])
@@ -182,13 +217,32 @@ def _forms(observed: Observed, unknown: Unknown, params: Params) -> Iterator[Fit
     if name == REWARD or unknown.rough or plain.whole.is_exact or not plain.whole.reads:
         return
     if (shift := log_shift(values[plain.rows])) is not None:
-        causes = [observed.cause(each, logged=True) for each in unknown.causes]
-        yield FittedForm(
-            unknown,
-            Base(),
-            [Head(observed, unknown, causes, np.log(values + shift), "gaussian")],
-            shift,
-        )
+        yield _amount(observed, unknown, params, shift)
+
+
+def _amount(
+    observed: Observed,
+    unknown: Unknown,
+    params: Params,
+    shift: float | None,
+    level: Level = Level(),  # noqa: B008
+) -> FittedForm:
+    form = FittedForm(unknown, unknown.rough or Base(), [], shift, level=level)
+    causes = [observed.cause(each, logged=shift is not None) for each in unknown.causes]
+    sides = unknown.bounds(observed, params).sides if unknown.cap else None
+    form.heads.append(
+        Head(observed, unknown, causes, form.targets(observed, params)[0], "gaussian", sides)
+    )
+    return form
+
+
+def _scales(unknown: Unknown, values: Doubles) -> list[float | None]:
+    """A capped amount's noise has one size, so its scale must account for how that grows: not at
+    all, with the amount, or about with its root."""
+    known = values[np.isfinite(values)]
+    if unknown.rough or known.min() < -0.5 or np.median(known) <= 0:
+        return [None]
+    return [None, float(known.min() <= 0), float(np.median(known))]
 
 
 def _distinct(values: Doubles) -> Doubles:

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from exid_rules.backends.beliefs import censored
 from exid_rules.core.arrays import Doubles
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.model.ensemble import train_ensemble
-from exid_trainer.model.gaussian_process import Kernel, Process
+from exid_trainer.model.gaussian_process import Kernel, Process, Shared
 from exid_trainer.model.mechanisms import Params, Regression, Spread, encoded
 from exid_trainer.model.model_selection import FittedForm, Head
-from exid_trainer.model.variables import REWARD, Observed, decided, next_of, visible
+from exid_trainer.model.variables import REWARD, Observed, decided, level_of, next_of, visible
 
 # Networks for the whole log. Each fold has one.
 _NETS = 2
@@ -77,8 +78,8 @@ class Fitter:
             relevant = {name for each in alike for head in each.heads for name in head.whole.reads}
             relevant |= {*self.observed.seen_by_practice}
             self._kernels[names] = Kernel.over(self.observed, names, relevant)
-        by_fold = np.array([form.targets(self.observed.inputs, each) for each in self.params])
-        every = form.targets(self.whole.inputs, self.params[-1])
+        by_fold = np.array([form.targets(self.observed, each) for each in self.params])
+        every = form.targets(self.whole, self.params[-1])
         return [
             self._head(
                 form, head, by_fold[:, at, head.rows], every[at], self._kernels[names], draws
@@ -93,7 +94,9 @@ class Fitter:
 
     def _doubted_over(self, form: FittedForm) -> tuple[str, ...]:
         """What never varied, or only as a counter does, is in doubt only under a new action."""
-        causes = form.unknown.causes
+        # The expert's word that units differ in level says that they respond alike.
+        level = {level_of(form.unknown.name)} & form.unknown.stated
+        causes = tuple(name for name in form.unknown.causes if name not in level)
         is_flat = form.options is None and not any(np.ptp(head.own) for head in form.heads)
         if is_flat or self._is_bookkeeping(form):
             return tuple(name for name in causes if name in decided(self.observed.schema))
@@ -112,7 +115,12 @@ class Fitter:
         causes = head.whole.candidates
         is_plain = head.whole.is_exact or not head.whole.reads or not all(map(np.any, taught))
         # A network cannot be held to a direction.
-        if directions or is_plain or len(causes) < _FEWEST_CAUSES_FOR_NETS:
+        if (
+            directions
+            or is_plain
+            or head.sides is not None
+            or len(causes) < _FEWEST_CAUSES_FOR_NETS
+        ):
             return plain
         trained = train_ensemble(
             inputs := encoded(causes, head.inputs),
@@ -154,6 +162,8 @@ class Fitter:
         error = (
             spread if is_flag else max(float(np.sqrt(np.mean(held_out**2))), _LEAST_ERROR * spread)
         )
+        if head.sides is not None:
+            error, spread = noise.low, float(np.hypot(noise.low, predicted[-1].std()))
         variance, size = error**2, min(_PRIOR * spread, error)
         # With no formula, nothing says that a step can earn more than the best logged one.
         most = float(head.own.max()) if form.unknown.name == REWARD else np.inf
@@ -163,24 +173,28 @@ class Fitter:
 
         def scored(own: Doubles, fitted: Doubles) -> tuple[Doubles, Doubles]:
             """The residuals times their precisions, and those precisions."""
+            if head.sides is not None:
+                misses, shares = censored((own - fitted) / error, head.sides)
+                return misses / error, shares / variance
             if not is_flag:
                 return (own - fitted) / variance, np.full(len(own), 1 / variance)
             # With the observed curvature mixed in, one step of Newton's method cannot overshoot.
             misses = own - (chances := expit(fitted))
             return misses, (chances * (1 - chances) + misses**2) / 2
 
-        means = []
+        means, levels = [], form.unknown.levels
+        units = Shared(self.observed.units[head.rows], levels.ratio) if levels else None
         for fold in range(FOLDS):
             scores, precisions = scored(values[fold], predicted[fold])
             for rows in head.folds != fold, head.folds == fold:
                 # Each part counts as a whole log would, so that the prior shrinks both alike.
                 weights = rows / (rows.mean() or 1)
-                process = Process(kernel, head.inputs, precisions * weights, size)
+                process = Process(kernel, head.inputs, precisions * weights, size, units)
                 means.append(process.mean(scores * weights))
         is_sample, rows = self.whole is not self.observed, np.flatnonzero(np.isfinite(every))
         inputs = self.whole.inputs.take(rows) if is_sample else head.inputs
         scores, precisions = scored(every[rows], regressions[-1](inputs))
-        process = Process(kernel, inputs, precisions, size)
+        process = Process(kernel, inputs, precisions, size, units)
         mean = process.mean(scores)
         if not is_sample:
             scores, _ = scored(head.crossed(values), head.crossed(predicted))

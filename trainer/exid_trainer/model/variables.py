@@ -2,25 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from exid_rules.backends.columns import Columns as Evaluated
 from exid_rules.backends.history import recalled
-from exid_rules.core.arrays import Floats, Ints
+from exid_rules.core.arrays import Doubles, Floats, Ints
+from exid_rules.semantics.implied_states import delayed
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Schema
+from exid_rules.semantics.terms import Input
+from exid_trainer.data.assignment import Assignment, assignment_of
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.splits import blocks_of, folds_of
 from exid_trainer.model.basis import Cause, Columns, Inputs
 
 # No declared name has a space in it.
 REWARD, ENDING = "the reward", "the ending"
+# How many of the last actions may be a cause that no line names.
+_LAGS = 3
 
 
 def next_of(name: str) -> str:
     return f"next({name})"
+
+
+def level_of(name: str) -> str:
+    return f"the level of {name}"
 
 
 def decided(schema: Schema) -> list[str]:
@@ -72,23 +83,61 @@ class Observed:
         columns |= recalled(self.program, columns, log.carried) if self.program.recalled else {}
         columns[REWARD] = log.rewards
         columns[ENDING] = (dataset.terminated & ~dataset.ends_by_the_clock).astype(np.float32)
-        self.habits = (
-            self._habits() if self.program.practice and self.program.practice.on_unit else {}
-        )
-        self.inputs = Inputs(columns | self.habits, len(log))
-        self.known_before = [*(f.name for f in visible(schema)), *self.habits, *decided(schema)]
-        self.blocks = blocks_of(log)
+        self.inputs, self.blocks = Inputs(columns, len(log)), blocks_of(log)
+        self.units = log.units if log.groups is not None or log.series is None else dataset.series
+        self.lasting: list[str] = []
+        """What a simulated unit keeps for life: its habits, levels and own values of `param`s."""
+        practice = self.program.practice
+        self.habits = [*self.habits_of_units] if practice and practice.on_unit else []
+        for name in self.habits:
+            self.give_each_unit(name, self.habits_of_units[name])
+        self.lags = self._lags()
+        believed = self.program.estimates.keys()
+        self.real_states = [
+            f.name
+            for f in visible(schema)
+            if not (believed and believed & self.program.read_by(Input(f)))
+        ]
+        self.known_before = [*self.real_states, *self.habits, *decided(schema)]
         self._causes: dict[tuple[str, bool], Cause] = {}
 
-    def _habits(self) -> Columns:
-        """Each unit's mean action stands for its unrecorded traits (Mundlak, 1978)."""
-        log, space = self.dataset.log, self.dataset.rules.space
-        units = log.units if log.groups is not None or log.series is None else self.dataset.series
-        taken, counts = space.encode(log.actions).T, np.bincount(units)
+    def give_each_unit(self, name: str, values: NDArray[Any]) -> None:
+        self.inputs.columns[name] = values.astype(np.float32)[self.units]
+        self.inputs.known.pop(Evaluated, None)
+        self.lasting += [] if name in self.lasting else [name]
+
+    @cached_property
+    def habits_of_units(self) -> dict[str, Doubles]:
+        """A unit's mean action stands for whatever lasting trait the decisions went by."""
+        space, counts = self.dataset.rules.space, np.bincount(self.units)
+        taken = space.encode(self.dataset.log.actions).T
         return {
-            f"the habit of {name}": (np.bincount(units, own) / counts).astype(np.float32)[units]
+            f"the habit of {name}": np.bincount(self.units, own) / counts
             for name, own in list(zip(space.names, taken, strict=True))[not space.is_numeric :]
         }
+
+    @cached_property
+    def is_linked(self) -> bool:
+        """Whether a unit's traits may have swayed how it was treated."""
+        return bool(self.habits) or assignment_of(self.dataset) is Assignment.UNKNOWN
+
+    def _lags(self) -> dict[str, str]:
+        """Adds the last few actions, where no state has them. Each is named with its source."""
+        lags, columns = dict[str, str](), self.inputs.columns
+        for name in decided(self.schema) if self.dataset.flows.any() else ():
+            for earlier, later in pairwise([name, *(delayed(name, n + 1) for n in range(_LAGS))]):
+                if later not in columns:
+                    columns[later], lags[later] = self.before(columns[earlier]), earlier
+        return lags
+
+    def before(self, values: NDArray[Any]) -> Floats:
+        """On the row before, or NaN."""
+        return np.roll(np.where(self.dataset.flows, values, np.nan), 1).astype(np.float32)
+
+    @property
+    def hidden(self) -> list[str]:
+        """The causes that only the model knows."""
+        return [*self.lasting, *self.lags]
 
     @cached_property
     def seen_by_practice(self) -> list[str]:
@@ -102,7 +151,7 @@ class Observed:
 
     def codes(self, name: str) -> list[int]:
         """In declared order. None for a number or a flag."""
-        if name == "action" and self.schema.actions:
+        if self.schema.actions and (name == "action" or name in self.lags):
             return [label.code for label in self.schema.actions]
         if (feature := self.features.get(name)) is None or feature.kind != "category":
             return []

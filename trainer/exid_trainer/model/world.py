@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from exid_rules.backends.history import advance, recalled
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_trainer.model.basis import Columns, Inputs
-from exid_trainer.model.mechanisms import Base, Exact, Law, Params
+from exid_trainer.model.mechanisms import Base, Exact, Law, Params, Partly
 from exid_trainer.model.variables import (
     ENDING,
     REWARD,
@@ -55,6 +55,15 @@ class World:
     originals: Ints
     """For each member, the one that it is a twin of, or itself. Their rows must correspond."""
 
+    hidden: Sequence[str] = ()
+    """The causes that only the model knows, in the order in which a run carries them."""
+
+    @cached_property
+    def carried(self) -> Doubles:
+        """For each logged row: the log's own memory, and then `hidden`."""
+        observed = self.observed
+        return np.column_stack([observed.dataset.log.carried, *(observed[n] for n in self.hidden)])
+
     @property
     def members(self) -> int:
         return len(self.streams)
@@ -70,13 +79,15 @@ class World:
         luck: Floats,
         replayed: Ints | None = None,
     ) -> Step:
-        """`carried` is the clock and the memory of computed states, and `luck` is (laws, rows).
+        """`carried` is as `World.carried`, and `luck` is (laws, rows).
 
         `replayed` is the logged row that each stands for, or -1. There what is exogenous is as
         logged. Its luck would give the same, but for rounding that can grow from step to step.
         """
         schema, program, count = self.observed.schema, self.observed.program, len(states)
         columns, params = decision_columns(program, states, actions), self.params(count)
+        carried, hidden = np.split(carried, [carried.shape[1] - len(self.hidden)], axis=1)
+        columns |= dict(zip(self.hidden, hidden.T.astype(np.float32), strict=True))
         inputs, lucks = Inputs(columns, count), dict(zip(self.laws, luck, strict=True))
         # A state that no logged row shows moving on stays as it is.
         columns |= {next_of(feature.name): columns[feature.name] for feature in moving(schema)}
@@ -104,6 +115,9 @@ class World:
             # No plan should seek a step whose reward is unknown.
             rewards = np.where(np.isfinite(rewards), rewards, self.observed[REWARD].min())
         rewards = rewards.astype(np.float32)
+        if self.hidden:
+            onward = (columns[self.observed.lags.get(name, name)] for name in self.hidden)
+            carried = np.column_stack([carried, *onward])
         return Step(following, carried, rewards, columns[ENDING] == 1, columns)
 
     def _as_logged(self, name: str, rows: Ints | None) -> Floats | None:
@@ -129,7 +143,7 @@ class World:
     def logged_luck(self) -> Floats:
         """(2, laws, members, rows): the ends of the luck that gives each logged row its values.
 
-        A terminal row that shows no next state borrows that luck from another row.
+        A row that shows none, such as a terminal one with no next state, borrows another's.
         """
         observed, count = self.observed, self.observed.inputs.count
         luck = np.zeros((2, len(self.laws), self.members, count), np.float32)
@@ -143,7 +157,7 @@ class World:
         for own, name in zip(luck.swapaxes(0, 1), self.laws, strict=True):
             feature, is_blank = observed.features.get(name), ~np.isfinite(own).all(axis=(0, 1))
             lacking = is_blank.copy()
-            if feature and feature.optional:
+            if feature and feature.optional and not isinstance(self.laws[name], Partly):
                 lacking &= ~observed.dataset.log.has_next
             if lacking.any() and not is_blank.all():
                 donors = observed.rng.choice(np.flatnonzero(~is_blank), lacking.sum())

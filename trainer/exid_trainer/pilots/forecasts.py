@@ -53,12 +53,15 @@ class Forecast:
 
     def misses(self, program: Program, inputs: Inputs, params: Params) -> Doubles:
         """In standard deviations. NaN where a row says nothing, or the fit is in doubt."""
-        rough = (each.value for each in program.equations if each.target == self.name)
+        lines = [each for each in program.equations if each.target == self.name]
+        rough = (each.value for each in reversed(lines))
         base = Base(next(rough) if self.base == "~" else self.base)
         with np.errstate(all="ignore"):
             values = inputs.columns[self.name].astype(float) - base(inputs, params)
             if self.shift is not None:
                 values = np.log(np.maximum(values + self.shift, 1e-30))
+            for line in (each for each in lines if each.is_partial):
+                values[~np.isnan(Base(line.applied)(inputs, params))] = np.nan
         if self.options:
             is_past = np.isin(values, self.options[1:])
             values = np.where(is_past | (values == self.options[0]), is_past, np.nan)
@@ -76,6 +79,9 @@ def forecasts_of(blueprint: Blueprint, rng: np.random.Generator) -> Iterator[For
 
     for name in blueprint.unknowns:
         form, seen = blueprint.form(name), blueprint.observed[name].astype(float)
+        # A new unit's traits, and what lay past a cap, are not known when a row comes in.
+        if not blueprint.can_forecast(name):
+            continue
         source = form.base.source
         base = source if source is None or isinstance(source, str) else "~"
         for at, head in enumerate(form.heads):

@@ -25,6 +25,7 @@ from exid_trainer.data.holdout import describe, held_out
 from exid_trainer.learners.base import Learner
 from exid_trainer.learners.problem import Problem
 from exid_trainer.learners.teacher import survey
+from exid_trainer.model.fitted_lines import with_fitted_lines
 from exid_trainer.nn.checkpoints import Checkpoints
 from exid_trainer.nn.context import Progress, how_made, running
 from exid_trainer.nn.loop import diverged
@@ -111,6 +112,8 @@ class Training:
             seen = whole.take(np.flatnonzero(~held), "held out")
             if held.any():
                 rules = Dataset(rules, whole).rules
+            if rules.program.estimates:
+                rules = with_fitted_lines(rules, Dataset(rules, seen), context.rng("traits"))
             problem = Problem(rules, seen, context, teacher.network if teacher else None, earlier)
             learner = learner_for(method, rules)(problem)
             policy = learner.learn()

@@ -44,7 +44,9 @@ def _advantages(
     every, pairs = np.tile(rows, len(actions) // count), world.members // 2
     luck = world.luck_of(rng.choice(world.own_rows, pairs * count), rng)
     luck = np.tile(luck.reshape(-1, 1, pairs, 1, count), (1, 2, 1, 1 + _USUAL_DRAWS, 1))
-    step = world.step(log.states[every], log.carried[every], actions, luck.reshape(-1, len(every)))
+    step = world.step(
+        log.states[every], world.carried[every], actions, luck.reshape(-1, len(every))
+    )
     values = worth(step).reshape(2, pairs, -1, count)
     first, second = values[:, :, 0] - values[:, :, 1:].mean(axis=2)
     return (first + second).mean(axis=0) / 2, np.sqrt(np.square(first - second).mean(axis=0)) / 2

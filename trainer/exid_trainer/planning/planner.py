@@ -91,7 +91,7 @@ class Planner:
         self.reward_size = float(np.abs(self.log.rewards).mean()) or 1.0
         self.units = np.array([0, self.reward_size])
         starts = self._starts()
-        self.states, self.carried = self.log.states[starts], self.log.carried[starts]
+        self.states, self.carried = self.log.states[starts], self.plain.carried[starts]
         self.places = self.rng.integers(len(world.own_rows), size=self.runs)
         self.metrics: list[dict[str, float]] = []
         far = Sampler(self.rules.evaluator, self.rng, self.log.states).uniform(_FAR_STATES)
@@ -175,7 +175,7 @@ class Planner:
             over[:, None], self.log.states[starts], following[runs, taken, side]
         )
         self.carried[:] = np.where(
-            over[:, None], self.log.carried[starts], carried[runs, taken, side]
+            over[:, None], self.plain.carried[starts], carried[runs, taken, side]
         )
         self.places[:] = fresh_places(self.places, len(world.own_rows), rng)
         # Retrace (Munos et al., 2016): what follows counts as far as the policy would go there.

@@ -36,7 +36,7 @@ def beliefs_of(model: "Model", rng: np.random.Generator) -> list[dict[str, Any]]
         actions, steps = log.actions[rows].copy(), []
         for point in points:
             actions[(..., at) if space.is_numeric else ...] = point
-            steps.append(world.step(log.states[rows], log.carried[rows], actions.copy(), luck))
+            steps.append(world.step(log.states[rows], world.carried[rows], actions.copy(), luck))
         counts = np.bincount(nearest, minlength=len(points))
         counts[: nearest.max() + 1] *= are_shared(nearest, log.owners)
         for name in names:

@@ -70,7 +70,7 @@ class RuleSearch:
         count = DRAWS * round(_STATES * self.effort / DRAWS) * (1 if self.has_later_steps else 2)
         steps = int(min(_LONGEST_VISIT, np.ceil(objective.horizons.mean())))
         starts = objective.any_starts(world, -(-2 * count // steps), rng)
-        seen = [(log.states[starts], log.carried[starts])]
+        seen = [(log.states[starts], world.carried[starts])]
         if steps > 1:
             for moment in walk(world, players, starts, np.full(len(starts), steps - 1), False, rng):
                 goes_on = moment.going.ravel() & ~moment.step.ended
