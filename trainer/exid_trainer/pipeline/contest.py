@@ -91,7 +91,13 @@ class InModel(Contest):
 
     def _searches(self) -> list[Search]:
         searches = self.searches
-        return [searches.plans, searches.tuned, searches.corrected, searches.readable]
+        return [
+            searches.plans,
+            searches.tuned,
+            searches.corrected,
+            searches.readable,
+            searches.constant,
+        ]
 
     def search(self) -> None:
         for search in self._searches():

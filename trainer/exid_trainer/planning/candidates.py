@@ -13,6 +13,7 @@ from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
+from exid_trainer.planning.constant_search import best_constant
 from exid_trainer.planning.cross_entropy import CorrectionSearch
 from exid_trainer.planning.deferral import deferrals
 from exid_trainer.planning.param_search import tune
@@ -95,6 +96,19 @@ class Searches:
         self.problem.context.progress(self._stage("tuning", fold), 0, 1)
         rules = self._tuned[fold] = self._tuned.get(fold) or tune(self.problem.rules, merits)
         return {"tuned rules": Policy(rules)} if rules.program.tuned or fold is not None else {}
+
+    def constant(self, fold: int | None) -> dict[str, Policy]:
+        """Only if it beats every plan, which has then lost its way."""
+        if not (self.problem.has_several_steps and self.problem.context.settings.model.most_rules):
+            return {}
+        rules = self.problem.rules
+
+        def merits(files: Sequence[RuleSet]) -> Doubles:
+            return self.simulation.values([Policy(rules, learned=each) for each in files], fold)
+
+        file, merit = best_constant(rules, self.problem.log.actions, merits)
+        is_wanted = fold is not None or merit > self.best[fold]
+        return {"one action": Policy(rules, learned=file)} if is_wanted else {}
 
     def rule_search(
         self, fold: int | None, most: int, keeps_own: bool = False, copied: Policy | None = None
