@@ -35,6 +35,8 @@ def effect_lines(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for at, (name, fitted) in enumerate(found["params"].items()):
         value, low, high = (wording.number(fitted[key]) for key in ("value", "low", "high"))
         yield "Fitted" if not at else "", f"{name} = {value} ({low} to {high})"
+    for at, (name, told) in enumerate(wording.unrecorded_lines(found)):
+        yield "" if at else "Unrecorded", f"{name}: {told}"
 
 
 def replay_rows(replay: Mapping[str, Any], against: str) -> list[Sequence[str]]:

@@ -19,6 +19,8 @@ from exid_rules.syntax.text import Span
 UNITS = "episode", "group"
 # A level's estimate is in standard deviations of the units' levels.
 LEVEL_REACH = 4
+# A range that lies deeper in an expression is taken from the log.
+_PLAIN_DEPTH = 4
 _TESTS = s.Comparison | s.Membership | s.Junction | s.Missing | s.Truth
 
 
@@ -145,21 +147,35 @@ class _Lowering:
             node = line.value if isinstance(line, s.Let) else getattr(node, "inner", None)
         return isinstance(node, _TESTS) or getattr(node, "operator", "") == "not"
 
+    def _extent(self, node: s.Node, depth: int = 0) -> tuple[float, float] | None:
+        """Of a declared variable, or of the least or the most of some."""
+        match self._line_of(node) or node if depth < _PLAIN_DEPTH else None:
+            case s.State(domain=s.Interval() as ends) | s.Action(interval=ends):
+                return ends.low.value, ends.high.value
+            case s.Let(value=inner) | s.Group(inner=inner):
+                return self._extent(inner, depth + 1)
+            case s.Call(function=s.Name(text="min" | "max" as name), arguments=arguments):
+                parts, pick = (
+                    [self._extent(a, depth + 1) for a in arguments],
+                    min if name == "min" else max,
+                )
+                if all(parts):
+                    lows, highs = zip(*filter(None, parts), strict=True)
+                    return pick(lows), pick(highs)
+        return None
+
     def _chain(self, span: Span, operand: s.Expression, delay: s.Delay, text: str) -> s.Name | None:
         """One state for each step of the way."""
         if not (steps := steps_of(delay)):
             return None
-        line, is_flag = self._line_of(operand), self._is_flag(operand)
-        domain = getattr(line, "interval", None) or getattr(line, "domain", None)
-        domain = (
-            domain if isinstance(domain, s.Interval) and not isinstance(line, s.Param) else None
-        )
+        is_flag, extent = self._is_flag(operand), self._extent(operand)
         if Definitions(self.given).reached(operand) & after_decision(self.given):
             # Before an episode's first decision, nothing is under way.
             start = s.Trait(span, "else", (s.Number(span, "0"),))
-            domain = domain and _interval(span, min(0, domain.low.value), max(0, domain.high.value))
+            extent = extent and (min(0, extent[0]), max(0, extent[1]))
         else:
             start = s.Trait(span, "optional", ())
+        domain = _interval(span, *extent) if extent else None
         is_unranged = start.word == "optional" and not (domain or is_flag)
         if is_unranged or self._is_category(operand):
             help = "Give it a `state` line with a range, and delay that. Test a category by `==`."

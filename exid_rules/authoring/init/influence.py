@@ -39,9 +39,9 @@ class Influences:
         self.products = self.design.T @ self.design + 1e-8 * count * np.eye(len(owners))
         actions = actions[:, actions.std(axis=0) > 0]
         self.can_tell = bool(actions.size) and count >= _ROWS_FOR_EACH_COLUMN * len(owners)
-        self.unforeseen = self._left(actions / actions.std(axis=0))
+        self.unforeseen = self.left(actions / actions.std(axis=0))
 
-    def _left(self, values: Doubles) -> Doubles:
+    def left(self, values: Doubles) -> Doubles:
         """What the states do not explain."""
         return values - self.design @ np.linalg.solve(self.products, self.design.T @ values)
 
@@ -56,7 +56,7 @@ class Influences:
         return self.causes(np.column_stack(varying))
 
     def _is_unmoved(self, following: Doubles) -> bool:
-        left, varied = self._left(following), self.unforeseen
+        left, varied = self.left(following), self.unforeseen
         squares = (varied**2).sum(axis=0)[:, None] + 1e-12
         slopes = varied.T @ left / squares
         # Noise is seldom even, so the errors are White's, and never under the plain ones.

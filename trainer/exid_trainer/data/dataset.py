@@ -15,8 +15,10 @@ from exid_rules.logs.log import Log
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.schema import Schema
 from exid_rules.semantics.terms import reads
+from exid_trainer.data.splits import FEWEST_UNITS
 
 _FEWEST_ALIKE = 10
+_MOSTLY_SHARED = 0.75
 
 
 def layout_of(schema: Schema) -> tuple[object, ...]:
@@ -105,6 +107,14 @@ class Dataset:
         """Each row's episode, with the blocks of a long series joined again."""
         log = self.log
         return log.episodes if log.series is None else np.unique(log.series, return_inverse=True)[1]
+
+    @cached_property
+    def stamps(self) -> Ints | None:
+        """A number for each time, if rows of different units share enough of them."""
+        if self.log.minutes is None:
+            return None
+        times, places = np.unique(self.log.minutes, return_inverse=True)
+        return places if FEWEST_UNITS <= len(times) <= _MOSTLY_SHARED * len(places) else None
 
     @cached_property
     def flows(self) -> Mask:

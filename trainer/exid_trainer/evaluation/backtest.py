@@ -80,6 +80,8 @@ def backtest(model: "Model", rng: np.random.Generator) -> Backtest:
         "reward": (*others[:2], 1e-4 * np.abs(log.rewards).max() + 0.1 * spreads[0]),
         "endings": (*others[2:], 0.1),
     }
+    if not observed.dataset.knows_rewards:
+        del tests["reward"]
     for name, (own_error, naive, slack) in tests.items():
         if not own_error <= _MOST_ERROR * naive + slack:
             return Backtest(

@@ -13,6 +13,7 @@ LEVEL = 0.9
 _ERRORS = float(ndtri((1 + LEVEL) / 2))
 # The members show only the errors that the model can express. The true ones are this much larger.
 _MISSPECIFIED = 1.25
+_NO_STAMPS = np.zeros(0)
 
 
 class Interval(NamedTuple):
@@ -39,23 +40,29 @@ class Gain(NamedTuple):
     """The independent parts of `error`. Gains from the same runs have theirs in the same order."""
 
     @classmethod
-    def of(cls, figures: Doubles, units: Ints, share: float = 1) -> "Gain":
+    def of(
+        cls, figures: Doubles, units: Ints, share: float = 1, by_stamp: Doubles = _NO_STAMPS
+    ) -> "Gain":
         """The mean of (members, runs) figures from `Model.world`, as if `share` were all the runs.
 
         Opposite members share their luck, so half their difference is the model's doubt alone.
-        Chance is clustered by unit. The degrees of freedom are Satterthwaite's.
+        Chance is clustered by unit or, if that shows more of it, by stamp. The degrees of freedom
+        are Satterthwaite's.
         """
         sides = figures.reshape(2, -1, figures.shape[1])
         drawn, twins = sides[:, :DRAWS].mean(axis=2), sides[:, DRAWS:].mean(axis=2)
         by_run, (first, second) = sides[:, :DRAWS].mean(axis=(0, 1)), drawn
         totals = (by_run - by_run.mean()) / len(units) @ clusters_of(units)
+        timed, spare = by_stamp / len(units), max(1, len(totals) - 1)
+        is_timed = timed @ timed > share * totals @ totals
+        spare = max(1, int(np.count_nonzero(timed)) - 1) if is_timed else spare
         sums = first + second
         influences = (
             (first - second) / 2 / np.sqrt(DRAWS) * _MISSPECIFIED,
             (sums - sums.mean()) / 2 / np.sqrt(DRAWS * (DRAWS - 1)),
-            np.sqrt(share) * totals,
+            np.r_[np.sqrt(share) * totals * (not is_timed), timed * is_timed],
         )
-        parts, spare = np.array([each @ each for each in influences]), max(1, len(totals) - 1)
+        parts = np.array([each @ each for each in influences])
         shares = parts / (parts.sum() or 1)
         freedom = 1 / ((shares**2 / [DRAWS, DRAWS - 1, spare]).sum() or 1)
         untried = np.sqrt(np.mean((twins - drawn[:, : twins.shape[1]]) ** 2))

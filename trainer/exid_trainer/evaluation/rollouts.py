@@ -166,6 +166,9 @@ class Totals:
     discounted: Doubles
     steps: Doubles
     measures: dict[str, Doubles]
+    by_stamp: Doubles
+    """(players, stamps): the rewards, less what as many rows earn on average. With no shared
+    stamps, there are none."""
 
 
 def play(
@@ -180,6 +183,8 @@ def play(
     """One run of each of these stretches. `watch` is shown each step, with its runs' stretches."""
     measures = world.observed.program.measures
     sums = np.zeros((3 + len(measures), world.members, players.number, len(stretches)))
+    stamps = world.observed.dataset.stamps if replay else None
+    stamped = np.zeros((0 if stamps is None else stamps.max() + 1, players.number + 1))
     size = max(1, _MOST_ROWS // (world.members * players.number))
     for first in range(0, len(stretches), size):
         own = stretches[first : first + size]
@@ -190,8 +195,13 @@ def play(
             values = [step.rewards, step.rewards * objective.gamma**time, np.ones(going.size)]
             values += [np.nan_to_num(evaluate(m.value, step.columns, params)) for m in measures]
             sums[..., first + moment.runs] += np.reshape(values, (-1, *going.shape)) * going
+            if stamps is not None:
+                earned = (step.rewards.reshape(going.shape) * going).mean(axis=0)
+                rows = np.c_[earned.T, np.ones(len(moment.rows))] * moment.is_logged[:, None]
+                np.add.at(stamped, stamps[moment.rows], rows)
             watch(time, own[moment.runs], moment)
     rewards, discounted, lived, *rest = sums.swapaxes(1, 2)
-    return Totals(
-        rewards, discounted, lived, dict(zip((m.name for m in measures), rest, strict=True))
-    )
+    by_measure = dict(zip((each.name for each in measures), rest, strict=True))
+    *earned, counts = stamped.T
+    by_stamp = earned - np.outer(np.sum(earned, axis=1), counts / (counts.sum() or 1))
+    return Totals(rewards, discounted, lived, by_measure, by_stamp)

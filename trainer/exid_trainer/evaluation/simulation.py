@@ -63,7 +63,13 @@ class Simulation:
             doubt = max(0.0, rate * float(lasting) - usual - shortfall)
         share = len(stretches) / len(self._stretches(_STEPS_TO_JUDGE))
         gains = (totals.rewards[:-1] - totals.rewards[-1] - shortfall) * scale
-        found = (Gain.of(each, objective.units[stretches], share) for each in gains)
+        by_stamp, units = (
+            (totals.by_stamp[:-1] - totals.by_stamp[-1]) * scale,
+            objective.units[stretches],
+        )
+        found = (
+            Gain.of(own, units, share, timed) for own, timed in zip(gains, by_stamp, strict=True)
+        )
         widened = [each._replace(untried=max(each.untried, doubt * scale)) for each in found]
         return widened, (usual + shortfall) * scale
 

@@ -1,9 +1,9 @@
 """An estimate in words, for the terminal and the report. It takes `Estimate.as_json()`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from exid_rules.core.errors import percent
+from exid_rules.core.errors import listing, percent
 
 _HEADLINES = {
     "better": "Better than {}",
@@ -70,6 +70,28 @@ def sensitivity_line(shares: Mapping[str, float]) -> str:
         "of what is left unexplained in both decisions and results. The strongest recorded state "
         f"explains {percent(shares['strongest_state'])}"
     )
+
+
+def unrecorded_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """What the model makes of traits, caps and delays, by what each is about."""
+    for trait in summary.get("traits") or ():
+        low, high = number(trait["low"]), number(trait["high"])
+        extent = {
+            "param": f"a value from {low} to {high}",
+            "ratio": f"a level from {low} to {high} times the usual",
+            "difference": f"a level from {low} to {number(trait['high'], '+')} beside the usual",
+        }[trait["kind"]]
+        found = "" if trait["stated"] else ". No line says so, but the log shows it"
+        yield trait["name"], f"nine in ten of the episodes or groups have {extent}{found}"
+    for cap in summary.get("caps") or ():
+        ends = listing(f"`{cap[side]}`" for side in ("floor", "ceiling") if cap[side])
+        yield cap["name"], f"it is capped by {ends} in {percent(cap['share'])} of the rows"
+    for name, causes in (summary.get("delays") or {}).items():
+        earlier = listing(f"`{cause}`" for cause in causes)
+        yield (
+            name,
+            f"it also follows {earlier}. Name that in a line, and the policy will see it too",
+        )
 
 
 def spanned(figures: Mapping[str, Any], key: str, sign: str = "") -> str:

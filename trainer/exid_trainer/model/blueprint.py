@@ -1,7 +1,7 @@
 """The effects as a log leaves them: each line checked, and a form for all that is left unknown."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any
@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from exid_rules.backends.columns import evaluate, params_in, reads
-from exid_rules.core.errors import listing, percent
-from exid_rules.semantics.printer import show_number
 from exid_rules.semantics.program import Equation
 from exid_rules.semantics.terms import NO_VALUE, ZERO, Choose, Input, Missing, Number, own
 from exid_rules.syntax.text import NOWHERE
@@ -27,6 +25,7 @@ from exid_trainer.model.causes import (
 )
 from exid_trainer.model.censoring import Bounds, unstated_caps
 from exid_trainer.model.equations import check_equation, fit_params
+from exid_trainer.model.findings import findings
 from exid_trainer.model.levels import Levels, levels_of
 from exid_trainer.model.line_checks import LineCheck
 from exid_trainer.model.mechanisms import Base
@@ -52,15 +51,6 @@ _MUCH_EXPLAINED = 0.75
 _OR_FORESEEN = (
     ". Or else those who decided saw it coming, so the verdict takes the lower of the two readings"
 )
-
-
-_NINE_IN_TEN = np.array([-1.645, 1.645])
-
-
-def _trait(*values: Any) -> dict[str, Any]:
-    *named, ends = values
-    keys = "name", "kind", "stated", "mean", "spread", "low", "high"
-    return dict(zip(keys, (*named, *ends), strict=True))
 
 
 @dataclass
@@ -353,51 +343,8 @@ class Blueprint:
         has_traits = rough and params_in(rough.value) & {*self.observed.lasting}
         return not (unknown.cap or unknown.levels or has_traits)
 
-    def _traits(self) -> Iterator[dict[str, Any]]:
-        """`low` and `high` hold nine in ten of the units. A level's are ratios or differences."""
-        for name, each in self.fitted.items():
-            if each.spread:
-                ends = np.clip(each.value + each.spread * _NINE_IN_TEN, *each.range).tolist()
-                yield _trait(name, "param", True, each.value, each.spread, ends)
-        for name, unknown in self.unknowns.items():
-            if found := unknown.levels:
-                is_stated, ends = level_of(name) in unknown.stated, found.spread * _NINE_IN_TEN
-                if found.shift is None:
-                    yield _trait(name, "difference", is_stated, 0, found.spread, ends.tolist())
-                else:
-                    yield _trait(name, "ratio", is_stated, 1, found.spread, np.exp(ends).tolist())
-
-    def _caps(self) -> Iterator[dict[str, Any]]:
-        for name, cap in self.caps.items():
-            sides = self._plain(name).bounds(self.observed, self.params).sides
-            ends = {"floor": cap.floor, "ceiling": cap.ceiling}
-            about = {
-                "name": name,
-                "stated": cap.shown.name != name,
-                "share": float(np.abs(sides).mean()),
-            }
-            yield about | {side: end and show_number(end) for side, end in ends.items()}
-
     def as_json(self) -> dict[str, Any]:
-        params = {
-            name: dict(zip(("value", "low", "high"), each, strict=False))
-            for name, each in self.fitted.items()
-        }
-        warnings = [each.warning for each in self.checks if each.status == "contradicted"]
-        checks = [asdict(each) | {"rows": list(each.rows)} for each in self.checks]
-        caps = [*self._caps()]
-        for cap in (each for each in caps if not each["stated"]):
-            ends = listing(f"`{cap[side]}`" for side in ("floor", "ceiling") if cap[side])
-            warnings.append(
-                f"`{cap['name']}` never passes {ends}, and equals it in {percent(cap['share'])} of "
-                "the rows. It is taken as capped, so such a row shows only that it got that far"
-            )
-        delays = {
-            n: [c for c in u.causes if c in self.observed.lags] for n, u in self.unknowns.items()
-        }
-        delays = {name: causes for name, causes in delays.items() if causes}
-        found = {"traits": [*self._traits()], "caps": caps, "delays": delays}
-        return {"effects": checks, "params": params, **found, "warnings": warnings}
+        return findings(self)
 
     @property
     def obstacle(self) -> str | None:

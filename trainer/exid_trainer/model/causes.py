@@ -7,10 +7,10 @@ import numpy as np
 
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import listing, percent
+from exid_rules.logs.patterns import differ_by_unit
 from exid_rules.semantics.program import Dependence, Direction
 from exid_trainer.model.additive import Posterior
 from exid_trainer.model.basis import Cause, Term, main_terms, products
-from exid_trainer.model.levels import shows_levels
 from exid_trainer.model.line_checks import LineCheck, checked
 from exid_trainer.model.mechanisms import Params
 from exid_trainer.model.model_selection import FittedForm, Unknown, best_form
@@ -96,7 +96,7 @@ def _has_noise(form: FittedForm) -> bool:
 def may_have_levels(observed: Observed, form: FittedForm) -> bool:
     if not _has_noise(form) or observed.codes(form.unknown.name):
         return False
-    return any(shows_levels(head.whole.scores, observed.units[head.rows]) for head in form.heads)
+    return any(differ_by_unit(head.whole.scores, observed.units[head.rows]) for head in form.heads)
 
 
 def _outdoes_earlier_states(observed: Observed, form: FittedForm, lag: str) -> bool:

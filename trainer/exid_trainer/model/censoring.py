@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from exid_rules.core.arrays import Doubles, Floats
+from exid_rules.logs.patterns import is_capped
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.arithmetic import call
 from exid_rules.semantics.functions import FUNCTIONS
@@ -16,12 +17,6 @@ from exid_trainer.model.basis import Inputs
 from exid_trainer.model.mechanisms import Amount, Base, Params, Values
 from exid_trainer.model.variables import Observed
 
-# A cap shows as a pile of rows: this many, this share, and this many times those just short of it.
-_FEWEST_AT_CAP, _LEAST_SHARE, _PILE = 10, 0.03, 2
-# Real records have slips. A value that is nearly always at its cap simply equals it.
-_MOST_PAST, _MOST_SHARE = 0.005, 0.97
-# A whole number with no more values is a pick, which needs no cap to pile up anywhere.
-_FEWEST_VALUES = 6
 # In standard deviations. Further out, a quantile would round to 0 or 1.
 _FARTHEST = 3.5
 _EDGE = float(ndtr(-_FARTHEST))
@@ -46,10 +41,10 @@ def unstated_caps(observed: Observed, names: list[str]) -> Iterator[Cap]:
     ends += [t.Input(each) for each in schema.features if each.kind in {"real", "integer"}]
     for name in names:
         values, feature = observed[name], observed.features[name]
-        if feature.kind not in {"real", "integer"} or len(np.unique(values)) < _FEWEST_VALUES:
+        if feature.kind not in {"real", "integer"}:
             continue
         floors, ceilings = (
-            [end for end in ends if _piles_up(sign * (observed[end.name] - values), values)]
+            [end for end in ends if is_capped(values, sign * (observed[end.name] - values))]
             for sign in (-1, 1)
         )
         if floors or ceilings:
@@ -58,16 +53,6 @@ def unstated_caps(observed: Observed, names: list[str]) -> Iterator[Cap]:
                 for how, own in (("max", floors), ("min", ceilings))
             )
             yield Cap(name, t.Variable(feature, t.Known.AFTERWARDS), floor, ceiling)
-
-
-def _piles_up(room: Floats, values: Floats) -> bool:
-    """Two zeros are equal for many reasons, so they are no evidence."""
-    known = np.isfinite(room)
-    at_cap, short = int(((room == 0) & (values != 0)).sum()), room[known & (room > 0)]
-    if not max(_FEWEST_AT_CAP, _LEAST_SHARE * known.sum()) <= at_cap <= _MOST_SHARE * known.sum():
-        return False
-    just_short = np.isclose(short, short.min(initial=np.inf)).sum()
-    return bool((room < 0).sum() <= _MOST_PAST * known.sum() and at_cap > _PILE * just_short)
 
 
 @dataclass(frozen=True)

@@ -218,6 +218,12 @@ class Process:
         pull = sum(design @ scores[part] for part, design in self.kernel.designs(self.inputs))
         return cho_solve(self._factor, pull) * self.size**2
 
+    def size_of(self, errors: Doubles) -> float:
+        """How far these draws move the fit, over its own rows."""
+        return float(
+            sum(np.square(errors @ each).sum() for _, each in self.kernel.designs(self.inputs))
+        )
+
     def errors(self, scores: Doubles, units: Ints, count: int, rng: np.random.Generator) -> Doubles:
         """(count, columns): draws of the mean's error. They are what the prior leaves open, plus
         a wild cluster bootstrap of the residuals, since the rows of a unit may err together."""

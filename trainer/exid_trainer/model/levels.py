@@ -13,7 +13,6 @@ from scipy.special import ndtr, ndtri
 
 from exid_rules.core.arrays import Doubles, Ints
 from exid_trainer.data.clusters import members_of
-from exid_trainer.data.splits import FEWEST_UNITS
 from exid_trainer.model.basis import Cause, Term, log_shift, main_terms
 from exid_trainer.model.censoring import Bounds
 from exid_trainer.model.variables import Observed
@@ -22,8 +21,6 @@ from exid_trainer.model.variables import Observed
 _LOG_RATIOS = -9, 9
 # Rounds of stochastic EM, where some values are only bounds.
 _IMPUTATIONS = 40
-# A level that no line asks for needs odds of about 400 to 1, and this share of what is unexplained.
-_LEAST_LOG_LIKELIHOOD_RATIO, _LEAST_SHARE = 6.0, 0.05
 
 
 class Mixed(NamedTuple):
@@ -32,8 +29,6 @@ class Mixed(NamedTuple):
     ratio: float
     """The levels' variance over the noise's."""
     log_likelihood: float
-    gain: float
-    """Of that, over a model with no levels."""
     levels: Doubles
     """For each unit, a draw from its posterior. Unlike their means, draws have the true spread."""
 
@@ -62,14 +57,7 @@ def _solve(design: Doubles, values: Doubles, units: Ints, rng: np.random.Generat
     levels = shares * (sums[-1] - weights @ sums[:-1])
     levels += np.sqrt(shares * variance) * rng.standard_normal(len(counts))
     weights[0] += values.mean()
-    return Mixed(weights, float(np.sqrt(variance)), ratio, -cost, fit(0)[0] - cost, levels)
-
-
-def shows_levels(residuals: Doubles, units: Ints) -> bool:
-    if not FEWEST_UNITS <= len(np.unique(units)) < len(units) or not np.ptp(residuals):
-        return False
-    found = _solve(np.ones((1, len(units))), residuals, units, np.random.default_rng(0))
-    return found.gain > _LEAST_LOG_LIKELIHOOD_RATIO and found.ratio > _LEAST_SHARE
+    return Mixed(weights, float(np.sqrt(variance)), ratio, -cost, levels)
 
 
 class Levels(NamedTuple):

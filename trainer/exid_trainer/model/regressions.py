@@ -198,7 +198,12 @@ class Fitter:
         mean = process.mean(scores)
         if not is_sample:
             scores, _ = scored(head.crossed(values), head.crossed(predicted))
-        errors = process.errors(scores, self.whole.blocks[rows], draws, self.rng)
+        # Rows may err together by unit or by time, and the larger error counts.
+        clusters = (
+            each for each in (self.whole.blocks, self.whole.dataset.stamps) if each is not None
+        )
+        tried = [process.errors(scores, each[rows], draws, self.rng) for each in clusters]
+        errors = max(tried, key=process.size_of) if tried[1:] else tried[0]
         if is_flag:
             # Half an event is assumed, so that one that was never seen has a spread too.
             share = (head.own.sum() + 0.5) / (len(head.own) + 1)

@@ -124,10 +124,13 @@ class Observed:
     def _lags(self) -> dict[str, str]:
         """Adds the last few actions, where no state has them. Each is named with its source."""
         lags, columns = dict[str, str](), self.inputs.columns
+        is_first = np.diff(self.dataset.series, prepend=-1) != 0
         for name in decided(self.schema) if self.dataset.flows.any() else ():
             for earlier, later in pairwise([name, *(delayed(name, n + 1) for n in range(_LAGS))]):
                 if later not in columns:
                     columns[later], lags[later] = self.before(columns[earlier]), earlier
+                    # As in the language, no amount is under way at an episode's start.
+                    columns[later][is_first] = 0 if self.schema.components else np.nan
         return lags
 
     def before(self, values: NDArray[Any]) -> Floats:

@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from exid_rules.authoring.rewrite.draft import Draft
-from exid_rules.core.arrays import Doubles, Floats
+from exid_rules.core.arrays import Doubles
 from exid_rules.runtime.ruleset import RuleSet
+from exid_rules.semantics.actions import Actions
 from exid_rules.semantics.numbers import on_step, plain_step, shortest
 
 _TRIED_VALUES = 8
 
 
 def best_constant(
-    rules: RuleSet, logged: Floats, merits: Callable[[Sequence[RuleSet]], Doubles]
+    rules: RuleSet, logged: Actions, merits: Callable[[Sequence[RuleSet]], Doubles]
 ) -> tuple[RuleSet, float]:
     """With its merit. A numeric one is found a component at a time, over the logged values."""
 
@@ -28,10 +29,10 @@ def best_constant(
     for part, values in zip(parts, logged.T, strict=True):
         low, high = np.quantile(values, [0.02, 0.98]).tolist()
         step = max(plain_step((high - low or 1) / _TRIED_VALUES / 2), part.step or part.whole)
-        grid = sorted(
+        tried = sorted(
             {on_step(each, step) for each in np.linspace(low, high, _TRIED_VALUES).tolist()}
         )
-        grids.append([f"{part.name} = {shortest(value)}" for value in grid])
+        grids.append([f"{part.name} = {shortest(value)}" for value in tried])
     chosen = [grid[len(grid) // 2] for grid in grids]
     for at, grid in enumerate(grids):
         place, file, merit = best_of(

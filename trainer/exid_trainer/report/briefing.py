@@ -29,6 +29,7 @@ from exid_trainer.report.curves import (
     draw_curves,
     draw_model_error,
     draw_replay,
+    draw_traits,
 )
 from exid_trainer.report.images import picture
 from exid_trainer.report.maps import draw_maps
@@ -59,10 +60,12 @@ _CANDIDATES = {
     "loosened rules": "your rules, with a later one deciding now and then",
     "new rules": "a short list of rules, found in the model",
     "new rules where likely": "a short list of rules, which changes what is likely to gain",
+    "one action": "the same action in every case",
     "tuned rules": "your rules, with other values of their params",
     "corrected rules": "your rules, with a correction found in the model",
 }
 _WIDTH, _MOST_SERIES, _LONGEST_LINE = 9, 9, 300
+_MOST_TRAITS = 4
 _SERIES_ORDER = "reward", "measure", "action", "state"
 
 
@@ -268,6 +271,12 @@ class Briefing:
             for param in self.run.rules.program.params
             if param.name in fitted
         ]
+
+    @cached_property
+    def traits(self) -> str | None:
+        if not (traits := self.summary.get("traits", [])[:_MOST_TRAITS]):
+            return None
+        return picture((_WIDTH, 1.9), lambda figure: draw_traits(figure, traits))
 
     @cached_property
     def maps(self) -> dict[str, Any] | None:

@@ -63,6 +63,21 @@ def draw_belief(
         each.spines[["top", "right"]].set_visible(False)
 
 
+def draw_traits(figure: Figure, traits: Sequence[Mapping[str, Any]]) -> None:
+    """The fitted spread of each, and no unit's own value. The middle nine tenths are shaded."""
+    deviations = np.linspace(-3, 3, 121)
+    for at, trait in enumerate(traits, 1):
+        axes, away = figure.add_subplot(1, max(2, len(traits)), at), trait["spread"] * deviations
+        values = np.exp(away) if trait["kind"] == "ratio" else trait["mean"] + away
+        heights = np.exp(-(deviations**2) / 2) / (values if trait["kind"] == "ratio" else 1)
+        is_usual = (trait["low"] <= values) & (values <= trait["high"])
+        axes.plot(values, heights, color=POLICY_COLOUR, lw=1.8)
+        axes.fill_between(values, heights, where=is_usual, color=POLICY_COLOUR, alpha=0.2, lw=0)
+        scale = {"param": "", "ratio": ", times the usual", "difference": ", beside the usual"}
+        axes.set(xlabel=trait["name"] + scale[trait["kind"]], yticks=[], ylim=(0, None))
+        axes.spines[["top", "right", "left"]].set_visible(False)
+
+
 def draw_narrowing(
     figure: Figure, history: Sequence[Mapping[str, float]], unit: str, per: str, planned: int | None
 ) -> None:
