@@ -151,10 +151,12 @@ def test_an_earlier_action_is_a_cause_only_if_the_earlier_states_do_not_explain_
 
 
 def test_a_simulated_run_carries_the_actions_that_are_under_way():
-    text = f"{SLOW}reward = next(level)\naction depends on level"
     frame = hidden.slow_drug().drop("reward")
+    rules, log = read(f"{SLOW}reward = next(level)\notherwise -> dose = 2", frame)
+    simulation = judge_of(Dataset(rules, log), 0.9, 0).simulation
+    own, usual = simulation.values([exid_rules.Policy(rules), None], None)
     gain = (2 - frame.filter(pl.col("step") < 17)["dose"]).sum() / 40
-    assert verdict(text, "otherwise -> dose = 2", frame).gain == pytest.approx(gain, rel=0.15)
+    assert own - usual == pytest.approx(gain, rel=0.15)
 
 
 def test_three_lines_move_a_supply_chains_orders_along(shared):
