@@ -1,5 +1,6 @@
 """Compares what the rules decide with what an `expect` or `prove` line claims, and words both."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,6 @@ def binding_limits(program: p.Program, state: Reals) -> list[p.Ban | p.Bound]:
         return [limit for limit in limits if frame.truth(limit.condition)[0][0]]
 
 
-def show_lines(program: p.Program, limits: list[p.Ban | p.Bound]) -> str:
+def show_lines(program: p.Program, limits: Sequence[p.Ban | p.Bound | p.Budget]) -> str:
     lines = [program.line(limit.span) for limit in limits]
     return f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"

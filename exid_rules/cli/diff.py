@@ -85,6 +85,9 @@ def _diff_runs(policies: list[Policy], path: Path, reading: dict[str, Any], as_j
     """Whether they differ."""
     programs = [policy.rules.program for policy in policies]
     hows = [LogOptions(**options.remembered(policy, reading)) for policy in policies]
+    if any(program.budgets for program in programs):
+        output.print_warnings(["each case is compared by itself, as it is before any budget"])
+    policies = [policy.unbudgeted for policy in policies]
     found = contrast(policies, *shared_states(path, programs, hows, output.print_warnings))
     declarations = list(changes(*programs))
     if as_json:

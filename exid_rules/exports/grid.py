@@ -143,7 +143,8 @@ class Grid:
     @staticmethod
     def suits(policy: Policy) -> bool:
         schema = policy.rules.schema
-        return not schema.picture and (policy.is_rules or not schema.is_partly_named)
+        is_named = policy.is_rules or not schema.is_partly_named
+        return is_named and not (schema.picture or policy.rules.program.budgets)
 
     @classmethod
     def fitted(cls, policy: Policy, states: Floats) -> "Grid":

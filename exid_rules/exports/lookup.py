@@ -13,6 +13,7 @@ from exid_rules.core.files import PathLike, replace_file
 from exid_rules.exports.grid import Grid
 from exid_rules.exports.sentences import AS_USUAL, Sentences
 from exid_rules.logs.spreadsheets import write_rows
+from exid_rules.runtime.budgets import refuse_budgets
 from exid_rules.runtime.folder import record_of
 from exid_rules.runtime.policy import Policy
 
@@ -81,6 +82,7 @@ def lookup_table(policy: Policy) -> LookupTable:
     """A run's bands lie where its decisions fall. Other policies' are spread over the ranges."""
     if not isinstance(policy, Policy):
         raise TypeError("`policy` is what `exid_rules.load_policy` returns")
+    refuse_budgets(policy.rules.program, "a look-up table")
     if not Grid.suits(policy):
         raise ExidError("a look-up table needs every state that the policy reads to have a name")
     record, rules = record_of(policy), policy.acting.rules

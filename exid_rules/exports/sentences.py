@@ -9,7 +9,7 @@ from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature
 from exid_rules.semantics.states import as_float
-from exid_rules.semantics.terms import MIRRORED, OPPOSITE
+from exid_rules.semantics.terms import MIRRORED, OPPOSITE, is_count
 from exid_rules.syntax import nodes as s
 
 AS_USUAL = "decide as usual"
@@ -105,14 +105,47 @@ class Sentences:
         return f"{self.heading(node.component.text)} never {side} {self._number(node.value)}"
 
     @property
+    def budgets(self) -> list[str]:
+        lines = zip(self.program.syntax.of_kind(s.Budget), self.program.budgets, strict=True)
+        said = []
+        for node, (cost, most, period, _) in lines:
+            what = f"the total of {self._number(node.cost)}"
+            if is_count(cost):
+                what = f"the number of cases in which {' and '.join(self._tests(node.cost))}"
+            when = "in each calendar" if period.is_calendar else "for every"
+            said.append(f"{when} {period}, {what} is at most {most:,.15g}")
+        return said
+
+    @property
+    def promises(self) -> list[str]:
+        said = []
+        for measure, is_upper, bound, _ in self.program.promises:
+            over = "in total over an episode" if measure.per_episode else "for each decision"
+            side = "at most" if is_upper else "at least"
+            name = self.heading(measure.name)
+            said.append(f"{name} is {side} {bound:,.15g} {over}, on average")
+        return said
+
+    @property
     def terms(self) -> dict[str, str]:
         """What each name means that the rules or limits read, and that is no column of the log."""
-        lines = *self.program.syntax.of_kind(s.Branch), *self._limits
+        file = self.program.syntax
+        lines = *file.of_kind(s.Branch), *self._limits, *file.of_kind(s.Budget)
         reached = self._definitions.reached(*lines, through_variables=True)
         meanings = {}
         for key, line in self._definitions.lines.items():
             if key in reached and (meaning := self._meaning(line)):
                 meanings[self.heading(line.name.text)] = meaning
+        promised = {each.measure.name for each in self.program.promises}
+        for node in (each for each in file.of_kind(s.Measure) if each.name.text in promised):
+            meanings.setdefault(
+                self.heading(node.name.text),
+                self._counted(
+                    s.Group(node.span, node.value)
+                    if isinstance(node.value, s.Comparison | s.Junction)
+                    else node.value
+                ),
+            )
         if "estimate()" in reached:
             meanings["an estimate"] = "`exid-rules act` works it out from the earlier rows"
         return meanings

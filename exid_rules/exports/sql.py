@@ -16,6 +16,7 @@ from exid_rules.backends.sql_terms import (
 )
 from exid_rules.core.decimals import widened
 from exid_rules.core.errors import ExidError, listing, printable
+from exid_rules.runtime.budgets import refuse_budgets
 from exid_rules.runtime.destination import READABLE
 from exid_rules.runtime.folder import Run
 from exid_rules.runtime.policy import Policy
@@ -31,6 +32,7 @@ def sql_case(policy: Policy) -> str:
     """For several components of an action, one named expression each, with commas between."""
     if not isinstance(policy, Policy):
         raise TypeError("`policy` is what `exid_rules.load_policy` returns")
+    refuse_budgets(policy.rules.program, "an SQL expression")
     if not policy.is_rules:
         has_file = isinstance(policy, Run) and policy.readable
         raise ExidError(

@@ -172,6 +172,10 @@ class Situations:
     """Where a history already has the action."""
     decimal: str
     """The file's decimal mark."""
+    wall: Doubles | None
+    """`minutes`, on the local clock."""
+    done: dict[str, Doubles]
+    """What the history shows of the action, by variable, as expressions read it. NaN is unknown."""
 
 
 @dataclass(frozen=True, repr=False)

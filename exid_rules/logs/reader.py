@@ -128,10 +128,11 @@ def read_all(
         way = -1.0 if said.step_falls and options.step == said.options["step"] else 1.0
         rows.columns["step"] = [steps._replace(values=steps.values.astype(float) * way)]
     calendar = program.calendar
-    if rows.times and len(rows) and not rows.times.has_clock and "hour" in calendar:
+    if rows.times and len(rows) and not rows.times.has_clock and calendar & {"hour", "hours"}:
         rows.faults.settle(options)
+        what = "`hour(time)`" if "hour" in calendar else "the budget's hour"
         raise ExidError(
-            f"{rows.origin.name}: `{rows.times.column}` holds dates alone, so `hour(time)` would "
+            f"{rows.origin.name}: `{rows.times.column}` holds dates alone, so {what} would "
             f"always be 0. {rows.times.remedy}"
         )
     may_tie = program.has_cases and not (schema.every or is_history(program))
@@ -225,6 +226,11 @@ def read_situations(
 
     steps, recorded = rows.single("step"), rows.columns.get("state", []) if is_placed else []
     whereabouts = places_of(rows, rows.times, options.under(program)) if is_placed else []
+    done = {each.name: np.full(len(answered), np.nan) for each in program.space.variables}
+    done |= {c.feature.name: widened(c.values[answered]) for c in rows.columns.get("action", ())}
+    if program.budgets and read.derived.unfinished:
+        is_open = read.derived.unfinished.passes_log[places[answered]]
+        done = {name: np.where(is_open, np.nan, values) for name, values in done.items()}
     return Situations(
         origin,
         states,
@@ -234,8 +240,10 @@ def read_situations(
         {each.feature.name: widened(each.values[answered]) for each in recorded},
         rows.times.minutes[answered] if rows.times else None,
         None if steps is None else steps[answered],
-        np.asarray(~np.isnan(rows.block("action")[answered]).all(axis=1)),
+        np.asarray(~np.isnan([*done.values()]).all(axis=0)),
         rows.decimal,
+        rows.times.wall[answered] if rows.times else None,
+        done,
     )
 
 

@@ -36,6 +36,13 @@ class Explanation:
     """Whether the case is left to today's practice. It then neither follows nor overrules."""
     near_log: Mask
     """Whether the log has states like it, whatever was done in them."""
+    gains: Floats
+    """What the action is expected to earn over the usual one. NaN where the policy defers, or has
+    no such estimate."""
+    wanted: NDArray[Any]
+    """The action that it would take if no budget ran out."""
+    held_back: Mask
+    """(n, budgets): whether `wanted` would have cost each of them more."""
 
 
 def follows_advice(schema: Schema, decision: Decision, actions: NDArray[Any]) -> Mask:

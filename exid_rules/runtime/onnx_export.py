@@ -8,6 +8,7 @@ import numpy as np
 from exid_rules.backends.onnx_graph import Graph, Value
 from exid_rules.backends.onnx_rules import NAN, ZERO, GraphTrace
 from exid_rules.core.limits import LARGEST_WHOLE
+from exid_rules.runtime.budgets import refuse_budgets
 from exid_rules.runtime.encoder import geometry_of
 from exid_rules.runtime.gate import Gate
 from exid_rules.runtime.network import Network
@@ -24,6 +25,7 @@ _ACTIVATIONS = {"relu": "Relu", "selu": "Selu"}
 
 
 def onnx_of(policy: Policy) -> bytes:
+    refuse_budgets(policy.rules.program, "an ONNX graph")
     policy = policy.acting
     graph, schema, names = Graph(), policy.rules.schema, policy.rules.action_names
     # With no state that remembers, all that a picture shows is worked out in the graph.

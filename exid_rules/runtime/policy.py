@@ -1,6 +1,7 @@
 """What every learner emits. Loading and acting know nothing else about learners."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from exid_rules.backends.evaluator import Decision
 from exid_rules.core.arrays import Floats, Mask, Reals
 from exid_rules.core.errors import ExidError, StateError
+from exid_rules.runtime.allocation import Purse
+from exid_rules.runtime.budgets import Options, alternatives, chosen, purses_for, refuse_budgets
 from exid_rules.runtime.explanation import Explanation
 from exid_rules.runtime.gate import Gate
 from exid_rules.runtime.network import Network
@@ -37,6 +40,7 @@ class Policy:
     The chances are a softmax of the network's scores over `temperature`; at 0, the best share
     them. With no network, the policy is the rules, and defers where they give no advice.
     The gate knows which states are like the log's. With `fallback`, the rules decide the others.
+    Only `act` and `explain` hold budgets. The other methods take each case by itself.
     """
 
     rules: RuleSet
@@ -71,9 +75,22 @@ class Policy:
         return Policy(self.learned, imitation=self.imitation, worth=self.worth)
 
     @property
+    def unbudgeted(self) -> "Policy":
+        """The same with no budgets, so that it decides each case by itself."""
+        if not self.rules.program.budgets:
+            return self
+        return replace(
+            self, rules=self.rules.unbudgeted, learned=self.learned and self.learned.unbudgeted
+        )
+
+    @property
     def is_rules(self) -> bool:
         """Whether the rule file of `acting` is all there is to its decisions."""
-        return self.may_defer and not (self.network or self.deferral)
+        return self.may_defer and not (self.network or self.deferral or self.spends_by_worth)
+
+    @property
+    def spends_by_worth(self) -> bool:
+        return bool(self.worth and self.rules.program.budgets)
 
     def probabilities(self, states: Any) -> NDArray[np.float64]:
         """(n, actions): each action's chance, in declared order. A forbidden one has exactly 0.
@@ -82,6 +99,7 @@ class Policy:
         """
         if self.rules.space.is_numeric:
             raise ExidError("numeric actions have no table of probabilities. Use `act`")
+        refuse_budgets(self.rules.program, "a table of probabilities")
         return self._served(states)[0]
 
     def _served(
@@ -195,19 +213,73 @@ class Policy:
         level, slopes, bends = np.split(outputs, [1, 1 + units.shape[2]], axis=2)
         return (level[..., 0] + (units * (slopes + bends * units)).sum(axis=2)).reshape(shape)
 
+    def options(self, states: Reals, decision: Decision) -> Options:
+        """What its budgets are spent on. With `worth`, any allowed action. With none, its own or
+        the cheapest: earlier rules go first, and the cases that it would defer go last."""
+        program, space, acting = self.rules.program, self.rules.space, self.acting
+        if self.learned:
+            decision = self.learned.evaluator.trace(states).decision
+        served, defers = acting.served_given(states, decision)
+        own = served if space.is_numeric else served.argmax(axis=1)
+        actions, costs, is_open = alternatives(program, states, decision, own)
+        if self.worth:
+            return Options(
+                actions, np.where(is_open, self.gains(states, actions), -np.inf), costs, None
+            )
+        is_ruled, wants = not self.network, (~defers | bool(self.imitation))[:, None]
+        if space.is_numeric:
+            # Of the cheapest, the nearest to its own.
+            apart = np.abs(space.encode(actions) - space.encode(own)[:, None]).sum(axis=2)
+            total = costs.sum(axis=0)
+            nearest = np.where(total == total.min(axis=1, keepdims=True), apart, np.inf).argmin(
+                axis=1
+            )
+            places = np.arange(actions.shape[1])
+            is_own = (places == 0) & wants
+            gains, is_open = is_own * 1.0, is_own | (places == nearest[:, None])
+        else:
+            gains = (((actions == own[:, None]) & wants) * 1.0 + (decision.actions & is_ruled)) / 2
+        ranks = np.where(
+            defers, len(acting.rules.program.rules) + 1, decision.rule.astype(int) * is_ruled
+        )
+        return Options(actions, np.where(is_open, gains, -np.inf), costs, ranks)
+
+    def _allotted(
+        self, states: Reals, decision: Decision, purses: Sequence[Purse] | None
+    ) -> tuple[Actions, Actions, Mask]:
+        """The actions under the budgets, those with room to spare, and which budgets part them."""
+        program, options, rows = (
+            self.rules.program,
+            self.options(states, decision),
+            np.arange(len(states)),
+        )
+        picks = chosen(program, options, purses or purses_for(program, len(states)))
+        best = options.gains.argmax(axis=1)
+        best = np.where(options.gains[rows, best] > options.gains[rows, picks], best, picks)
+        is_dearer = options.costs[:, rows, best] > options.costs[:, rows, picks]
+        return options.actions[rows, picks], options.actions[rows, best], is_dearer.T
+
     def falls_back(self, states: Reals, decision: Decision) -> Mask:
         return self.fallback & decision.covered & ~self.is_near_log(states)
 
     def is_near_log(self, states: Reals) -> Mask:
         return self.gate.is_familiar(states) if self.gate else np.zeros(len(states), bool)
 
-    def explain(self, states: Any) -> Explanation:
-        """The likeliest action in each state, and what it rests on."""
+    def explain(self, states: Any, purses: Sequence[Purse] | None = None) -> Explanation:
+        """The likeliest action in each state, and what it rests on.
+
+        Under budgets, the states are the cases of one call. With no `purses`, nothing is spent yet.
+        """
         states = exact_states(self.rules.schema, states)
         rules, rows = self.rules, np.arange(len(states))
         decision = rules.decide_checked(states)
         served, defers = self.served_given(states, decision)
         scores, chances = self.scores_given(states, decision), None
+        wanted, held_back = None, np.zeros((len(states), 0), bool)
+        if rules.program.budgets:
+            given, wanted, held_back = self._allotted(states, decision, purses)
+            served = given if rules.space.is_numeric else rules.space.encode(given).astype(float)
+            scores, defers = None if self.worth else scores, np.zeros_like(defers)
         if isinstance(space := rules.space, NumericActions):
             actions, low, high = served, space.low, space.high
             limited = ((decision.low != low) | (decision.high != high)).any(axis=1)
@@ -239,6 +311,9 @@ class Policy:
             support=np.select([is_known, decision.covered], ["log", "rules"], "neither"),
             defers=defers,
             near_log=near_log,
+            gains=np.where(defers, np.float32(np.nan), self.gains(states, actions)),
+            wanted=space.coded(actions if wanted is None else wanted),
+            held_back=held_back,
         )
 
     def choices(self, states: Any) -> Actions:
@@ -251,9 +326,12 @@ class Policy:
 
         Without `rng`, the likeliest action, the first on a tie. With it, a draw. Where it defers,
         the imitation decides. With none, it draws any allowed action, or without `rng`, raises.
+        Under budgets, the states are the cases of one call, and nothing is drawn.
         """
         if rng is not None and not hasattr(rng, "exponential"):
             raise TypeError("`rng` is a generator, such as `numpy.random.default_rng(0)`")
+        if self.rules.program.budgets:
+            return self.explain(states).actions
         served, defers = self._served(states, rng)
         if rng is None and self.imitation is None and defers.any():
             raise StateError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -96,6 +97,10 @@ class RuleSet:
     def tuned(self, values: Mapping[str, float]) -> "RuleSet":
         """These rules, with other values for `param`s in the advice alone."""
         return RuleSet(with_tuned_advice(self.program, values), verified=True) if values else self
+
+    @cached_property
+    def unbudgeted(self) -> "RuleSet":
+        return RuleSet(replace(self.program, budgets=()), verified=True)
 
     def with_ranges_from(self, states: Reals) -> "RuleSet":
         """These rules, with each range that the file leaves open set round `states`."""

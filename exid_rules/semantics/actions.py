@@ -5,7 +5,7 @@ is (n, components) values. So it is in a `Log`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -20,6 +20,8 @@ from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Feature, Schema
 
 Actions = NDArray[Any]
+# Components by name, each with a value for every state.
+Knots = Sequence[tuple[str, NDArray[Any]]]
 
 # The advice that leaves a case to today's practice.
 USUAL = "usual"
@@ -153,6 +155,15 @@ class ActionSpace(ABC):
         """Every action, or if there are over `most`, a grid with at least each range's ends."""
 
     @abstractmethod
+    def alternatives(
+        self, decision: Decision, own: Actions, varied: Container[str], most: int, knots: Knots
+    ) -> tuple[Actions, Mask]:
+        """(n, options, ...) for each state, with its `own` among them, and which are allowed.
+
+        Components keep their own values, unless they are `varied`: over a grid, and to each knot.
+        """
+
+    @abstractmethod
     def columns(self, actions: Actions) -> dict[str, NDArray[Any]]:
         """By variable, as expressions read them: a name's code, or each component's value."""
 
@@ -229,6 +240,11 @@ class NamedActions(ActionSpace):
 
     def candidates(self, most: int) -> Actions:
         return np.arange(len(self.names))
+
+    def alternatives(
+        self, decision: Decision, own: Actions, varied: Container[str], most: int, knots: Knots
+    ) -> tuple[Actions, Mask]:
+        return np.broadcast_to(self.candidates(most), decision.forbidden.shape), ~decision.forbidden
 
     def columns(self, actions: Actions) -> dict[str, NDArray[Any]]:
         return {"action": self.codes[actions.astype(int)].astype(np.float32)}
@@ -343,10 +359,25 @@ class NumericActions(ActionSpace):
     def decode(self, decision: Decision, scores: Floats) -> Actions:
         return self.nearest(decision, self._schema.from_unit(scores))
 
-    def candidates(self, most: int) -> Actions:
-        each = max(2, int(most ** (1 / len(self.names)) + 1e-9))
-        grid = self.rounded(np.linspace(self.low, self.high, each, dtype=float))
+    def _grid(self, most: int, varied: Mask) -> Actions:
+        each = max(2, int(most ** (1 / varied.sum()) + 1e-9))
+        highs = np.where(varied, self.high, self.low)
+        grid = self.rounded(np.linspace(self.low, highs, each, dtype=float))
         return np.array([*product(*map(np.unique, grid.T))], np.float32)
+
+    def candidates(self, most: int) -> Actions:
+        return self._grid(most, np.ones(len(self.names), bool))
+
+    def alternatives(
+        self, decision: Decision, own: Actions, varied: Container[str], most: int, knots: Knots
+    ) -> tuple[Actions, Mask]:
+        names, moves = np.array(self.names), np.array([name in varied for name in self.names])
+        # Several components need more points in all, for a few along each.
+        points = self._grid(most * 2 ** (moves.sum() - 1), moves)
+        wanted = [np.where(moves, point, own) for point in (*points, 0)]
+        wanted += [np.where((names == n) & (v == v)[:, None], v[:, None], own) for n, v in knots]
+        options = np.stack([own, *(self.nearest(decision, each) for each in wanted)], axis=1)
+        return options, np.ones(options.shape[:2], bool)
 
     def columns(self, actions: Actions) -> dict[str, NDArray[Any]]:
         return dict(zip(self.names, actions.T, strict=True))

@@ -65,12 +65,7 @@ class Commitments:
         measure, bound = self._promised(node.subject), self._fixed(node.bound)
         if measure is None or bound is None:
             return None
-        value = measure.value
-        is_share = isinstance(value, t.Choose) and {
-            value.otherwise,
-            *dict(value.cases).values(),
-        } <= {t.ZERO, t.ONE}
-        if is_share and not measure.per_episode and not 0 <= bound <= 1:
+        if t.is_count(measure.value) and not measure.per_episode and not 0 <= bound <= 1:
             message = f"`{measure.name}` is a share of the steps, from 0 to 1"
             help = "Write 5% as `0.05`, or for a count, end the `measure` line with `per episode`."
             self.report.add("bad-promise", node.bound.span, message, help)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from exid_rules.core.arrays import Doubles, Ints
 from exid_rules.core.errors import listing
 from exid_rules.semantics.terms import Reach
 from exid_rules.syntax import nodes as s
@@ -45,6 +48,16 @@ class Period(NamedTuple):
     @property
     def is_calendar(self) -> bool:
         return self.unit != "cases"
+
+    def numbers(self, wall: Doubles) -> Ints:
+        """Of the calendar's periods that hold these minutes since 1970, on the local clock."""
+        minutes = np.floor(wall + 1e-6).astype(np.int64)
+        if self.unit == "months":
+            return (
+                minutes.astype("datetime64[m]").astype("datetime64[M]").astype(int) // self.length
+            )
+        # 1970 began on a Thursday.
+        return (minutes + 3 * 1440) // int(self.length * _MINUTES[self.unit])
 
     def __str__(self) -> str:
         return self.unit[:-1] if self.length == 1 else f"{self.length:,} {self.unit}"

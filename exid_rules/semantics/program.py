@@ -326,12 +326,11 @@ class Program:
 
     @cached_property
     def calendar(self) -> frozenset[str]:
-        """The functions of the time that are called, such as `hour`."""
+        """The functions of the time that are called, such as `hour`, and the budgets' units."""
         roots = [*(each.value for each in self.formulas), *filter(None, [self.decision, self.skip])]
         nodes = [*self.recalled, *nodes_in(*roots, through_memory=True)]
-        return frozenset(
-            n.function.name for n in nodes if isinstance(n, Recalled) and not n.operand
-        )
+        units = frozenset(each.period.unit for each in self.budgets if each.period.is_calendar)
+        return units | {n.function.name for n in nodes if isinstance(n, Recalled) and not n.operand}
 
     @cached_property
     def remembered(self) -> frozenset[str]:

@@ -399,6 +399,13 @@ def counted(condition: Condition) -> Number:
     return Choose(((condition, ONE),), ZERO)
 
 
+def is_count(node: Node) -> bool:
+    """Whether it is what `counted` gives."""
+    return (
+        isinstance(node, Choose) and node.otherwise is ZERO and [n for _, n in node.cases] == [ONE]
+    )
+
+
 def nodes_in(*roots: Node, through_memory: bool = False) -> Iterator[Node]:
     """The roots and every node below them, once each."""
     pending, seen = list(roots), set()

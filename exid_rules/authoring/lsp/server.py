@@ -13,7 +13,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from exid_rules.authoring.lint.check import check
-from exid_rules.authoring.lsp.symbols import Symbol, Symbols, takes_keywords
+from exid_rules.authoring.lsp.symbols import KEYWORD_HELP, Symbol, Symbols, takes_keywords
 from exid_rules.core.version import __version__
 from exid_rules.syntax.diagnostics import Diagnostic, RulesError
 from exid_rules.syntax.formatter import formatted
@@ -36,6 +36,7 @@ _KINDS = {
     "category": t.CompletionItemKind.EnumMember,
     "action": t.CompletionItemKind.Event,
     "function": t.CompletionItemKind.Function,
+    "measure": t.CompletionItemKind.Value,
     "keyword": t.CompletionItemKind.Keyword,
 }
 
@@ -133,7 +134,8 @@ def make_server(env: str | None) -> LanguageServer:
         ]
         if takes_keywords(symbols):
             items += [
-                t.CompletionItem(word, kind=t.CompletionItemKind.Keyword) for word in _KEYWORDS
+                t.CompletionItem(word, kind=_KINDS["keyword"], detail=KEYWORD_HELP.get(word))
+                for word in _KEYWORDS
             ]
         return t.CompletionList(is_incomplete=False, items=items)
 

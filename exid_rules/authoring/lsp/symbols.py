@@ -8,6 +8,7 @@ from typing import Literal
 from exid_rules.semantics.actions import USUAL
 from exid_rules.semantics.declarations import read_schema
 from exid_rules.semantics.functions import FUNCTIONS
+from exid_rules.semantics.implied_states import UNITS
 from exid_rules.semantics.printer import show_component, show_feature, show_labels
 from exid_rules.semantics.schema import Schema
 from exid_rules.syntax import nodes as s
@@ -16,14 +17,19 @@ from exid_rules.syntax.parser import parse_syntax
 from exid_rules.syntax.text import Source, Span
 from exid_rules.syntax.tokens import MARKS
 
-Kind = Literal["state", "let", "param", "type", "category", "action", "function", "keyword"]
+Kind = Literal[
+    "state", "let", "param", "type", "category", "action", "function", "keyword", "measure"
+]
 
 _WORD = re.compile(rf"[\w{MARKS}]+")
 _EXPECTS_ACTION = re.compile(r"(->|→|^\s*never|^\s*must)\s+(\w+\s+or\s+)*\w*$|->\w*$")
 _EXPECTS_ADVICE = re.compile(r"(->|→)\s*\w*$")
 _EXPECTS_SEEN = re.compile(r"\s*action\s+depends\s+on\b")
+_EXPECTS_MEASURE = re.compile(r"\s*keep\s+\w*$")
+_EXPECTS_PERIOD = re.compile(r"\s*budget\b.*\sper\s+([\d.]+\s*)?\w*$")
+_EXPECTS_UNIT = re.compile(r"\s*(param|measure)\b.*=.*[\w)\]]\s+per\s+\w*$")
 _READS_ACTION = re.compile(
-    r"\s*(next|reward|measure|let|ends|outcome|action|\w+\s+(depends|rises|falls))\b"
+    r"\s*(next|reward|measure|budget|fitted|let|ends|outcome|action|\w+\s+(depends|rises|falls))\b"
 )
 _EXPECTS_VALUE_OF = re.compile(r"(\w+)\s*([=!]?=|(not\s+)?in\s*\{[^}]*?)\s*\w*$")
 
@@ -48,6 +54,24 @@ _UNRECORDED = [
         "nothing": "were drawn at random, as in a trial",
     }.items()
 ]
+_UNITS = [Symbol(word, "keyword", f"Each {word} has a value of its own.", None) for word in UNITS]
+_PERIODS = [
+    Symbol(word, "keyword", text, None)
+    for word, text in {
+        "cases": "The budget is in proportion to the cases of one call, with its history.",
+        "h": "Hours of the local clock, from midnight.",
+        "d": "Days of the local clock.",
+        "weeks": "Weeks from Monday, on the local clock.",
+        "months": "Months of the calendar, from January.",
+    }.items()
+]
+KEYWORD_HELP = {
+    "keep": "keep short <= 0.05\nA promise about a measure, which training plans to keep.",
+    "budget": "budget (action == call) <= 200 per 1 weeks\nA hard limit across cases.",
+    "measure": "measure short = demand > stock\nA mean over steps, or `per episode`, a total.",
+    "unrecorded": "outcome wanted unrecorded\nNo column has it. A `min`, `max` or `clip` shows it.",
+    "fitted": "fitted strength = 0.3 spread 0.1\nWhat training found, which `estimate(...)` needs.",
+}
 
 
 class Symbols:
@@ -95,9 +119,12 @@ class Symbols:
             s.Outcome: "state",
             s.Column: "state",
             s.Table: "function",
+            s.Measure: "measure",
         }
         for each in file.statements:
-            if isinstance(each, s.Let | s.Param | s.Type | s.Outcome | s.Column | s.Table):
+            if isinstance(
+                each, s.Let | s.Param | s.Type | s.Outcome | s.Column | s.Table | s.Measure
+            ):
                 text = self.source.excerpt(each.span, 300)
                 self.all.append(Symbol(each.name.text, kinds[type(each)], text, each.name.span))
 
@@ -107,7 +134,9 @@ class Symbols:
 
     def _of_kind(self, kind: Kind, keywords: list[Symbol]) -> list[Symbol]:
         """A declared name wins over a keyword."""
-        declared = {symbol.name for symbol in self.all if symbol.kind != "category"}
+        declared = {
+            symbol.name for symbol in self.all if symbol.kind not in {"category", "measure"}
+        }
         own = [symbol for symbol in self.all if symbol.kind == kind]
         return own + [keyword for keyword in keywords if keyword.name not in declared]
 
@@ -118,6 +147,12 @@ class Symbols:
             return []
         if _EXPECTS_ACTION.search(before):
             return self._of_kind("action", [_USUAL] if _EXPECTS_ADVICE.search(before) else [])
+        if _EXPECTS_MEASURE.match(before):
+            return self._of_kind("measure", [])
+        if _EXPECTS_PERIOD.match(before):
+            return _PERIODS
+        if line := _EXPECTS_UNIT.match(before):
+            return _UNITS if line[1] == "param" else _UNITS[:1]
         if _EXPECTS_SEEN.match(before):
             return self._of_kind("state", _UNRECORDED)
         subject = _EXPECTS_VALUE_OF.search(before)
@@ -125,7 +160,7 @@ class Symbols:
         if subject and subject[1] == "action":
             categories = [symbol for symbol in self.all if symbol.kind == "action"]
         hidden = {"category"} if _READS_ACTION.match(before) else {"action", "category"}
-        return categories or [each for each in self.all if each.kind not in hidden]
+        return categories or [each for each in self.all if each.kind not in {*hidden, "measure"}]
 
     def at(self, offset: int) -> tuple[Symbol, Span] | None:
         """The name under the cursor."""
@@ -142,6 +177,8 @@ class Symbols:
             for each in [*declared, *self.fitting(span.start), *self.all]
             if each.name == word[0]
         ]
+        if not found and (text := KEYWORD_HELP.get(word[0])):
+            found = [Symbol(word[0], "keyword", text, None)]
         return (found[0], span) if found else None
 
 

@@ -145,7 +145,7 @@ def _add_results(
         return Typed(feature, np.where(wrong, np.nan, values), "", "by its formula", if_blank=cause)
 
     wanted: dict[Role, Iterable[Feature]] = {
-        "action": program.space.variables if purpose != "states" else (),
+        "action": program.space.variables if purpose != "states" or program.budgets else (),
         "outcome": program.schema.outcomes if purpose in {"table", "transitions"} else (),
     }
     for role, features in wanted.items():

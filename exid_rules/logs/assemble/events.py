@@ -282,7 +282,7 @@ def _decisions(
     is_chosen = np.zeros(len(whole), bool)
     is_chosen[chosen] = True
     wanted = tuple(each for each in request.columns if each.role not in _ON_EVERY_ROW)
-    own = replace(request, columns=wanted, is_ordered=False, is_placed=False)
+    own = replace(request, columns=wanted, is_ordered=False, is_placed=False, is_dated=False)
     parts, kept = list[_File](), list[dict[str, list[str]]]()
     for file in [file for file in files if is_chosen[file.places].any()] or files[:1]:
         table = file.table.without(~is_chosen[file.places])

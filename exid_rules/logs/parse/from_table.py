@@ -96,7 +96,7 @@ def _glanced(table: Table, request: Request, columns: Sequence[Wanted], is_timed
     """These columns alone, with faults that refuse nothing."""
     rows = Rows(Faults(table.origin))
     asked = replace(request, columns=tuple(columns), purpose="states", is_placed=False)
-    fill(rows, table, replace(asked, is_ordered=is_timed))
+    fill(rows, table, replace(asked, is_ordered=is_timed, is_dated=False))
     return rows
 
 

@@ -73,6 +73,8 @@ class Request:
     """Whether the text of the columns that place a row is wanted too."""
     sifting: tuple[Wanted, ...] = ()
     """The columns that tell which rows to skip."""
+    is_dated: bool = False
+    """Whether the times are wanted even if the order is not."""
 
     @property
     def schema(self) -> Schema:
@@ -82,7 +84,8 @@ class Request:
     def time(self) -> list[tuple[tuple[str, ...], str]]:
         """As `Table.require` takes them."""
         remedy = 'If it has another name here, add `or "that name"` after this one.'
-        return [(names, remedy) for names in self.program.reading.times if self.is_ordered]
+        is_wanted = self.is_ordered or self.is_dated
+        return [(names, remedy) for names in self.program.reading.times if is_wanted]
 
 
 def lookalike_lines(role: Role, name: str) -> list[str]:
@@ -127,11 +130,17 @@ def request_for(
     if purpose != "states":
         results = [*program.space.variables, *(schema.outcomes if is_whole else ())]
         needed |= program.columns_behind(*map(Variable, results)) | {f.name for f in results}
+    elif program.budgets:
+        # The actions show what has been spent. A first call has none, and needs no column for them.
+        needed |= program.columns_behind(
+            *(formulas[f.name].value for f in program.space.variables if f.name in formulas)
+        )
+        spare |= {f.name for f in program.space.variables} - program.remembered
     columns += [
         Wanted("column", f, (f.column, f.name), raw_name(f) in needed, _STATE_REMEDY)
         for f in schema.columns
     ]
-    if purpose != "states" or program.remembers_actions:
+    if purpose != "states" or program.remembers_actions or program.budgets:
         columns += [
             Wanted(
                 "action",
@@ -164,7 +173,10 @@ def request_for(
         if schema.group is not None:
             columns.append(_single("group", schema.group))
     sifting = tuple(_sifting(program, options, columns))
-    return Request(program, options, purpose, tuple(columns), is_ordered, is_placed, sifting)
+    is_dated = any(budget.period.is_calendar for budget in program.budgets)
+    return Request(
+        program, options, purpose, tuple(columns), is_ordered, is_placed, sifting, is_dated
+    )
 
 
 def _sifting(program: Program, options: LogOptions, read: list[Wanted]) -> Iterator[Wanted]:

@@ -158,3 +158,28 @@ def test_columns_their_kinds_and_windows_are_offered_and_explained():
     assert symbols.at(text.rindex("kind"))[0].description.startswith("column kind in")
     assert symbols.at(text.rindex("alarm"))[0].span.start == text.index("alarm")
     assert "last 24 h" in symbols.at(text.rindex("count"))[0].description
+
+
+def test_promises_budgets_and_traits_have_their_own_words():
+    text = """state x in [0, 9]
+actions a, b
+outcome wanted unrecorded
+param p = 1 in [0, 2] per episode
+measure short = x > estimate(p) per episode
+keep short <= 1
+budget (action == b) <= 1 per 9 cases
+"""
+    symbols = Symbols(Source(text), None)
+
+    def offered(before):
+        return [each.name for each in symbols.fitting(text.index(before) + len(before))]
+
+    assert (offered("keep "), offered("2] per "), offered(") per ")) == (
+        ["short"],
+        ["episode", "group"],
+        ["episode"],
+    )
+    assert "weeks" in offered("per 9 ")
+    for word, said in ("unrecorded", "No column"), ("estimate", "the past"), ("budget", "hard"):
+        assert said in symbols.at(text.index(word))[0].description
+    assert symbols.at(text.rindex("short"))[0].span.start == text.index("short")

@@ -7,6 +7,7 @@ from typing import Any
 
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.writer import Transitions
+from exid_rules.runtime.budgets import refuse_budgets
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.config.settings import resolve_settings
@@ -31,6 +32,7 @@ def collect(
 ) -> tuple[Transitions, list[float]]:
     """The transitions, and the returns of the whole episodes among them."""
     rules = source if isinstance(source, RuleSet) else source.rules
+    refuse_budgets(rules.program, "a simulator")
     name = plan.environment or declared_environment(rules.schema)
     with closing(make_environment(name, plan.arguments)) as env:
         if isinstance(source, Policy):

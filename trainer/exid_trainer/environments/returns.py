@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from exid_rules.core.errors import ExidError, StateError
+from exid_rules.runtime.budgets import refuse_budgets
 from exid_rules.runtime.policy import Policy
 from exid_trainer.data.seeds import policy_stream
 from exid_trainer.environments.bridge import Bridge
@@ -82,6 +83,7 @@ def _play(
     max_steps: int,
 ) -> tuple[list[float], int]:
     """One episode in each environment, by its number. Their returns, and how many did not end."""
+    refuse_budgets(policy.rules.program, "a simulator")
     rules, totals = policy.rules, dict.fromkeys(envs, 0.0)
     # For each episode that goes on: the observation, its `info`, and the action that led to it.
     going: dict[int, tuple[Any, Any, Any]] = {

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exid_rules.core.arrays import Doubles, Mask
-from exid_rules.core.errors import ExidError, StateError, counted
+from exid_rules.core.errors import ExidError, counted
 from exid_rules.core.files import PathLike
 from exid_rules.logs.formats.ledger import Entry
 from exid_rules.logs.log import DECISION_ID, POLICY, USUAL, LogOptions, Origin, Place, Situations
@@ -19,15 +19,20 @@ from exid_rules.logs.parse.roles import action_features
 from exid_rules.logs.reader import read_decisions, read_situations
 from exid_rules.runtime.folder import Run, record_of, remembered_options
 from exid_rules.runtime.policy import Policy
-from exid_rules.runtime.reasons import actions_with_reasons
+from exid_rules.runtime.reasons import gain_cells
 from exid_rules.runtime.weights import arrays_of
 from exid_rules.semantics.program import Program
-from exid_rules.tables.answers import beside, given_of
+from exid_rules.tables.answers import beside, given_of, reasons_for
 from exid_trainer.pilots.design import Design
 from exid_trainer.pilots.plan import Plan
 from exid_trainer.pilots.record import Record, opened
+from exid_trainer.pilots.spending import Allowance, allowance
 
 Answers = dict[str, list[Any]]
+_BLOCKS_AND_PERIODS = (
+    "the policy has only its share of each period's budget, even in a period that is all its own. "
+    "If the pilot's blocks are as long as that, write the budget `per ... cases`"
+)
 
 
 def run_name(policy: Policy) -> str:
@@ -179,16 +184,22 @@ def assigned(
         warn([f"the pilot was planned for a share of {plan.share:g}, not {share:g}"])
     program, design = policy.rules.program, design_for(policy, plan)
     found = read_situations(states, program, options, keep, warn)
-    try:
-        answers = actions_with_reasons(policy, found.states, defer)
-    except StateError as error:
-        raise found.origin.located(error) from None
     count, names = len(found.states), [each.name for each in policy.rules.space.variables]
     with nullcontext() if path is None else opened(path, program, options) as record:
         is_policy, chances, blocks = _drawn(policy, found, design, share, record)
+        allowed = None
+        if program.budgets:
+            allowed = allowance(program, found, is_policy, share, record, run_name(policy))
+            warn(
+                [_BLOCKS_AND_PERIODS]
+                if blocks and any(b.period.is_calendar for b in program.budgets)
+                else []
+            )
+        answers = reasons_for(policy, found, defer, *allowed or ())
         explored, action_chances = np.zeros(count, bool), np.ones(count)
-        if explore and count:
-            explored, action_chances = _explore(policy, found, answers, is_policy, explore)
+        if explore and len(rows_open := allowed.rows if allowed else np.arange(count)):
+            varied = _explore(policy, found, answers, is_policy, explore, allowed)
+            explored[rows_open], action_chances[rows_open] = varied
         for row in np.flatnonzero(~is_policy).tolist():
             _answer(answers, row, {"why": "the usual practice decides"})
         arms, flags = np.where(is_policy, POLICY, USUAL).tolist(), explored.astype(int).tolist()
@@ -209,7 +220,7 @@ def assigned(
             for row, (entry, is_new) in zip(
                 rows, record.add(found, rows, design, own), strict=True
             ):
-                if not is_new and entry.cells["run"] == own["run"][row]:
+                if not is_new and (program.budgets or entry.cells["run"] == own["run"][row]):
                     _recall(printed, row, entry, record, bool(explored[row]))
                 printed[DECISION_ID][row] = entry.id
             warn(record.warnings)
@@ -222,10 +233,10 @@ def _answer(answers: Answers, row: int, cells: dict[str, Any]) -> None:
 
 
 def _recall(printed: Answers, row: int, entry: Entry, record: Record, is_explored: bool) -> None:
-    """A retry with other flags gets the answer that was first given."""
+    """A retry with other flags, or under a budget, gets the answer that was first given."""
     cells, schema = entry.cells, record.program.schema
     was_explored = str(cells.get("explored")) == "1"
-    if (cells["arm"], was_explored) != (printed["arm"][row], is_explored):
+    if record.program.budgets or (cells["arm"], was_explored) != (printed["arm"][row], is_explored):
         names: dict[Any, str] = {label.text: label.name for label in schema.actions}
         first = {
             f.name: cells.get(f.column) for f in action_features(schema, record.options.action)
@@ -241,7 +252,7 @@ def _past(states: Any, program: Program, options: LogOptions, found: Situations)
     def rows_of(origin: Origin) -> list[tuple[str, int]]:
         return [(origin.file(at), row) for at, row in enumerate(origin.rows.tolist())]
 
-    if not program.schema.has_events or not len(found.states):
+    if program.budgets or not (program.schema.has_events and len(found.states)):
         return found.is_past
     made = set[tuple[str, int]]()
     with suppress(ExidError):
@@ -251,27 +262,39 @@ def _past(states: Any, program: Program, options: LogOptions, found: Situations)
 
 
 def _explore(
-    policy: Policy, found: Situations, answers: Answers, is_policy: Mask, rate: float
+    policy: Policy,
+    found: Situations,
+    answers: Answers,
+    is_policy: Mask,
+    rate: float,
+    allowed: Allowance | None,
 ) -> tuple[Mask, Doubles]:
-    """Changes `answers`. A plain pilot is spared the wait for SciPy."""
-    from exid_trainer.pilots.exploration import variations, vary
+    """Changes `answers`, on the rows that are `allowed`. A plain pilot is spared SciPy's wait."""
+    from exid_trainer.pilots.exploration import variations, vary, vary_within
     from exid_trainer.pilots.forecasts import from_json
 
     space, watch = policy.rules.space, watch_of(policy)
-    open_to = variations(policy, from_json(watch["forecasts"]) if watch else [], found.states)
+    rows = allowed.rows if allowed else np.arange(len(found.states))
+    states, forecasts = found.states[rows], from_json(watch["forecasts"]) if watch else []
+    allotted = space.of_codes(policy.explain(states, allowed.purses).actions) if allowed else None
+    open_to = variations(policy, forecasts, states, allotted)
     is_blank = np.array([cell is None for cell in answers[space.variables[0].name]])
     # `--unsupported defer` asks for a person, which a variation is not.
-    is_open = is_policy & (is_blank == open_to.defers)
+    is_open = is_policy[rows] & (is_blank[rows] == open_to.defers)
     keys = zip(_names(policy, found, *Place._fields), found.states.tolist(), strict=True)
-    draws = uniforms(f"explore {run_name(policy)}", keys)
-    varied = vary(open_to, rate * is_open, watch.get("usual_doubt"), draws)
+    draws = uniforms(f"explore {run_name(policy)}", keys)[rows]
+    how = open_to, rate * is_open, watch.get("usual_doubt"), draws
+    varied = (
+        vary_within(policy.rules.program, states, allowed.purses, *how) if allowed else vary(*how)
+    )
     after = space.cells(varied.actions)
-    for row in np.flatnonzero(varied.explored):
+    changed = after | gain_cells(policy, policy.gains(states, varied.actions))
+    for at, row in zip(np.flatnonzero(varied.explored), rows[varied.explored], strict=True):
         usual = ", ".join(f"{name} = {answers[name][row]}" for name in after)
         usual = "the usual practice" if is_blank[row] else usual
         answers["why"][row] = f"explores, in place of {usual} ({answers['why'][row]})"
-        for name, cells in after.items():
-            answers[name][row] = cells[row]
+        for name, cells in changed.items():
+            answers[name][row] = cells[at]
         if "probability" in answers:
-            answers["probability"][row] = round(float(varied.chances[row]), 3)
+            answers["probability"][row] = round(float(varied.chances[at]), 3)
     return varied.explored, varied.chances

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exid_rules.core.arrays import Doubles, Mask, Reals
+from exid_rules.runtime.allocation import Purse
+from exid_rules.runtime.budgets import costs_of_each
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import NumericActions
+from exid_rules.semantics.program import Program
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.variables import decided, decision_columns
 from exid_trainer.pilots.forecasts import Forecast
@@ -67,13 +70,21 @@ def are_tried(policy: Policy, states: Reals, options: NDArray[Any]) -> Mask:
     return np.array([gate.has_tried(states, policy.rules.space.encode(each)) for each in options])
 
 
-def variations(policy: Policy, forecasts: Sequence[Forecast], states: Reals) -> Variations:
+def variations(
+    policy: Policy,
+    forecasts: Sequence[Forecast],
+    states: Reals,
+    allotted: NDArray[Any] | None = None,
+) -> Variations:
     """The policy's own action moves once. A case that a run leaves to the practice, for want of
-    evidence, may get any option. One that the expert leaves to it gets none."""
-    rules, actions = policy.rules, policy.choices(states)
+    evidence, may get any option. One that the expert leaves to it gets none.
+
+    Under a budget, the policy's actions are those that were `allotted`.
+    """
+    rules, actions = policy.rules, policy.choices(states) if allotted is None else allotted
     decision, acting = rules.decide_checked(states), set(decided(rules.schema))
     defers, (options, is_near) = (
-        policy.defers_given(states, decision),
+        policy.defers_given(states, decision) & (not rules.program.budgets),
         others(rules, states, actions),
     )
     forecasts = [f for f in forecasts if any(c.name in acting for t in f.mean.terms for c, _ in t)]
@@ -111,3 +122,36 @@ def vary(given: Variations, rates: Doubles, usual_doubt: float | None, uniform: 
     picks, rows = (moving.cumsum(axis=0) <= uniform).sum(axis=0), np.arange(len(actions))
     every = np.concatenate([options, actions[None]])
     return Varied(every[picks, rows], picks < len(options), chances[picks, rows])
+
+
+def vary_within(
+    program: Program,
+    states: Reals,
+    purses: Sequence[Purse],
+    given: Variations,
+    rates: Doubles,
+    usual_doubt: float | None,
+    uniform: Doubles,
+) -> Varied:
+    """Case by case, among the options that still fit, so that each chance is exact given the
+    cases before. What a cheaper variation saves can pay for a dearer one."""
+    own = costs_of_each(program, states, given.actions[:, None])
+    extra = costs_of_each(program, states, given.options.swapaxes(0, 1)) - own
+    left = [purse.left(costs[:, 0]) for purse, costs in zip(purses, own, strict=True)]
+    found = []
+    for row in range(len(states)):
+        one, places = slice(row, row + 1), [purse.periods[row] for purse in purses]
+        room = np.array([[rest[at]] for rest, at in zip(left, places, strict=True)])
+        fits = np.asarray((extra[:, row] <= room).all(axis=0))[:, None]
+        case = Variations(
+            given.actions[one],
+            given.defers[one],
+            given.options[:, one],
+            given.doubts[:, one] * fits,
+            given.is_untried[:, one] & fits,
+        )
+        found.append(varied := vary(case, rates[one], usual_doubt, uniform[one]))
+        more = costs_of_each(program, states[one], varied.actions[:, None]) - own[:, one]
+        for rest, at, amount in zip(left, places, more.ravel(), strict=True):
+            rest[at] -= amount
+    return Varied(*map(np.concatenate, zip(*found, strict=True)))

@@ -103,14 +103,25 @@ class Record:
                 )
         self._present = {*self._sheet.matched(self.ledger)} if self._sheet else set()
 
+    def held(self, found: Situations, rows: Sequence[int], run: str) -> list[Entry | None]:
+        """The ledger's entry for each of these rows, where `add` would take it for a retry."""
+        count, names = len(found.states), (each.name for each in self.program.space.variables)
+        own: Columns = {name: [None] * count for name in names} | {"run": [run] * count}
+        trial = Ledger(self.ledger.path, [*self.ledger.calls])
+        entered, _ = self._entered(trial, self._entries(found, rows, None, own))
+        return [self.ledger.by_id.get(each.entry.id) for each in entered]
+
+    def _entered(self, ledger: Ledger, fresh: Sequence[Entry]) -> tuple[list[Entered], bool]:
+        is_unique = bool(fresh) and names_one_decision(self.program, fresh[0].place)
+        return ledger.enter(fresh, is_unique, self.program.schema.has_events), is_unique
+
     def add(
         self, found: Situations, rows: Sequence[int], design: Design | None, own: Columns
     ) -> list[Entered]:
         """Of these rows. `own` has their actions, by name, and then the record's own columns."""
         fresh, before = self._entries(found, rows, design, own), len(self.ledger.by_id)
-        is_unique = bool(fresh) and names_one_decision(self.program, fresh[0].place)
         are_back = [self.ledger.knows(entry.place) for entry in fresh]
-        entered = self.ledger.enter(fresh, is_unique, self.program.schema.has_events)
+        entered, is_unique = self._entered(self.ledger, fresh)
 
         def tell(chosen: Sequence[bool], what: str) -> None:
             if places := [found.origin.place(r) for r, x in zip(rows, chosen, strict=True) if x]:
