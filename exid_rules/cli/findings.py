@@ -23,7 +23,10 @@ def verdict_lines(estimate: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for at, (name, figures) in enumerate(estimate["measures"].items()):
         own, other = (wording.number(figures[side]) for side in ("policy", "incumbent"))
         change = wording.spanned(figures, "difference", "+")
-        yield "Measures" if not at else "", f"{name}: {own} {each}, against {other}: {change}"
+        period = "an episode" if figures.get("per_episode") else each
+        yield "Measures" if not at else "", f"{name}: {own} {period}, against {other}: {change}"
+    for entry in (each for each in estimate.get("promises", ()) if each["price"] is not None):
+        yield "Promise", f"{entry['text']}: {wording.price_line(entry, estimate['per'])}"
 
 
 def effect_lines(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

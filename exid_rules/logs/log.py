@@ -214,6 +214,8 @@ class Log:
     """By which a group is known in another log. They are never stored."""
     minutes: Doubles | None = None
     """Each row's time since 1970, if the rules have a `time` line."""
+    wall: Doubles | None = None
+    """The same on the local clock."""
     series: Ints | None = None
     """If `episodes` are blocks of long series, the series that each transition is in."""
     sources: int = 1

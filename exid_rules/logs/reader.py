@@ -444,6 +444,7 @@ def _log(schema: Schema, read: Read, links: Links, options: LogOptions, file: Fi
         identifiers=None if names is None else names[chosen].astype(int),
         identifier_names=rows.columns["episode"][0].names() if is_named else None,
         minutes=rows.times.minutes[chosen] if rows.times else None,
+        wall=rows.times.wall[chosen] if rows.times else None,
         sources=1 + int(np.count_nonzero(np.diff(picked(series_of(rows), order)))),
         notes=None if notes is None else notes[chosen],
         unfilled=unfilled,

@@ -9,16 +9,18 @@ import numpy as np
 from exid_rules.core.arrays import Ints
 from exid_rules.runtime.policy import Policy, served
 from exid_trainer.config.settings import Settings
-from exid_trainer.data.assignment import Assignment, has_propensity, practised
+from exid_trainer.data.assignment import Assignment, has_propensity, is_usual, practised
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import sampled
 from exid_trainer.data.outliers import outlier_in
 from exid_trainer.data.seeds import stream
 from exid_trainer.evaluation.backtest import Backtest, backtest
+from exid_trainer.evaluation.budgets import Budgets
 from exid_trainer.evaluation.gains import Interval
 from exid_trainer.evaluation.model_free.consensus import Consensus, read_off
 from exid_trainer.evaluation.objective import Objective
 from exid_trainer.evaluation.practice import Practice
+from exid_trainer.evaluation.promises import promises_in
 from exid_trainer.evaluation.sensitivity import sensitivity
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import WORLD, Estimate, Figures, Grounds, conclude
@@ -34,6 +36,8 @@ _ASSUMED = {
     "future": "the future is like the log",
     "effects": "the effects that the log bears out also hold beyond it",
     "tail": "past every logged cap, the noise goes on in the shape that it has short of them",
+    "thinned": "today's practice passes a budget, so it is compared as if cut down to it at random",
+    "batches": "the cases that share a budget are decided together, so that the best get it",
 }
 
 
@@ -109,7 +113,13 @@ class Judge:
         """In the first reading's model, if the log bears that out."""
         if self.obstacle or self.backtest.failure or len(self.objective.starts) < _FEWEST_STRETCHES:
             return None
-        return Simulation(self.models[0], self.objective, self.practice, self.rng)
+        return Simulation(self.models[0], self.objective, self.practice, self.rng, self.budgets)
+
+    @cached_property
+    def budgets(self) -> Budgets | None:
+        if not self.dataset.rules.program.budgets:
+            return None
+        return Budgets(self.dataset, self.rng("thinning").random(len(self.dataset.log), np.float32))
 
     def compare(
         self, challenger: Policy, incumbent: Policy | None = None, optimism: float = 0
@@ -156,6 +166,7 @@ class Judge:
             per=self.objective.per,
             optimism=optimism,
             changed=changed,
+            promises=promises_in(self.dataset.rules.program, grounds.measures),
             assumes=tuple(self._assumptions(grounds, is_learned)),
             support=reading.support,
             gamma=self.gamma,
@@ -185,6 +196,8 @@ class Judge:
             "future": True,
             "effects": WORLD in grounds.rests_on and bool(self.dataset.rules.program.equations),
             "tail": WORLD in grounds.rests_on and bool(self.blueprint.caps),
+            "thinned": self.budgets and self.budgets.is_thinned.any(),
+            "batches": self.budgets,
         }
         for kind, text in ({"decisions": self.blueprint.assignment.value} | _ASSUMED).items():
             if grounds.gain and applies[kind]:
@@ -197,6 +210,8 @@ class Judge:
         def taken(policy: Policy | None) -> np.ndarray:
             if policy is None:
                 return log.actions
+            if self.budgets:
+                return self.budgets.spent_on_log(policy)[is_usual(self.dataset.log)]
             actions, defers = served(policy, log.states)
             actions[defers] = log.actions[defers]
             return actions
@@ -241,8 +256,9 @@ class Judge:
     ) -> Grounds:
         """Weighting by known chances assumes the least, so it comes first. Then comes replay, which
         other weights can widen. Fitted values count only where there is no model."""
-        # Only the model compares within units, or knows what lay past a cap.
-        if self.obstacle or self.blueprint.observed.habits or not self.dataset.knows_rewards:
+        # Only the model compares within units, knows what lay past a cap, or holds a budget.
+        is_unread = self.blueprint.observed.habits or not self.dataset.knows_rewards
+        if self.obstacle or is_unread or self.budgets:
             return simulated
         is_used = reading.rests_on and (reading.by_weights or not self.simulation)
         if is_used and self._episode_gamma != self.gamma and self.dataset.has_several_steps:

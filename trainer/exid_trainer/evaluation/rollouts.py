@@ -14,16 +14,18 @@ from numpy.typing import NDArray
 from exid_rules.backends.columns import evaluate
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.runtime.policy import Policy, served
+from exid_rules.semantics.program import Measure
 from exid_trainer.data.assignment import is_usual
 from exid_trainer.evaluation.objective import Objective
 from exid_trainer.evaluation.practice import Practice
-from exid_trainer.model.world import Step, World
+from exid_trainer.model.world import CHARGE, Step, World
 
 # Fresh luck goes on from one logged row to the next with this chance, which keeps dry spells.
 PERSISTENCE = 0.98
 _WORTH_SKIPPING = 0.75
 # More rows in one step than this cost memory, and save no time.
 _MOST_ROWS = 40_000
+_LONGEST_VISIT = 40
 
 
 class Players(NamedTuple):
@@ -115,7 +117,7 @@ def walk(
         kept_to = rows[on_path.nonzero()[2]]
         flags = on_path.ravel()
         if dataset.knows_rewards:
-            step.rewards[flags] = log.rewards[kept_to]
+            step.rewards[flags] = log.rewards[kept_to] - step.columns[CHARGE][flags]
         step.ended[flags] = dataset.terminated[kept_to]
         step.following[flags] = log.next_states[kept_to]
         yield Moment(runs, rows, is_logged, going, states, step)
@@ -132,6 +134,22 @@ def walk(
             states, carried, going, on_path = (
                 a[:, :, kept] for a in (states, carried, going, on_path)
             )
+
+
+def reached(
+    world: World, objective: Objective, players: Players, count: int, rng: np.random.Generator
+) -> tuple[Floats, Doubles]:
+    """A sample of the states that these players come to, with what is carried there."""
+    steps = int(min(_LONGEST_VISIT, np.ceil(objective.horizons.mean())))
+    starts = objective.any_starts(world, -(-2 * count // steps), rng)
+    seen = [(world.observed.dataset.log.states[starts], world.carried[starts])]
+    if steps > 1:
+        for moment in walk(world, players, starts, np.full(len(starts), steps - 1), False, rng):
+            goes_on = moment.going.ravel() & ~moment.step.ended
+            seen.append((moment.step.following[goes_on], moment.step.carried[goes_on]))
+    states, carried = map(np.concatenate, zip(*seen, strict=True))
+    rows = np.resize(rng.permutation(len(states)), count)
+    return states[rows], carried[rows]
 
 
 def _step_of_going(world: World, going: Mask, flat: list[Any], luck: Floats) -> Step:
@@ -179,9 +197,9 @@ def play(
     rng: np.random.Generator,
     replay: bool = True,
     watch: Callable[[int, Ints, Moment], None] = lambda *_: None,
+    measures: Sequence[Measure] = (),
 ) -> Totals:
     """One run of each of these stretches. `watch` is shown each step, with its runs' stretches."""
-    measures = world.observed.program.measures
     sums = np.zeros((3 + len(measures), world.members, players.number, len(stretches)))
     stamps = world.observed.dataset.stamps if replay else None
     stamped = np.zeros((0 if stamps is None else stamps.max() + 1, players.number + 1))

@@ -1,15 +1,18 @@
 """`Simulation`: what replay in one model says of policies, beside an incumbent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exid_rules.core.arrays import Doubles, Ints
 from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.program import Measure, Promise
 from exid_trainer.data.assignment import is_usual
 from exid_trainer.data.splits import FEWEST_UNITS, FOLDS
+from exid_trainer.evaluation.budgets import Budgets
 from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.history import History
 from exid_trainer.evaluation.objective import Objective
@@ -32,6 +35,25 @@ class Simulation:
     objective: Objective
     practice: Practice
     rng: Callable[[str], np.random.Generator]
+    budgets: Budgets | None = None
+    """Judging holds them. A search does not, and pays their prices instead."""
+
+    @property
+    def constraints(self) -> list[Promise]:
+        promises = self.model.observed.program.promises
+        return [*promises, *(self.budgets.as_promises if self.budgets else ())]
+
+    def priced(self, prices: Sequence[float]) -> "Simulation":
+        """With a price on each of `constraints`, for searches."""
+        model = copy(self.model)
+        model.charges = [
+            (price if each.is_upper else -price, each.measure.value)
+            for price, each in zip(prices, self.constraints, strict=True)
+        ]
+        return replace(self, model=model)
+
+    def _judged(self, policies: Sequence[Policy | None]) -> Players:
+        return (self.budgets.players if self.budgets else Players.of)(policies, self.practice)
 
     def _stretches(self, steps: int) -> Ints:
         """As many as take about this many steps, or all of them."""
@@ -79,10 +101,47 @@ class Simulation:
         """Each one's gain, from as many stretches as tell them apart; and the incumbent's value."""
         stretches, players = self._stretches(_STEPS_TO_RANK), [*policies, incumbent]
         world, objective = self.model.world, self.objective
-        totals = play(
-            world, objective, Players.of(players, self.practice), stretches, self.rng("luck")
-        )
+        totals = play(world, objective, self._judged(players), stretches, self.rng("luck"))
         return self._gains(totals, stretches, incumbent)
+
+    def standing(
+        self, policy: Policy, incumbent: Policy | None, is_budgeted: bool = False
+    ) -> tuple[Interval, list[Interval]]:
+        """Its gain and its figure for each of `constraints`, on the runs that a verdict has."""
+        both, stretches = [policy, incumbent], self._stretches(_STEPS_TO_JUDGE)
+        players = self._judged(both) if is_budgeted else Players.of(both, self.practice)
+        measures = [each.measure for each in self.constraints]
+        totals = play(
+            self.model.world,
+            self.objective,
+            players,
+            stretches,
+            self.rng("luck"),
+            measures=measures,
+        )
+        (gain,), units = (
+            self._gains(totals, stretches, incumbent)[0],
+            self.objective.units[stretches],
+        )
+        figures = (self._figures(totals, each)[0] for each in measures)
+        return gain.interval, [Gain.of(each, units).interval for each in figures]
+
+    def by_budget(
+        self, policy: Policy, incumbent: Policy | None, scales: Sequence[float]
+    ) -> list[Interval]:
+        """Its gain with these multiples of the budgets, on an incumbent that has them as stated."""
+        assert self.budgets
+        players = self.budgets.players([*[policy] * len(scales), incumbent], self.practice, scales)
+        stretches = self._stretches(_STEPS_TO_CHECK)
+        totals = play(self.model.world, self.objective, players, stretches, self.rng("luck"))
+        return [gain.interval for gain in self._gains(totals, stretches, incumbent)[0]]
+
+    def _figures(self, totals: Totals, measure: Measure) -> Doubles:
+        """(players, members, runs), whose means are the measure's."""
+        sums = totals.measures[measure.name]
+        if measure.per_episode:
+            return sums * self.objective.stretches_per_episode
+        return sums / totals.steps.mean(axis=(1, 2), keepdims=True)
 
     def values(self, policies: Sequence[Policy], fold: int | None, luck: str = "luck") -> Doubles:
         """For a search: each one's mean total, by the rows that this fold does not hold out."""
@@ -114,7 +173,7 @@ class Simulation:
         for fold, policies in enumerate(by_fold):
             world, players = self.model.for_checking(fold), [*policies, incumbent]
             rewards = play(
-                world, objective, Players.of(players, self.practice), stretches, self.rng("check")
+                world, objective, self._judged(players), stretches, self.rng("check")
             ).rewards
             own, held = (rewards[:-1] - rewards[-1]).swapaxes(0, 1)
             found += np.where(homes[stretches] == fold, -held, own / (FOLDS - 1)).mean(axis=1)
@@ -126,8 +185,9 @@ class Simulation:
             self.objective,
             self._stretches(_STEPS_TO_JUDGE),
         )
-        players, history = Players.of([policy, incumbent], self.practice), History(world, objective)
-        totals = play(world, objective, players, stretches, self.rng("luck"), watch=history)
+        players, history = self._judged([policy, incumbent]), History(world, objective)
+        lines = world.observed.program.measures
+        totals = play(world, objective, players, stretches, self.rng("luck"), True, history, lines)
         units = objective.units[stretches]
 
         def interval(figures: Any) -> Interval:
@@ -140,14 +200,14 @@ class Simulation:
         (own, other), count = totals.discounted, len(np.unique(units))
         figures = Figures(*interval(own), float(other.mean()), *interval(own - other), count)
         measures = {}
-        for name, sums in totals.measures.items():
-            means = sums / totals.steps.mean(axis=(1, 2), keepdims=True)
+        for line in lines:
+            means = self._figures(totals, line)
             parts = {"policy": means[0], "incumbent": means[1], "difference": means[0] - means[1]}
-            measures[name] = {
+            measures[line.name] = {
                 side + end: value
                 for side, part in parts.items()
                 for end, value in zip(("", "_low", "_high"), interval(part), strict=True)
-            }
+            } | ({"per_episode": True} if line.per_episode else {})
         what = "cases" if objective.per == "case" else "episodes or periods"
         reason = (
             f"it rests on a replay of {count:,} logged {what}, in a model that held-out rows "

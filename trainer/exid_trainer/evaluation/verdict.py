@@ -6,6 +6,7 @@ from typing import Any
 
 from exid_trainer.evaluation import wording
 from exid_trainer.evaluation.gains import Interval
+from exid_trainer.evaluation.promises import recommended, unknown
 
 BETTER, WORSE = "better", "worse"
 NO_CLEAR_DIFFERENCE, CANNOT_TELL = "no clear difference", "this log cannot tell"
@@ -60,6 +61,7 @@ class Estimate:
     assumes: tuple[Mapping[str, str], ...] = ()
     sensitivity: Mapping[str, float] | None = None
     measures: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    promises: tuple[Mapping[str, Any], ...] = ()
     replay: Mapping[str, Any] | None = None
     rests_on: tuple[str, ...] = ()
     support: float | None = None
@@ -84,6 +86,7 @@ class Estimate:
         figures = "gain", "gain_low", "gain_high", "gain_per_change", "sensitivity", "replay"
         undecided = {"verdict": CANNOT_TELL, "recommendation": "pilot", "supported": False}
         empty: dict[str, Any] = dict.fromkeys(figures) | {"measures": {}, "rests_on": ()}
+        empty["promises"] = tuple(map(unknown, self.promises))
         return self.revised(**empty | undecided | fields, reason=reason)
 
     @property
@@ -105,10 +108,11 @@ def conclude(grounds: Grounds, decisions: float, **rest: Any) -> Estimate:
     if grounds.gain is None:
         return found.revised()
     gain, low, high = grounds.gain
+    by_gain = "switch" if low > 0 else "pilot" if gain > 0 else "stay"
     return found.revised(
         verdict=verdict_on(low, high),
         supported=True,
-        recommendation="switch" if low > 0 else "pilot" if gain > 0 else "stay",
+        recommendation=recommended(by_gain, found.promises) if found.changed else by_gain,
         gain=gain,
         gain_low=low,
         gain_high=high,

@@ -1,5 +1,6 @@
 """An estimate in words, for the terminal and the report. It takes `Estimate.as_json()`."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -28,6 +29,25 @@ def headline(estimate: Mapping[str, Any]) -> str:
 
 def sentence(estimate: Mapping[str, Any]) -> str:
     """The whole answer, for someone who reads no further."""
+    return " ".join([_on_the_gain(estimate), *map(_on_a_promise, estimate.get("promises", ()))])
+
+
+def _on_a_promise(entry: Mapping[str, Any]) -> str:
+    if entry["kept"] is None:
+        return f"The log cannot tell whether it keeps {entry['text']}."
+    ends = number(entry["low"]), number(entry["high"])
+    own = f"{number(entry['value'])} ({ends[0]} to {ends[1]})"
+    today = f"today is {number(entry['practice'])}"
+    if entry["kept"]:
+        broken = ", which breaks it" if entry["practice_keeps"] is False else ""
+        return f"It keeps {entry['text']}, at {own}; {today}{broken}."
+    return (
+        f"It is not sure to keep {entry['text']}, at {own}; {today}. The nearest bound that it "
+        f"keeps is {ends[entry['is_upper']]}."
+    )
+
+
+def _on_the_gain(estimate: Mapping[str, Any]) -> str:
     against = estimate["against"]
     if hoped := estimate["if_stated"]:
         return (
@@ -44,6 +64,8 @@ def sentence(estimate: Mapping[str, Any]) -> str:
         "pilot": "Pilot first: the policy may earn",
         "stay": "Stay: the policy would probably earn",
     }[estimate["recommendation"]]
+    if estimate["recommendation"] == "switch" and estimate["gain_low"] <= 0:
+        lead = "Switch, to keep your promise: the policy should earn"
     return f"{lead} {_amount(estimate, estimate)}."
 
 
@@ -56,6 +78,13 @@ def _amount(figures: Mapping[str, Any], estimate: Mapping[str, Any]) -> str:
         f"about {number(abs(gain))} {'less' if gain < 0 else 'more'} per {estimate['per']} than "
         f"{estimate['against']} (90% interval {low} to {high})"
     )
+
+
+def price_line(entry: Mapping[str, Any], per: str) -> str:
+    if not entry["price"]:
+        return "it costs nothing"
+    room = 10 ** math.floor(math.log10(abs(entry["bound"]) or 0.01))
+    return f"{room:g} more room would gain about {number(room * entry['price'])} per {per}"
 
 
 def change_line(estimate: Mapping[str, Any]) -> str:

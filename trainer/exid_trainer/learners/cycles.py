@@ -74,7 +74,7 @@ def loosened(problem: Problem, practice: Policy) -> Policy:
     trace = rules.evaluator.trace(states)
     states, silent = states[trace.sound], ~trace.decision.covered[trace.sound]
     chances = loosened_chances(rules, states, context.settings.model.second_choice)
-    chances[silent] = practice.probabilities(states[silent])
+    chances[silent] = practice.unbudgeted.probabilities(states[silent])
     scaling = named_scaling(rules.schema, states)
     inputs, labels = context.tensor(scaling(states)), context.tensor(chances)
     sizes = scaling.width, *settings.teacher_hidden, len(rules.action_names)

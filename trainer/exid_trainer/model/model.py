@@ -1,6 +1,6 @@
 """`Model`: every unknown, fitted. It gives a `World` for each use, whose members differ."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from exid_rules.core.arrays import Doubles, Ints
+from exid_rules.semantics.terms import Number
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.censoring import Censored
@@ -42,6 +43,8 @@ class Model:
         progress: Callable[[int, int], None],
     ) -> None:
         self.blueprint, self.observed, self.forms = blueprint, blueprint.observed, forms
+        self.charges: Sequence[tuple[float, Number]] = ()
+        """Those of the worlds that searches use."""
         folds = self.observed.folds
         self._params = [
             [
@@ -83,7 +86,8 @@ class Model:
         noise would only mislead a search, and its members differ only in their luck."""
         at = FOLDS if fold is None else fold
         params = {name: np.full(members, v) for name, v in self._values_of_params[at].items()}
-        return self._world(at, lambda *_: (None, np.zeros(members)), params, np.arange(members))
+        world = self._world(at, lambda *_: (None, np.zeros(members)), params, np.arange(members))
+        return replace(world, charges=self.charges)
 
     def doubtful(self, fold: int | None, of_untried: bool = True) -> World:
         """As `plain`, with `DRAWS` pairs of opposite members."""
@@ -93,7 +97,8 @@ class Model:
             return errors, _opposed(signs[:DRAWS] * of_untried)
 
         at, pairs = FOLDS if fold is None else fold, np.arange(DRAWS)
-        return self._world(at, members, self._drawn_params(at, pairs), np.tile(pairs, 2))
+        world = self._world(at, members, self._drawn_params(at, pairs), np.tile(pairs, 2))
+        return replace(world, charges=self.charges)
 
     def for_checking(self, fold: int) -> World:
         """Two members: one corrected by the fold's own rows, and one by those that it holds out."""

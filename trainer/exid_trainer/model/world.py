@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.history import advance, recalled
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.semantics.terms import Number
 from exid_trainer.model.basis import Columns, Inputs
 from exid_trainer.model.mechanisms import Base, Exact, Law, Params, Partly
 from exid_trainer.model.variables import (
@@ -26,6 +27,7 @@ from exid_trainer.model.variables import (
 # The further pairs are twins of the first, but for what they make of untried decisions.
 DRAWS, TWINS = 12, 4
 _CHUNK = 512
+CHARGE = "the charge"
 
 
 class Step(NamedTuple):
@@ -57,6 +59,8 @@ class World:
 
     hidden: Sequence[str] = ()
     """The causes that only the model knows, in the order in which a run carries them."""
+    charges: Sequence[tuple[float, Number]] = ()
+    """For a search under promises: prices, each on what a step's reward is lowered by."""
 
     @cached_property
     def carried(self) -> Doubles:
@@ -114,7 +118,9 @@ class World:
         if not np.isfinite(rewards).all():
             # No plan should seek a step whose reward is unknown.
             rewards = np.where(np.isfinite(rewards), rewards, self.observed[REWARD].min())
-        rewards = rewards.astype(np.float32)
+        owed = (price * np.nan_to_num(Base(node)(inputs, params)) for price, node in self.charges)
+        columns[CHARGE] = sum(owed, np.zeros(count, np.float32))
+        rewards = (rewards - columns[CHARGE]).astype(np.float32)
         if self.hidden:
             onward = (columns[self.observed.lags.get(name, name)] for name in self.hidden)
             carried = np.column_stack([carried, *onward])

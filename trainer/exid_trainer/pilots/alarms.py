@@ -18,13 +18,16 @@ from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import counted, listing, percent
 from exid_rules.runtime.folder import record_of
 from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.terms import reads
 from exid_trainer.data.dataset import Dataset
+from exid_trainer.evaluation.wording import number
 from exid_trainer.model.blueprint import FEWEST_ROWS, MOST_ROWS, Blueprint
 from exid_trainer.model.equations import check_equation
-from exid_trainer.model.variables import REWARD, moving
+from exid_trainer.model.variables import REWARD, Observed, moving
 from exid_trainer.pilots import forecasts
 from exid_trainer.pilots.design import recency
 from exid_trainer.pilots.drift import SURPRISE, advice_of, followed, misses_of, runs_of, stretches
+from exid_trainer.pilots.promise_watch import breach_of
 
 # The margins that matter: of a share of the rows, and of a mean miss in standard deviations.
 _UNFAMILIAR, _OVERRIDDEN, _SURPRISES, _BLANK, _DRIFT = 0.15, 0.1, 0.15, 0.1, 0.5
@@ -62,7 +65,30 @@ class Watcher:
 
     def alarms(self) -> list[Alarm]:
         checks = self._limits, self._blanks, self._stuck, self._unfamiliar, self._overrides
-        return [alarm for check in (*checks, self._effects, self._drift) for alarm in check()]
+        return [
+            alarm
+            for check in (*checks, self._promises, self._effects, self._drift)
+            for alarm in check()
+        ]
+
+    def _promises(self) -> Iterator[Alarm]:
+        program, among = self.rules.program, self.in_use if self.in_use.any() else ~self.in_use
+        observed = Observed(self.record, np.random.default_rng(0)) if program.promises else None
+        for promise in program.promises:
+            line, text = program.line(promise.span), program.source.excerpt(promise.span)
+            if hidden := reads(promise.measure.value) & {cap.name for cap in program.caps}:
+                self.warnings.append(
+                    f"`{text}` cannot be watched, since `{min(hidden)}` is unrecorded"
+                )
+            elif observed and (
+                found := breach_of(promise, observed, among, self.watch.get("params", {}))
+            ):
+                value, low, high = map(number, found.figure)
+                message = (
+                    f"line {line}, `{text}`, is broken: over the latest {len(found.rows):,} rows, "
+                    f"`{promise.measure.name}` is {value} (90% interval {low} to {high})"
+                )
+                yield Alarm("promise", message, lines=(line,))
 
     def _windows(self, among: Mask) -> Iterator[Ints]:
         """All of these rows, then the latest half, the latest quarter and so on."""
@@ -170,6 +196,9 @@ class Watcher:
         return f", above all in {listing(names, most=3)}" if names else ""
 
     def _overrides(self) -> Iterator[Alarm]:
+        # Under a budget, what was advised hung on the other cases of that call.
+        if self.rules.program.budgets:
+            return
         decision, explained = self.record.decision, self.policy.explain(self.log.states)
         # Where nothing supports the policy, `--unsupported defer` asks people to decide.
         is_supported = (explained.support != "neither") | (self.policy.gate is None)

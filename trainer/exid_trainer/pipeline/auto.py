@@ -16,6 +16,7 @@ from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.base import Learner
 from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
+from exid_trainer.pipeline.constrained import Constrained
 from exid_trainer.pipeline.contest import USUAL, Contest, InModel, ModelFree, PlansAlone
 from exid_trainer.pipeline.piloted import EARLIER, Piloted
 from exid_trainer.pipeline.rule_file import Readable
@@ -48,7 +49,8 @@ class Auto(Learner):
 
     def learn(self, stage: str = "training") -> Policy:
         given, simulation = (self.piloted, self.imitation), self.judge.simulation
-        contest = InModel(*given, simulation) if simulation else ModelFree(*given)
+        kind = Constrained if simulation and simulation.constraints else InModel
+        contest = kind(*given, simulation) if simulation else ModelFree(*given)
         contest.search()
         name, why = contest.best_of([*contest.candidates])
         self.problem.context.progress("judging", 0, 1)
@@ -77,7 +79,12 @@ class Auto(Learner):
         values = {each: contest.values.get(each) for each in contest.candidates}
         tuned = dict(policy.rules.program.tuned)
         choice = {"kept": name, "why": why, "in_model": values, "tuned": tuned}
-        self.found |= contest.summary | {"choice": choice}
+        self.found |= contest.summary | {
+            "choice": choice,
+            "tradeoffs": [*contest.tradeoffs(policy)],
+        }
+        if verdict and verdict.supported and verdict.changed:
+            policy = contest.with_worth(policy)
         return replace(policy, imitation=None) if self._imitation_undoes(policy) else policy
 
     def _is_file(self, contest: Contest, name: str) -> bool:

@@ -1,7 +1,7 @@
 """The candidates of one run, and what its judge says of each: in the model, or with none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -48,10 +48,12 @@ class Contest(ABC):
             self.add(self.experts, Policy(self.problem.rules))
 
     def add(self, name: str, policy: Policy) -> None:
-        """In the form in which it would be handed over."""
+        self.candidates[name] = self._handed_over(policy)
+
+    def _handed_over(self, policy: Policy) -> Policy:
         if policy.deferral or not policy.network:
             policy = replace(policy, imitation=self.imitation.network)
-        self.candidates[name] = self.problem.finished(policy)
+        return self.problem.finished(policy)
 
     def add_as_rules(self, name: str, most: int) -> None:
         """A copy learns from that candidate alone, so the log flatters it no more than that one."""
@@ -67,6 +69,14 @@ class Contest(ABC):
             found = judge.compare(policy, self.problem.incumbent, optimism)
             self._verdicts[name] = self.piloted.weighed(policy, found)
         return self._verdicts[name]
+
+    def tradeoffs(self, policy: Policy) -> Iterator[dict[str, Any]]:
+        """What this policy's promises and budgets cost."""
+        yield from ()
+
+    def with_worth(self, policy: Policy) -> Policy:
+        """So that `act` can give each decision's gain."""
+        return policy
 
     @abstractmethod
     def search(self) -> None:
@@ -86,6 +96,7 @@ class InModel(Contest):
     def __init__(self, piloted: Piloted, imitation: Policy, simulation: Simulation) -> None:
         super().__init__(piloted, imitation)
         self.simulation, self.searches = simulation, Searches(self.problem, simulation)
+        self.unpriced = self.searches
         self._makers: dict[str, Search] = {}
         self._gains: dict[str, Gain] = {}
 
@@ -126,6 +137,12 @@ class InModel(Contest):
             optimism = simulation.optimism(made, incumbent).tolist()
             self.optimism |= zip(by_fold[0], optimism, strict=True)
         return select({}, None)
+
+    def with_worth(self, policy: Policy) -> Policy:
+        # Under a budget, it would change what the policy does.
+        if self.simulation.budgets:
+            return policy
+        return replace(policy, worth=self.unpriced.worth(policy))
 
     def _lows(self, gains: dict[str, Gain]) -> dict[str, float]:
         return {n: gain.interval.low - self.optimism.get(n, 0) for n, gain in gains.items()}

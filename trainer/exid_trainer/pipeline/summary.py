@@ -18,7 +18,7 @@ def summarise(problem: Problem, policy: Policy) -> dict[str, Any]:
     log, decision = problem.log, problem.decision
     rows = np.flatnonzero(decision.covered)
     log_follows = _share(follows_advice(problem.rules.schema, decision, log.actions)[rows])
-    policy_follows = _share(policy.explain(log.states[rows]).follows)
+    policy_follows = _share(policy.unbudgeted.explain(log.states[rows]).follows)
     gamma = problem.context.settings.gamma
     return {
         "rows": log.rows_read,

@@ -7,21 +7,29 @@ import numpy as np
 
 from exid_rules.authoring.rewrite.draft import Draft
 from exid_rules.core.arrays import Doubles
+from exid_rules.runtime.network import Network
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
+from exid_trainer.evaluation.rollouts import Players, reached
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
+from exid_trainer.model.world import DRAWS
 from exid_trainer.planning.constant_search import best_constant
 from exid_trainer.planning.cross_entropy import CorrectionSearch
-from exid_trainer.planning.deferral import deferrals
+from exid_trainer.planning.deferral import MARGINS, deferrals
 from exid_trainer.planning.param_search import tune
 from exid_trainer.planning.planner import Planner
-from exid_trainer.planning.rule_search.advantages import Guide
+from exid_trainer.planning.rule_search.advantages import Advantages, Guide, advantages
 from exid_trainer.planning.rule_search.search import RuleSearch
+from exid_trainer.planning.worth import fit_worth
 
-_PLANS = "cautious model", "model", "bold model"
+BOLD_PLAN = "bold model"
+_PLANS = "cautious model", "model", BOLD_PLAN
+_SPENDING = "spent where likely", "spent by gain"
+# The states and the steps from which `worth` is learned: to be shown, and to spend a budget by.
+_TO_SHOW, _TO_SPEND = (100 * DRAWS, 250), (500 * DRAWS, 1000)
 _DEFERRING = "model where likely", "model where sure"
 _READABLE = "new rules where likely", "new rules"
 _FOLD_EFFORT = 0.4
@@ -33,14 +41,17 @@ class Searches:
 
     problem: Problem
     simulation: Simulation
+    label: str = ""
+    """Tells its stages from those of searches at other prices."""
     metrics: list[dict[str, float]] = field(default_factory=list)
     best: dict[int | None, float] = field(default_factory=dict)
     """The highest value in the model so far. A search that is far behind it is given up."""
     _planned: dict[int | None, tuple[dict[str, Policy], Guide]] = field(default_factory=dict)
     _tuned: dict[int | None, RuleSet] = field(default_factory=dict)
+    _written: dict[int | None, dict[str, Policy]] = field(default_factory=dict)
 
     def _stage(self, name: str, fold: int | None) -> str:
-        return name if fold is None else f"cross-fitting {fold + 1}: {name}"
+        return (name if fold is None else f"cross-fitting {fold + 1}: {name}") + self.label
 
     def _rounds(self, fold: int | None) -> int:
         rounds = self.problem.context.settings.model.plan_rounds
@@ -121,7 +132,50 @@ class Searches:
         guide = guide._replace(policy=copied, is_to_copy=True) if copied else guide
         return RuleSearch(self.problem, draft, self.simulation, guide, most, effort, keeps_own)
 
+    def _advantages(self, guide: Guide, count: int) -> Advantages:
+        simulation, rng = self.simulation, self.problem.context.rng("weighing")
+        players = Players.of([guide.policy], simulation.practice)
+        sample = reached(guide.plain, simulation.objective, players, count, rng)
+        return advantages(self.problem, guide, simulation.practice, *sample, rng)
+
+    def worth(self, policy: Policy) -> Network:
+        """Of actions near this policy's, with the boldest plan followed afterwards."""
+        self.plans(None)
+        guide = self._planned[None][1]._replace(policy=policy, is_literal=True)
+        table, steps = (
+            self._advantages(guide, _TO_SHOW[0]),
+            min(_TO_SHOW[1], self.problem.context.settings.steps),
+        )
+        return fit_worth(table, policy, Actors(self.problem), self.simulation.practice, (), steps)
+
+    def spending(self, fold: int | None) -> dict[str, Policy]:
+        """The boldest plan, with a `worth` by which to spend the budgets."""
+        problem, simulation = self.problem, self.simulation
+        if not simulation.budgets:
+            return {}
+        plan, (count, steps) = self.plans(fold)[BOLD_PLAN], _TO_SPEND
+        table, found = self._advantages(self._planned[fold][1], count), {}
+        prices = [
+            price for price, _ in simulation.model.charges[len(problem.rules.program.promises) :]
+        ]
+        margins = MARGINS[0] * problem.context.settings.model.pessimism, 0
+        for name, margin in zip(_SPENDING, margins, strict=True):
+            given = (
+                plan,
+                Actors(problem),
+                simulation.practice,
+                prices,
+                min(steps, problem.context.settings.steps),
+            )
+            found[name] = replace(plan, worth=fit_worth(table.less_doubt(margin), *given))
+        return found
+
     def readable(self, fold: int | None) -> dict[str, Policy]:
+        if fold not in self._written:
+            self._written[fold] = self._readable(fold)
+        return self._written[fold]
+
+    def _readable(self, fold: int | None) -> dict[str, Policy]:
         if not (most := self.problem.context.settings.model.most_rules):
             return {}
         search = self.rule_search(fold, most)

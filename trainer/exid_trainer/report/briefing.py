@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jinja2
 import numpy as np
@@ -29,6 +29,7 @@ from exid_trainer.report.curves import (
     draw_curves,
     draw_model_error,
     draw_replay,
+    draw_tradeoff,
     draw_traits,
 )
 from exid_trainer.report.images import picture
@@ -60,6 +61,8 @@ _CANDIDATES = {
     "loosened rules": "your rules, with a later one deciding now and then",
     "new rules": "a short list of rules, found in the model",
     "new rules where likely": "a short list of rules, which changes what is likely to gain",
+    "spent by gain": "the budget, spent on the cases that gain most for their cost",
+    "spent where likely": "the budget, spent on the cases that are likely to gain most",
     "one action": "the same action in every case",
     "tuned rules": "your rules, with other values of their params",
     "corrected rules": "your rules, with a correction found in the model",
@@ -273,6 +276,14 @@ class Briefing:
         ]
 
     @cached_property
+    def tradeoffs(self) -> list[dict[str, str]]:
+        def shown(curve: Mapping[str, Any]) -> dict[str, str]:
+            draw = partial(draw_tradeoff, curve=curve, per=self.period)
+            return {"title": curve["text"], "image": picture((_WIDTH / 2, 2.7), draw)}
+
+        return [shown(each) for each in self.summary.get("tradeoffs", ()) if each["points"][1:]]
+
+    @cached_property
     def traits(self) -> str | None:
         if not (traits := self.summary.get("traits", [])[:_MOST_TRAITS]):
             return None
@@ -282,7 +293,7 @@ class Briefing:
     def maps(self) -> dict[str, Any] | None:
         if not (area := self.data["map"]):
             return None
-        run, in_use = self.run, self.run.record.get("use", {}).get("map")
+        run, in_use = cast(Run, self.run.unbudgeted), self.run.record.get("use", {}).get("map")
         held = [
             f for f in run.rules.schema.features if not (f.name in area["features"] or f.absence_of)
         ]

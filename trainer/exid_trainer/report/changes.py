@@ -26,7 +26,7 @@ def changes_from(policy: Policy, states: Reals, done: Actions, owners: Ints) -> 
 
     A case that the policy leaves to the usual practice is no change.
     """
-    space, explained = policy.rules.space, policy.explain(states)
+    space, explained = policy.rules.space, policy.unbudgeted.explain(states)
     chosen = space.of_codes(explained.actions).copy()
     chosen[explained.defers] = done[explained.defers]
     differs = ~space.agree(done, chosen)

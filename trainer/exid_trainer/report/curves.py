@@ -63,6 +63,18 @@ def draw_belief(
         each.spines[["top", "right"]].set_visible(False)
 
 
+def draw_tradeoff(figure: Figure, curve: Mapping[str, Any], per: str) -> None:
+    axes, keys = figure.subplots(), ("bound", "gain", "gain_low", "gain_high")
+    bounds, gain, low, high = ([point[key] for point in curve["points"]] for key in keys)
+    axes.plot(bounds, gain, ".-", color=POLICY_COLOUR, lw=1.8)
+    axes.fill_between(bounds, low, high, color=POLICY_COLOUR, alpha=0.2, lw=0)
+    axes.axhline(0, color="black", lw=1)
+    axes.axvline(curve["bound"], color=TODAY_COLOUR, ls="--", lw=1.2, label="yours")
+    axes.set(xlabel="the bound", ylabel=f"gain per {per.partition(' of ')[0]}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+
+
 def draw_traits(figure: Figure, traits: Sequence[Mapping[str, Any]]) -> None:
     """The fitted spread of each, and no unit's own value. The middle nine tenths are shaded."""
     deviations = np.linspace(-3, 3, 121)

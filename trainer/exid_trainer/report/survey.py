@@ -31,7 +31,7 @@ def survey_data(
     size, most = len(rules.program.rules) + 1, min(_MOST_STATES, _MOST_VALUES // rules.schema.size)
 
     def explained(states: Floats) -> Explanation:
-        return policy.explain(states[:: -(-len(states) // most)])
+        return policy.unbudgeted.explain(states[:: -(-len(states) // most)])
 
     def overruled(found: Explanation) -> list[float | None]:
         counts = np.bincount(found.decision.rule, minlength=size)

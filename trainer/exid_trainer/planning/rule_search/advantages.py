@@ -34,6 +34,8 @@ class Guide(NamedTuple):
     plain: World
     is_to_copy: bool = False
     """Whether the policy is a cautious one, which has turned down what the model says is better."""
+    is_literal: bool = False
+    """Whether the critic is taken at its word, even where it ranks the policy's action low."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def advantages(
     lucks = _stratified(guide.plain, max(2, _TRIES // (parts * options)), count, rng)
     gains = np.mean([worth(guide.plain, luck)[0] for luck in lucks], axis=0)
     defers = served(guide.policy, states)[1]
-    if problem.has_several_steps or guide.is_to_copy:
+    if (problem.has_several_steps and not guide.is_literal) or guide.is_to_copy:
         losses = _between(tried, gains, own)[..., None] - gains
         losses = np.abs(losses) if guide.is_to_copy else losses
         gains[~defers] = -_losses(losses, distances, rules.space.is_numeric)[~defers]

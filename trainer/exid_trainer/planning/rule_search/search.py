@@ -11,7 +11,7 @@ import numpy as np
 from exid_rules.authoring.rewrite.draft import Draft
 from exid_rules.core.arrays import Doubles
 from exid_rules.runtime.policy import Policy
-from exid_trainer.evaluation.rollouts import Players, play, walk
+from exid_trainer.evaluation.rollouts import Players, play, reached
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.learners.problem import Problem
 from exid_trainer.model.world import DRAWS
@@ -32,7 +32,7 @@ from exid_trainer.planning.rule_search.vocabulary import Vocabulary
 
 # At full effort: the states of one sample, and the steps of one list in one comparison.
 _STATES, _STEPS = 1200, 3000
-_LONGEST_VISIT, _FEWEST_RUNS = 40, 8
+_FEWEST_RUNS = 8
 # In a column's steps: how far each round of tuning moves a number.
 _REACHES = 3, 1
 
@@ -64,20 +64,10 @@ class RuleSearch:
 
     def _sample(self, players: Players) -> Advantages:
         """In states that these players reach."""
-        world, objective, rng = self.guide.plain, self.simulation.objective, self.rng
-        log = world.observed.dataset.log
         # With one decision there is no second sample.
         count = DRAWS * round(_STATES * self.effort / DRAWS) * (1 if self.has_later_steps else 2)
-        steps = int(min(_LONGEST_VISIT, np.ceil(objective.horizons.mean())))
-        starts = objective.any_starts(world, -(-2 * count // steps), rng)
-        seen = [(log.states[starts], world.carried[starts])]
-        if steps > 1:
-            for moment in walk(world, players, starts, np.full(len(starts), steps - 1), False, rng):
-                goes_on = moment.going.ravel() & ~moment.step.ended
-                seen.append((moment.step.following[goes_on], moment.step.carried[goes_on]))
-        states, carried = map(np.concatenate, zip(*seen, strict=True))
-        rows, practice = np.resize(rng.permutation(len(states)), count), self.simulation.practice
-        return advantages(self.problem, self.guide, practice, states[rows], carried[rows], rng)
+        sample = reached(self.guide.plain, self.simulation.objective, players, count, self.rng)
+        return advantages(self.problem, self.guide, self.simulation.practice, *sample, self.rng)
 
     def _growth(self, margin: float = 0) -> Growth:
         return Growth(self.vocabulary, self.table, self.most, margin)

@@ -1,0 +1,149 @@
+"""The contest of a file with promises or budgets. Its searches pay a price on each."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from exid_rules.backends.columns import evaluate
+from exid_rules.runtime.policy import Policy
+from exid_trainer.evaluation.gains import Interval
+from exid_trainer.evaluation.promises import excess, is_in_doubt
+from exid_trainer.evaluation.simulation import Simulation
+from exid_trainer.evaluation.verdict import Estimate
+from exid_trainer.pipeline.contest import InModel, Search
+from exid_trainer.pipeline.piloted import Piloted
+from exid_trainer.pipeline.selection import Choice
+from exid_trainer.planning.candidates import BOLD_PLAN, Searches
+from exid_trainer.planning.multipliers import Attempt, Prices, best_of, searched
+
+# The first factor by which a price moves, and the most tries: for the plan, and from there on.
+_FOR_PLANS, _FOR_RULES = (3.0, 8), (1.6, 4)
+# The report shows these multiples of the budgets.
+_SCALES = 0, 0.25, 0.5, 1, 1.5, 2, 3
+
+
+class Constrained(InModel):
+    def __init__(self, piloted: Piloted, imitation: Policy, simulation: Simulation) -> None:
+        super().__init__(piloted, imitation, simulation)
+        self.program = self.problem.rules.program
+        self._at, self._standing = cache(self._priced), cache(self._standing_of)
+        self.attempts: list[Attempt] = []
+        # A measure's spread may be unseen in the log, as that of a promise which it never breaks.
+        columns, sizes = simulation.model.observed.inputs.columns, []
+        for each in simulation.constraints:
+            values = evaluate(each.measure.value, columns)
+            sizes.append(np.nan_to_num(values).std() or abs(each.bound) or 1)
+        self._spreads = np.array(sizes)
+
+    def _priced(self, prices: Prices) -> Searches:
+        if not any(prices):
+            return self.unpriced
+        label = " at " + ", ".join(f"{price:.4g}" for price in prices)
+        return Searches(self.problem, self.simulation.priced(prices), label)
+
+    def _attempt(self, policy: Policy, prices: Prices) -> Attempt:
+        """It is judged with no budget, since a price must hold the mean cost down by itself."""
+        gain, figures = self.simulation.standing(self._handed_over(policy), self.problem.incumbent)
+        count = len(self.program.promises)
+        figures[count:] = [Interval(each.value, each.value, each.value) for each in figures[count:]]
+        excesses = [*map(excess, self.simulation.constraints, figures)]
+        return Attempt(prices, gain, figures, excesses / self._spreads)
+
+    def _settled(
+        self, make: Callable[[Searches], Policy], start: Prices, effort: tuple[float, int]
+    ) -> list[Attempt]:
+        firsts = (self.problem.log.rewards.std() or 1) / self._spreads
+        return searched(lambda at: self._attempt(make(self._at(at)), at), start, firsts, *effort)
+
+    def _searches(self) -> list[Search]:
+        free = (0.0,) * len(self._spreads)
+        self.attempts = self._settled(lambda each: each.plans(None)[BOLD_PLAN], free, _FOR_PLANS)
+        self.searches = planned = self._at(prices := best_of(self.attempts).prices)
+        found: list[Search] = [planned.plans, planned.corrected, planned.constant, planned.spending]
+        for search in Searches.tuned, Searches.readable:
+            boldest = partial(self._last_of, search)
+            found.append(
+                partial(
+                    search, self._at(best_of(self._settled(boldest, prices, _FOR_RULES)).prices)
+                )
+            )
+        return found
+
+    def _last_of(
+        self, search: Callable[[Searches, None], dict[str, Policy]], at: Searches
+    ) -> Policy:
+        return [Policy(self.problem.rules), *search(at, None).values()][-1]
+
+    def _standing_of(self, name: str) -> float:
+        """How far it is from keeping the promises, as it would be served."""
+        policy, promises = self.candidates[name], self.program.promises
+        _, figures = self.simulation.standing(policy, self.problem.incumbent, is_budgeted=True)
+        return float(
+            np.maximum(0, [*map(excess, promises, figures)] / self._spreads[: len(promises)]).sum()
+        )
+
+    def best_of(self, names: Collection[str]) -> Choice:
+        """Of those that keep the promises. If the incumbent breaks one, a loss is no bar."""
+        if not self.program.promises or not names:
+            return super().best_of(names)
+        left = [*names]
+        while (choice := super().best_of(left)).name and self._standing(choice.name):
+            left.remove(choice.name)
+        ranked = sorted(names, key=lambda name: -self._gains[name].interval.low)
+        verdict = self.verdict_on(choice.name or ranked[0])
+        if (verdict.recommendation == "switch" and choice.name) or not is_in_doubt(
+            verdict.promises
+        ):
+            return choice
+        if kept := next((name for name in ranked if not self._standing(name)), None):
+            super().best_of([kept])
+            return Choice(kept, "of those that keep your promises, its lower bound is the best")
+        return Choice(
+            min(ranked, key=self._standing), "none keeps your promises, and it is nearest"
+        )
+
+    def verdict_on(self, name: str) -> Estimate:
+        found, objective = super().verdict_on(name), self.judge.objective
+        if not self.attempts or not found.promises:
+            return found
+        steps = objective.horizons.sum() / objective.episodes
+        prices = zip(
+            found.promises, self.program.promises, best_of(self.attempts).prices, strict=False
+        )
+        return found.revised(
+            promises=tuple(
+                {**entry, "price": price * (1 if promise.measure.per_episode else float(steps))}
+                for entry, promise, price in prices
+            )
+        )
+
+    def tradeoffs(self, policy: Policy) -> Iterator[dict[str, Any]]:
+        """The gain against each promise's bound, and against the budgets, all scaled alike."""
+        for at, promise in enumerate(self.program.promises):
+            ends = [each.figures[at][2 if promise.is_upper else 1] for each in self.attempts]
+            pairs = sorted(
+                zip(ends, (each.gain for each in self.attempts), strict=True),
+                reverse=not promise.is_upper,
+            )
+            # A tighter bound that gains as much is the better plan for a looser one too.
+            front = [
+                p for at, p in enumerate(pairs) if all(p[1].value > q[1].value for q in pairs[:at])
+            ]
+            yield self._curve(promise.span, promise.bound, front)
+        for budget in self.program.budgets[:1]:
+            gains = self.simulation.by_budget(policy, self.problem.incumbent, _SCALES)
+            yield self._curve(
+                budget.span,
+                budget.most,
+                [(budget.most * s, g) for s, g in zip(_SCALES, gains, strict=True)],
+            )
+
+    def _curve(
+        self, span: Any, bound: float, points: list[tuple[float, Interval]]
+    ) -> dict[str, Any]:
+        about = {"line": self.program.line(span), "text": self.program.source.excerpt(span)}
+        keys = "bound", "gain", "gain_low", "gain_high"
+        rows = [dict(zip(keys, (at, *gain), strict=True)) for at, gain in sorted(points)]
+        return about | {"bound": bound, "points": rows}
