@@ -17,7 +17,11 @@ from exid_rules.core.errors import missing_extra
 @click.argument("folder", metavar="[FOLDER]", type=options.PATH, default=".")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option(
-    "--port", type=click.IntRange(0, 65_535), default=0, metavar="N", help="[default: a free one]"
+    "--port",
+    type=click.IntRange(0, 65_535),
+    default=0,
+    metavar="N",
+    help="[default: the last, or a free one]",
 )
 @click.option("--example", is_flag=True, help="If it has no log or rules, add a simulated example.")
 @setting_flags.settings("steps", "teacher_steps")
@@ -30,6 +34,8 @@ def command(folder: Path, no_browser: bool, port: int, example: bool, **rest: An
     if find_spec("nicegui") is None:
         raise missing_extra("the workbench", "workbench")
     from exid_trainer.workbench.example import write_example
+    from exid_trainer.workbench.log_files import choose_first_files
+    from exid_trainer.workbench.migration import migrate
     from exid_trainer.workbench.workspace import Workspace
 
     def announce(address: str) -> None:
@@ -40,6 +46,8 @@ def command(folder: Path, no_browser: bool, port: int, example: bool, **rest: An
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
     workspace = Workspace.at(folder)
+    migrate(workspace)
+    choose_first_files(workspace)
     if example and not (workspace.logs() or workspace.rule_files()):
         write_example(workspace)
     # On import, NiceGUI looks for its own files in the working folder.

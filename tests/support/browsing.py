@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 # Only a failure waits this long.
 _PATIENCE_SECONDS = 45
 _REDRAWN = NoSuchElementException, StaleElementReferenceException, ElementClickInterceptedException
+_VIEW = "getElement(document.querySelector('.editor').parentElement).view"
 _FLAGS = (
     *("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync"),
     *("disable-background-networking", "disable-component-update", "window-size=1280,900"),
@@ -51,7 +52,7 @@ class Browser(webdriver.Chrome):
 
     def until(self, condition, what="it"):
         try:
-            wait = WebDriverWait(self, _PATIENCE_SECONDS, 0.15, _REDRAWN)
+            wait = WebDriverWait(self, _PATIENCE_SECONDS, 0.1, _REDRAWN)
             return wait.until(lambda _: condition())
         except TimeoutException:
             raise AssertionError(f"{what} never came. The page says:\n{self.text}") from None
@@ -74,6 +75,13 @@ class Browser(webdriver.Chrome):
         path = f'//*[{kinds}][not(@disabled)][descendant-or-self::*[normalize-space()="{label}"]]'
         self.until(lambda: self.find_element("xpath", path).click() or True, repr(label))
 
+    def tick(self, label: str) -> None:
+        path = f'//*[@role="checkbox"][normalize-space()="{label}"]'
+        self.until(lambda: self.find_element("xpath", path).click() or True, repr(label))
+
+    def fill(self, label: str, value: object) -> None:
+        self.one(f'input[aria-label="{label}"]').send_keys(Keys.CONTROL, "a", Keys.NULL, str(value))
+
     def choose(self, label: str, option: str) -> None:
         path = f"//*[@aria-label='{label}']/ancestor::label"
         self.until(lambda: self.find_element("xpath", path).click() or True, repr(label))
@@ -85,6 +93,44 @@ class Browser(webdriver.Chrome):
         self.until(lambda: self.one(".cm-content[aria-label]").click() or True, "the editor")
         typing = ActionChains(self).key_down(Keys.CONTROL).send_keys(Keys.END).key_up(Keys.CONTROL)
         typing.send_keys(*keys).perform()
+
+    def edit(self, old: str, new: str) -> None:
+        """Selects the first such text in the editor, and types over it."""
+        self.until(lambda: self.one(".cm-content[aria-label]").click() or True, "the editor")
+        at, size = (len(text.encode("utf-16-le")) // 2 for text in (self.typed.split(old)[0], old))
+        self.execute_script(f"{_VIEW}.dispatch({{selection: {{anchor: {at}, head: {at + size}}}}})")
+        ActionChains(self).send_keys(new or Keys.DELETE).perform()
+
+    @property
+    def typed(self) -> str:
+        """The editor's whole text, of which the page has only what is in view."""
+        self.one(".cm-content")
+        return self.execute_script(f"return {_VIEW}.state.doc.toString()")
+
+    def paste(self, text: str) -> None:
+        self.execute_script(f"{_VIEW}.dispatch({_VIEW}.state.replaceSelection(arguments[0]))", text)
+
+    def fetched(self, label: str) -> bytes:
+        """What a link leads to."""
+        link = self.until(lambda: self.find_element("xpath", f'//a[normalize-space()="{label}"]'))
+        script = "fetch(arguments[0]).then((r) => r.bytes()).then((b) => arguments[1]([...b]))"
+        return bytes(self.execute_async_script(script, link.get_attribute("href")))
+
+    @contextmanager
+    def tab(self, address: str) -> Iterator[Callable[[], None]]:
+        """Opens a second one, and yields what changes between the two."""
+        first = self.current_window_handle
+        self.switch_to.new_window("window")
+        second = self.current_window_handle
+        self.get(address)
+        try:
+            yield lambda: self.switch_to.window(
+                first if self.current_window_handle == second else second
+            )
+        finally:
+            self.switch_to.window(second)
+            self.close()
+            self.switch_to.window(first)
 
     def drop(self, path: Path) -> None:
         self.one("input[type=file]").send_keys(str(path))

@@ -1,84 +1,70 @@
 """Proposes declarations from what a log holds."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from exid_rules.authoring.init.case_logs import holds_cases
+from exid_rules.authoring.init.columns import (
+    FEWEST_NAMES,
+    RESULT,
+    Unfit,
+    choices_in,
+    ending_of,
+    feature_of,
+    is_identifier,
+    understood_as,
+)
 from exid_rules.authoring.init.effects import predictors, suggest_effects
 from exid_rules.authoring.init.long_tables import draft_from_events
-from exid_rules.authoring.init.odd_words import with_words
 from exid_rules.authoring.init.outline import Column, Outline, read_outline
 from exid_rules.authoring.init.starter import (
     MOST_NAMED_ENTRIES,
     Draft,
     identifier,
-    round_range,
     starter_text,
 )
 from exid_rules.core.errors import ExidError, counted, listing
-from exid_rules.core.limits import LARGEST_WHOLE
-from exid_rules.logs.assemble.account import TYPES
-from exid_rules.logs.log import LogOptions, Understood
-from exid_rules.logs.parse.cells import LARGEST_FRACTION
+from exid_rules.logs.log import LogOptions
 from exid_rules.runtime.ruleset import parse
 from exid_rules.semantics.actions import ActionSpace
-from exid_rules.semantics.numbers import LARGEST_REAL
-from exid_rules.semantics.reading_lines import WHOLE
-from exid_rules.semantics.schema import Component, Feature, Label, Schema, fold
-from exid_rules.semantics.states import TRUTH_WORDS
+from exid_rules.semantics.schema import Component, Feature, Schema, fold
 
-MOST_CATEGORIES = 20
 CASES = "ends if true  # each row is a case of its own"
 _REWARD = "reward = -0.2 * some_outcome - max(0, next(some_state) - 25)"
 _CASE_REWARD = "reward = some_outcome - 0.2 * another_outcome"
 _SPARSE = 0.05
-_IDENTIFIER = re.compile(r"(.*_)?(id|index|uuid|guid|mrn|ssn|nr|no)|unnamed:_\d+")
-_NUMBERED = re.compile(r".*(id|number|ref|code|key)|#|case|record|serial|ticket|account|invoice")
 _PERSON = re.compile(
     r"(patient|subject|person|participant|customer|client|user|member|student|employee|applicant)"
     r"(_?(id|no|nr|number|name))?|((full|last|sur)_?)?name|mrn|ssn|e_?mail"
 )
 _IF_CASES = "The rows are taken to follow one another. If each is a case, add `ends if true`."
-# With fewer rows, readings may all differ, or even count up, by chance.
-_FEWEST_NAMES, _FEWEST_NUMBERS = 5, 20
-_RESULT = re.compile(
-    r"(?!(last|prev|prior|past|expected|forecast|planned))(.*_)?(outcome|result|profit|revenue|sold"
-    r"|died|death|survived|churn(ed)?|converted|purchased|recovered|readmitted|defaulted|after"
-    r"|post|final|follow_?up|discharge|length_of_stay|mortality|cured|relapsed|responded|clicked"
-    r"|refunded)(_(?!last|yesterday|prev|before).*)?"
-)
-
-
-class _Unfit(Exception):
-    """Why a column cannot be declared."""
 
 
 def draft_from_log(path: Path, options: LogOptions) -> Draft:
-    draft = declarations_from_log(path, options)
-    return draft if draft.declarations else with_findings(draft, path, options)
+    draft = _declarations(path, options)
+    return draft if draft.declarations else _with_findings(draft, path, options)
 
 
-def declarations_from_log(path: Path, options: LogOptions) -> Draft:
+def _declarations(path: Path, options: LogOptions) -> Draft:
     outline = read_outline(path, options)
     if outline.long:
         draft = draft_from_events(path, outline, outline.long, options.action)
         return replace(draft, is_of_log=True)
-    features, notes, case = list[Feature](), list(outline.notes), _case_identifier(outline)
+    features, notes, case = list[Feature](), list(outline.notes), case_identifier(outline)
     for column in (each for each in outline.candidates if each.name != case):
         try:
-            if not outline.is_vector and _is_identifier(column, outline):
-                raise _Unfit("it looks like an identifier")
+            if not outline.is_vector and is_identifier(column, outline):
+                raise Unfit("it looks like an identifier")
             if column.missing == outline.rows:
-                raise _Unfit("it is empty")
+                raise Unfit("it is empty")
             if column.numbers is None and 2 * column.missing > outline.rows:
-                raise _Unfit(
-                    f"it is text, and empty in {column.missing:,} of {outline.rows:,} rows"
-                )
-            features.append(_feature(column, len(features)))
-        except _Unfit as reason:
+                raise Unfit(f"it is text, and empty in {column.missing:,} of {outline.rows:,} rows")
+            features.append(feature_of(column, len(features)))
+        except Unfit as reason:
             if outline.is_vector:
                 raise ExidError(f"{path}: `{column.name}` cannot be declared: {reason}") from None
             notes.append(f"`{column.name}` is left out: {reason}.")
@@ -110,7 +96,7 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
         notes.append("Name the entries that your rules need, as in `state speed in [0, 9] at 3`.")
     try:
         schema = _with_actions(schema, outline.actions)
-    except _Unfit as reason:
+    except Unfit as reason:
         names = listing(f"`{column.name}`" for column in outline.actions)
         raise ExidError(f"{path}: {names} cannot be the action: {reason}") from None
     heading = [
@@ -126,11 +112,11 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
     account = [
         *outline.account,
         *(
-            _understood(c, roles.get(c.name, "left out"), states.get(c.name))
+            understood_as(c, roles.get(c.name, "left out"), states.get(c.name))
             for c in outline.candidates
         ),
         *(
-            _understood(c, "action", Feature("", "category" if schema.actions else "real", 0, ""))
+            understood_as(c, "action", Feature("", "category" if schema.actions else "real", 0, ""))
             for c in outline.actions
         ),
     ]
@@ -138,45 +124,32 @@ def declarations_from_log(path: Path, options: LogOptions) -> Draft:
         schema,
         heading,
         notes,
-        [*outline.lines, *_case_lines(outline, case)],
+        [*outline.lines, *case_lines(outline, case)],
         account,
         outline.rows,
         outline.left_out,
         reading=[*outline.reading, *_action_line(schema, options)],
-        endings={column.name: _ending(column) for column in outline.candidates},
+        endings={column.name: ending_of(column) for column in outline.candidates},
         results=len(late),
         goal=_cost_lines(schema, options),
         is_of_log=True,
     )
 
 
-def _is_identifier(column: Column, outline: Outline) -> bool:
-    """By its name, or since no two rows share a value that is no reading."""
-    name, numbers = fold(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", column.name)), column.numbers
-    if _IDENTIFIER.fullmatch(name):
-        return True
-    if numbers is None:
-        return len(column.words) == outline.rows >= _FEWEST_NAMES and not column.complaint
-    if (numbers % 1).any() or not len(np.unique(numbers)) == outline.rows >= _FEWEST_NUMBERS:
-        return False
-    counts_up = np.ptp(numbers) == outline.rows - 1 and len(outline.candidates) > 1
-    return bool(counts_up or _NUMBERED.fullmatch(name))
-
-
 def _differs_on_every_row(column: Column, outline: Outline) -> bool:
     values = column.words if column.numbers is None else column.numbers
-    return len({*values}) == outline.rows >= _FEWEST_NAMES
+    return len({*values}) == outline.rows >= FEWEST_NAMES
 
 
-def _case_identifier(outline: Outline) -> str | None:
+def case_identifier(outline: Outline) -> str | None:
     """The column that alone parts the rows of one time."""
     if not outline.has_tied_times:
         return None
     unique = (each for each in outline.candidates if _differs_on_every_row(each, outline))
-    return next((c.name for c in unique if _is_identifier(c, outline) and '"' not in c.name), None)
+    return next((c.name for c in unique if is_identifier(c, outline) and '"' not in c.name), None)
 
 
-def _case_lines(outline: Outline, case: str | None) -> list[str]:
+def case_lines(outline: Outline, case: str | None) -> list[str]:
     if case:
         return [f'episode from "{" ".join(case.split())}"', CASES]
     people = (column for column in outline.candidates if _PERSON.fullmatch(fold(column.name)))
@@ -186,16 +159,10 @@ def _case_lines(outline: Outline, case: str | None) -> list[str]:
 def _late(features: list[Feature], columns: list[Column]) -> list[str]:
     """Those that seem known only after the decision. A table mostly runs in order of time."""
     names = [feature.name for feature in features]
-    by_name = [name for name in names if _RESULT.fullmatch(fold(name))]
+    by_name = [name for name in names if RESULT.fullmatch(fold(name))]
     placed = {column.name for column in columns if column.is_late}
     by_place = [name for name in names if name in placed or name in by_name]
     return next((late for late in (by_place, by_name) if len(late) < len(names)), [])
-
-
-def _ending(column: Column) -> str:
-    numbers = column.numbers if column.numbers is not None else np.zeros(0)
-    is_unclear = column.unit == "%" and np.abs(numbers).max(initial=0) < LARGEST_FRACTION
-    return with_words({**column.odd, **({WHOLE: 100} if is_unclear else {})})
 
 
 def _action_line(schema: Schema, options: LogOptions) -> list[str]:
@@ -213,7 +180,7 @@ def _cost_lines(schema: Schema, options: LogOptions) -> list[str]:
     return [f"outcome {name}{origin}", f"reward = -{name}"]
 
 
-def with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
+def _with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
     """What the rows show: separate cases or else effects, and what predicts the action."""
     program = parse(starter_text(replace(draft, results=0)), name="the proposed file").program
     named = [feature for feature in program.schema.features if not feature.absence_of]
@@ -236,54 +203,13 @@ def with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
         return replace(draft, notes=[*draft.notes, note])
 
 
-def _understood(column: Column, role: str, feature: Feature | None) -> Understood:
-    numbers, kind = column.numbers, TYPES[feature.kind] if feature else ""
-    extent = listing(column.words, most=6)
-    if numbers is not None and len(numbers):
-        extent = f"{numbers.min():.6g} to {numbers.max():.6g}"
-    return Understood(column.name, role, kind, column.unit, extent, column.missing, column.assumed)
-
-
-def _labels(words: list[str]) -> tuple[Label, ...]:
-    if len(words) > MOST_CATEGORIES:
-        raise _Unfit(f"it holds text, of {len(words):,} kinds")
-    if any(sign in word for word in words for sign in '"\n'):
-        raise _Unfit("a value has a quotation mark or a line break")
-    return tuple(Label(word, code, word) for code, word in enumerate(words))
-
-
-def _feature(column: Column, index: int) -> Feature:
-    if '"' in column.name:
-        raise _Unfit("its name has a quotation mark")
-    feature = Feature(column.name, "real", index, " ".join(column.name.split()))
-    values = column.numbers
-    if values is None:
-        if {fold(word) for word in column.words} <= {*TRUTH_WORDS, "0", "1"}:
-            return replace(feature, kind="flag", range=(0, 1))
-        if column.complaint:
-            raise _Unfit(column.complaint)
-        return replace(feature, kind="category", categories=_labels(column.words))
-    if not len(values):
-        raise _Unfit("it is empty")
-    low, high = float(values.min()), float(values.max())
-    if max(-low, high) > LARGEST_REAL / 2:
-        raise _Unfit("a value is infinite or too large")
-    if (values % 1).any() or max(-low, high) > LARGEST_WHOLE or column.unit:
-        return replace(feature, range=round_range(low, high))
-    return replace(feature, kind="flag" if (low, high) == (0, 1) else "integer", range=(low, high))
-
-
 def _with_actions(schema: Schema, columns: list[Column]) -> Schema:
-    first = columns[0]
-    if first.numbers is None:
-        if first.complaint and len(first.words) > MOST_CATEGORIES:
-            raise _Unfit(first.complaint)
-        return replace(schema, actions=_labels(first.words))
-    features = [_feature(column, 0) for column in columns]
-    codes = np.unique(first.numbers)
-    if len(columns) == 1 and features[0].kind != "real" and len(codes) <= MOST_CATEGORIES:
-        labels = (Label(str(code), code, str(code)) for code in map(int, codes))
-        return replace(schema, actions=tuple(labels))
+    if columns[0].numbers is None:
+        return replace(schema, actions=choices_in(columns[0]))
+    features = [feature_of(column, 0) for column in columns]
+    if len(columns) == 1:
+        with suppress(Unfit):
+            return replace(schema, actions=choices_in(columns[0]))
     taken = {fold(feature.name) for feature in schema.features}
     parts = []
     for feature in features:

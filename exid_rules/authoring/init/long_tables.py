@@ -29,9 +29,10 @@ class _Kinds:
     def __init__(self, table: LongTable, name: Path) -> None:
         self.table, self.count = table, len(table.kinds)
         if not 2 <= self.count <= _MOST_KINDS or any('"' in w or "\n" in w for w in table.kinds):
+            where = f"`{table.kind}`" if table.kind else "its columns"
             raise ExidError(
-                f"{name}: it looks like a log of events, but the {self.count:,} kinds in "
-                f"`{table.kind}` cannot be declared. If it has one row for each decision, name the "
+                f"{name}: it looks like a log of events, but the {self.count:,} kinds in {where} "
+                "cannot be declared. If it has one row for each decision, name the "
                 "action's column with `--action`"
             )
         self.rows = np.bincount(table.places)
@@ -41,13 +42,14 @@ class _Kinds:
         self.values = [self._values(at) for at in range(self.count)]
         self.varies = np.array([len(each) > 0 and np.ptp(each) > 0 for each in self.values])
         taken = {"time", "action", "reading", "given", "given_lately", "reward"}
-        self.kind, *self.columns = (
-            identifier(n, taken, "column") for n in (table.kind, *table.columns)
-        )
+        self.kind = table.kind and identifier(table.kind, taken, "column")
+        self.columns = [identifier(name, taken, "column") for name in table.columns]
         self.are_codes = all(w.removeprefix("-").isdecimal() and w.isascii() for w in table.kinds)
         self.are_codes = self.are_codes and max(abs(int(w)) for w in table.kinds) <= LARGEST_WHOLE
         self.taken, self.names = taken, table.kinds
-        if not self.are_codes:
+        if not self.kind:
+            self.names = [self.value(at) for at in range(self.count)]
+        elif not self.are_codes:
             spelled = set(map(fold, table.kinds))
             self.names = []
             for word in table.kinds:
@@ -63,6 +65,8 @@ class _Kinds:
 
     def test(self, kinds: Ints) -> str:
         names = [self.names[at] for at in kinds]
+        if not self.kind:
+            return " or ".join(f"{name} is not missing" for name in names)
         return self.kind + (f" in {{{', '.join(names)}}}" if names[1:] else f" == {names[0]}")
 
     def extent(self, kinds: Ints, from_zero: bool = False, times: int = 1) -> tuple[float, float]:
@@ -83,8 +87,9 @@ class _Kinds:
             for code, (name, word) in enumerate(zip(self.names, self.table.kinds, strict=True))
         ]
         domain = ": integer" if self.are_codes else f" in {{{show_labels(labels)}}}"
+        kind, column = self.kind, self.table.kind
         return [
-            f"column {self.kind}{domain}{origin(self.kind, self.table.kind)}",
+            *([f"column {kind}{domain}{origin(kind, column)}"] if kind and column else []),
             *(
                 f"column {name} optional{origin(name, column)}{with_words(odd)}"
                 for name, (column, odd) in zip(
@@ -104,7 +109,7 @@ class _Kinds:
         )
 
 
-def _guess(kinds: _Kinds, named: int | None) -> tuple[int, Ints, float]:
+def _guess(kinds: _Kinds, named: int | None, prompt: int | None) -> tuple[int, Ints, float]:
     """The action's kind, the kinds that prompt it, and how soon it follows them.
 
     An action comes soon after what prompts it, and what comes after the action comes later.
@@ -122,12 +127,12 @@ def _guess(kinds: _Kinds, named: int | None) -> tuple[int, Ints, float]:
         else named
     )
     leads = follows[:, action] + 1e-9 * kinds.rows * (np.arange(kinds.count) != action)
-    best = int(leads.argmax())
+    best = int(leads.argmax()) if prompt is None else prompt
     medians = np.array([np.median(v) if len(v) else np.nan for v in kinds.values])
     is_alike = (medians * _ALIKE >= medians[best]) & (medians <= medians[best] * _ALIKE)
     is_alike &= kinds.homes == kinds.homes[best]
     is_prompt = is_alike & (leads >= _LEAST_SHARE * np.maximum(kinds.rows, leads[best]))
-    prompts = np.union1d(np.flatnonzero(is_prompt), [best])
+    prompts = np.union1d(np.flatnonzero(is_prompt & (prompt is None)), [best])
     delays = gaps[pairs & np.isin(before, prompts) & (after == action)]
     return action, prompts, _rounded_up(np.quantile(delays, _MOST_DELAYS) if len(delays) else 0, 60)
 
@@ -138,15 +143,19 @@ def _rounded_up(minutes: float, least: float) -> float:
     )
 
 
-def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str | None) -> Draft:
-    """`named` is the kind of row that holds the action."""
+def draft_from_events(
+    path: Path, outline: Outline, table: LongTable, named: str | None, prompt: str | None = None
+) -> Draft:
+    """`named` is the kind of row that holds the action, and `prompt` the kind that calls for it."""
     kinds, folded = _Kinds(table, path), list(map(fold, table.kinds))
     if named and fold(named) not in folded:
         raise ExidError(
             f"{path}: `{named}` is no column, nor one of the kinds in `{table.kind}`: "
             f"{listing(table.kinds, most=_MOST_LISTED)}"
         )
-    action, prompts, soon = _guess(kinds, folded.index(fold(named)) if named else None)
+    action, prompts, soon = _guess(
+        kinds, *(folded.index(fold(n)) if n else None for n in (named, prompt))
+    )
     acted, value = np.array([action]), kinds.value(action)
     past = duration(_rounded_up(4 * soon, 1440), exact=True)
 
@@ -170,16 +179,20 @@ def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str
         f"state given_lately = {amount(f'last {past}')}{show_range(extent(4))}",
     ]
     others = [at for at in np.argsort(-kinds.rows, kind="stable") if at not in {action, *prompts}]
+    outcomes = []
     for at in others[:_MOST_STATES]:
         name, test = (
             identifier(f"last_{kinds.names[at]}", kinds.taken, "last"),
             kinds.test(at[None]),
         )
+        later = identifier(f"then_{kinds.names[at]}", kinds.taken, "then")
         if kinds.varies[at]:
+            outcomes.append(f"outcome {later} = sum({kinds.value(at)} where {test}, next {past})")
             ends = show_range(kinds.extent(at[None]))
             latest = f"latest({kinds.value(at)} where {test}, last {past})"
             lines.append(f"state {name} = {latest}{ends} optional")
         else:
+            outcomes.append(f"outcome {later}: flag = count({test}, next {past}) > 0")
             lines.append(f"state {name}: flag = count({test}, last {past}) > 0")
     lines.append(
         f"action given = {amount(f'next {duration(soon, exact=True)}')}{show_range(extent(1))}"
@@ -201,4 +214,5 @@ def draft_from_events(path: Path, outline: Outline, table: LongTable, named: str
     ]
     schema = Schema((reading,), 1, components=(Component("given", False, extent(1)),))
     draft = Draft(schema, heading, notes, [*outline.lines], [*outline.account], outline.rows)
-    return replace(draft, left_out=outline.left_out, declarations=lines, reading=[*outline.reading])
+    draft = replace(draft, declarations=lines, offered=outcomes, reading=[*outline.reading])
+    return replace(draft, left_out=outline.left_out)

@@ -75,9 +75,10 @@ class Column:
 
 @dataclass(frozen=True)
 class LongTable:
-    """A table with one column that says what each row is, and one or more for its value."""
+    """A table with one row for each event, and one or more columns for its value."""
 
-    kind: str
+    kind: str | None
+    """The column that says what each row is. With none, each column of values is a kind."""
     columns: Mapping[str, Mapping[str, float]]
     """By the name of each column of values, what the words in it are taken for."""
     kinds: list[str]
@@ -135,30 +136,40 @@ def _of_arrays(source: Source, options: LogOptions) -> Outline:
     return Outline(columns(numbers), columns(taken), archive.count, is_vector)
 
 
-def _of_table(source: Source, options: LogOptions) -> Outline:
-    named: dict[Role, str | None] = {
+def _named_columns(options: LogOptions) -> dict[Role, str | None]:
+    return {
         "action": options.action or "action",
         "reward": options.cost or options.reward,
         "episode": options.episode,
         "step": options.step,
         **dict.fromkeys(("terminated", "truncated", "propensity")),
     }
+
+
+def _of_table(source: Source, options: LogOptions) -> Outline:
+    named = _named_columns(options)
     wanted = [name or role for role, name in named.items()]
     # `--action` may name a kind of event, and a row of that kind is no header.
     of_events = [*_EVENT_KINDS, *_EVENT_VALUES] if options.action else []
     table, rows = opened(source.table(wanted + of_events))
     if table.find(str(named["action"])) is None:
-        if long := _long(table, rows, options):
-            return long
+        kind = table.find(*_EVENT_KINDS)
+        if kind is not None and len(rows) and (held := _value_columns(table, kind)):
+            return _long(table, rows, options, kind, held)
         if of_events:
             # A title's `name` or `type` may have passed for the header.
             table, rows = opened(source.table(wanted))
     table.require(
         [([n], ACTION_REMEDY if role == "action" else "") for role, n in named.items() if n]
     )
+    return outline_of_decisions(table, rows, options)
+
+
+def outline_of_decisions(table: Table, rows: Rows, options: LogOptions) -> Outline:
+    """Of a table with one row for each decision. It need not be known which column holds that."""
     if not len(rows):
-        raise ExidError(f"{source.name}: the log has no rows")
-    found = {role: table.find(name or role) for role, name in named.items()}
+        raise ExidError(f"{table.origin.name}: the log has no rows")
+    found = {role: table.find(name or role) for role, name in _named_columns(options).items()}
     roles = {role: at for role, at in found.items() if at is not None}
     found_times = _first_times(table, [*roles.values()], options)
     lines, account, timed = _time(table, found_times, options)
@@ -193,15 +204,16 @@ def _of_table(source: Source, options: LogOptions) -> Outline:
             account.append(understood(role, cells.identifiers(at, feature)))
         elif role != "action" and (at in counted or feature.kind == "flag"):
             account.append(understood(role, cells.typed(at, feature)))
+    decided = [roles["action"]] if "action" in roles else []
     candidates = [
-        replace(_described(table, cells, at, odd.get(at)), is_late=at > roles["action"])
+        replace(_described(table, cells, at, odd.get(at)), is_late=any(at > d for d in decided))
         for at in places
     ]
     reading = [*_log_line(table, options), *missing_line(each.odd for each in candidates)]
     reading += [_role_line(table, r, roles[r]) for r in ("step", "reward") if getattr(options, r)]
     return Outline(
         candidates,
-        [_described(table, cells, roles["action"], {} if roles["action"] in counted else None)],
+        [_described(table, cells, at, {} if at in counted else None) for at in decided],
         len(rows),
         is_vector=False,
         notes=tuple(notes),
@@ -212,6 +224,13 @@ def _of_table(source: Source, options: LogOptions) -> Outline:
         reading=tuple(reading),
         has_tied_times=is_tied,
     )
+
+
+def columns_of(table: Table, places: Sequence[int], options: LogOptions) -> list[Column]:
+    """Whatever role each may have."""
+    odd = {at: odd_words(table.raw(at)) for at in places if _is_mostly_numbers(table, at)}
+    cells = Cells(table, [*odd], options.decimal, Faults(table.origin), _folded(odd))
+    return [_described(table, cells, at, odd.get(at)) for at in places]
 
 
 def _folded(odd: Mapping[int, Mapping[str, float]]) -> dict[int, dict[str, float]]:
@@ -230,12 +249,37 @@ def _log_line(table: Table, options: LogOptions) -> list[str]:
     return [f"log {words}{guess}"] if words else []
 
 
-def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
+def likely_kinds(table: Table, free: Sequence[int]) -> tuple[bool, int | None]:
+    """Whether these columns, which have no other role, seem to hold events, and which of them may
+    say what each row is."""
+    words = [at for at in free if not _is_mostly_numbers(table, at)]
+    if (named := table.find(*_EVENT_KINDS)) is not None:
+        return bool(_value_columns(table, named)) or len(free) == 2, named
+    kind = min(words, key=lambda at: table.raw(at).n_unique(), default=None)
+    if _value_columns(table, kind) and not words:
+        return True, None
+    return len(free) == 2 and len(words) == 1, kind
+
+
+def outline_of_events(table: Table, rows: Rows, options: LogOptions, kind: int | None) -> Outline:
+    """Of any table. With no column of kinds, each column of numbers is one."""
+    times = _first_times(table, [], options)
+    taken = {kind, *(times[0] if times else ())}
+    free = [at for at, name in enumerate(table.header) if name and at not in taken]
+    free = [at for at in free if not _OWNER.fullmatch(fold(table.header[at]))]
+    held = _value_columns(table, kind) or [at for at in free if _is_mostly_numbers(table, at)]
+    if not (times and held):
+        lacking = "numbers" if times else "dates"
+        raise ExidError(f"{table.origin.name}: a log of events needs a column of {lacking}")
+    return _long(table, rows, options, kind, held)
+
+
+def _long(
+    table: Table, rows: Rows, options: LogOptions, kind: int | None, held: list[int]
+) -> Outline:
     """For a table of events, which has no column for the action."""
-    kind = table.find(*_EVENT_KINDS)
-    if kind is None or not len(rows) or not (held := _value_columns(table, kind)):
-        return None
-    if not (found := _first_times(table, [kind, *held], options)):
+    own = held if kind is None else [kind, *held]
+    if not (found := _first_times(table, own, options)):
         raise ExidError(
             f"{table.origin.name}: this looks like a log of events, but no column has dates. "
             "If it has one row for each decision, name the action's column with `--action`"
@@ -245,7 +289,7 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
         roles["episode"] = episode
     lines = [_time_line(table, timed, times, options)]
     lines += [_role_line(table, *each) for each in roles.items()]
-    lines += _more_roles(table, roles, [*timed, kind, *held], times, _is_stacked)
+    lines += _more_roles(table, roles, [*timed, *own], times, _is_stacked)
     # A row with no time holds a setting, which says nothing of the readings' scale.
     odd = {at: odd_words(table.raw(at), ~np.isnan(times.minutes)) for at in held}
     account = [understood_times(times)]
@@ -258,10 +302,16 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
     for at, column in zip(held, values.T, strict=True):
         odd[at] |= (marks := without_marks(column)[1])
         column[np.isin(column, [*map(float, marks)])] = np.nan
-    series, texts = series_of(rows), table.column(kind)
-    order = np.flatnonzero(~np.isnan(times.minutes + series) & ~is_missing(texts).to_numpy())
-    order = order[np.lexsort([times.minutes[order], series[order]])]
-    gaps = np.diff(times.minutes[order], prepend=0)
+    if kind is None:
+        sources, filled = np.nonzero(~np.isnan(values))
+        texts = pl.Series([table.header[at] for at in held]).gather(filled)
+        values = np.where(np.arange(len(held)) == filled[:, None], values[sources], np.nan)
+    else:
+        sources, texts = np.arange(len(values)), table.column(kind)
+    series, minutes = series_of(rows)[sources], times.minutes[sources]
+    order = np.flatnonzero(~np.isnan(minutes + series) & ~is_missing(texts).to_numpy())
+    order = order[np.lexsort([minutes[order], series[order]])]
+    gaps = np.diff(minutes[order], prepend=0)
     gaps[np.diff(series[order], prepend=-1) != 0] = np.inf
     words = texts.gather(order).str.replace(r"^(-?)0*(\d+?)(\.0+)?$", "${1}${2}")
     spellings = {fold(word): word for word in words.unique().sort(descending=True)}
@@ -272,12 +322,12 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
         f"`{name}` is not read."
         + (f' If it says whose row it is, add `group from "{name}"`.' if not roles else "")
         for at, name in enumerate(table.header)
-        if name and at not in {*timed, kind, *held, *roles.values()}
+        if name and at not in {*timed, *own, *roles.values()}
     ]
-    if bad := rows.faults.first() or len(order) < len(rows) - np.isnan(times.minutes).argmin():
+    if bad := rows.faults.first() or len(order) < len(sources) - np.isnan(minutes).argmin():
         example = f"{bad}. " if isinstance(bad, str) else "Some rows have no time, or no kind. "
         notes.append(f"{example}Correct such rows, or add `--bad-rows FILE` to each command.")
-    names = table.header[kind], {table.header[at]: odd[at] for at in held}
+    names = None if kind is None else table.header[kind], {table.header[at]: odd[at] for at in held}
     kinds = [spellings[key] for key in numbers]
     return Outline(
         *([], [], len(rows), False, tuple(notes), False, tuple(lines)),
@@ -288,9 +338,9 @@ def _long(table: Table, rows: Rows, options: LogOptions) -> Outline | None:
     )
 
 
-def _value_columns(table: Table, kind: int) -> list[int]:
+def _value_columns(table: Table, kind: int | None) -> list[int]:
     """The one that is called so. Or else several of numbers, of which a row fills at most one."""
-    if (named := table.find(*_EVENT_VALUES)) is not None:
+    if kind is not None and (named := table.find(*_EVENT_VALUES)) is not None:
         return [named]
     places = (at for at in range(len(table.header)) if at != kind and table.is_plain(at))
     filled = {at: ~is_missing(table.column(at)).to_numpy() for at in places}
@@ -315,14 +365,18 @@ def _first_times(
 ) -> tuple[list[int], Times] | None:
     """The places of the first column of timestamps, and how it reads."""
     for places in time_columns(table, taken, options):
-        found = readings(table, places, np.arange(len(table.cells)), options)
-        if found and all(_can_place_rows(table, place) for place in places):
-            # Days that are read as months are as steady, but further apart.
-            times = min(found, key=lambda each: _usual_step(each) or np.inf)
-            if len(found) > 1:
-                times = times._replace(assumed=f"{times.assumed}, {_GUESSED}")
+        if times := _times_in(table, places, options):
             return places, times
     return None
+
+
+def _times_in(table: Table, places: list[int], options: LogOptions) -> Times | None:
+    found = readings(table, places, np.arange(len(table.cells)), options)
+    if not (found and all(_can_place_rows(table, place) for place in places)):
+        return None
+    # Days that are read as months are as steady, but further apart.
+    times = min(found, key=lambda each: _usual_step(each) or np.inf)
+    return times._replace(assumed=f"{times.assumed}, {_GUESSED}") if found[1:] else times
 
 
 def _time(
@@ -334,6 +388,12 @@ def _time(
     places, times = found
     pace = f" every {duration(step, exact=True)}" if (step := _usual_step(times)) else ""
     return [_time_line(table, places, times, options, pace)], [understood_times(times)], places
+
+
+def time_line_for(table: Table, places: list[int], options: LogOptions) -> str | None:
+    """If these columns hold stamps."""
+    found = _times_in(table, places, options)
+    return _time(table, (places, found), options)[0][0] if found else None
 
 
 def _time_line(

@@ -35,6 +35,8 @@ class Draft:
     left_out: Mapping[str, int] = field(default_factory=dict)
     declarations: list[str] = field(default_factory=list)
     """Where the schema cannot say them, as with formulas."""
+    offered: list[str] = field(default_factory=list)
+    """Among events, an `outcome` line for each other kind of row that may follow a decision."""
     effects: list[Suggestion] = field(default_factory=list)
     reading: list[str] = field(default_factory=list)
     """The lines that say how the log is written, and what its flags said."""
@@ -73,30 +75,30 @@ def identifier(text: str, taken: set[str], stem: str) -> str:
     return name
 
 
+def named_labels(written: Sequence[Label], stem: str, taken: set[str]) -> tuple[Label, ...]:
+    names: list[str] = []
+    for label in written:
+        others = [*names, *(other.text for other in written if other is not label)]
+        names.append(identifier(label.name, taken | set(map(fold, others)), stem))
+    # A log's bare code is matched as a code, and its other spellings whatever their case.
+    return tuple(
+        Label(name, old.code, name if old.text.lower() in {name, str(old.code)} else old.text)
+        for name, old in zip(names, written, strict=True)
+    )
+
+
+def named_feature(feature: Feature, name: str, taken: set[str]) -> Feature:
+    column = name if feature.column.lower() == name else feature.column
+    categories = named_labels(feature.categories, name, taken)
+    return replace(feature, name=name, column=column, categories=categories)
+
+
 def _named(schema: Schema) -> Schema:
     taken = {fold(part.name) for part in schema.components}
-    features = [replace(f, name=identifier(f.name, taken, "value")) for f in schema.features]
-
-    def labels(written: Sequence[Label], stem: str) -> tuple[Label, ...]:
-        names: list[str] = []
-        for label in written:
-            others = [*names, *(other.text for other in written if other is not label)]
-            names.append(identifier(label.name, taken | set(map(fold, others)), stem))
-        # A log's bare code is matched as a code, and its other spellings whatever their case.
-        return tuple(
-            Label(name, old.code, name if old.text.lower() in {name, str(old.code)} else old.text)
-            for name, old in zip(names, written, strict=True)
-        )
-
-    features = [
-        replace(
-            f,
-            column=f.name if f.column.lower() == f.name else f.column,
-            categories=labels(f.categories, f.name),
-        )
-        for f in features
-    ]
-    return replace(schema, features=tuple(features), actions=labels(schema.actions, "action"))
+    names = [identifier(feature.name, taken, "value") for feature in schema.features]
+    features = (named_feature(*pair, taken) for pair in zip(schema.features, names, strict=True))
+    actions = named_labels(schema.actions, "action", taken)
+    return replace(schema, features=tuple(features), actions=actions)
 
 
 def _first_test(feature: Feature) -> str:

@@ -53,6 +53,11 @@ def with_remarks(rules: RuleSet, remarks: Mapping[int, str], heading: str) -> Ru
     return recompiled(rules, _remark(heading) + edited(source.text, edits).rstrip("\n") + "\n")
 
 
+def without_remarks(text: str) -> str:
+    """Their figures would not follow an edit."""
+    return _REMARKS.sub("", text)
+
+
 def _remark(text: str, indent: str = "") -> str:
     return "".join(f"{indent}{REMARK}{line}\n" for line in text.splitlines())
 

@@ -1,5 +1,6 @@
 """Who may reach the workbench, and what it may reach."""
 
+import json
 import socket
 from http.client import HTTPConnection
 from urllib.parse import quote, urlsplit
@@ -25,9 +26,9 @@ class Visitor:
         welcome = self.ask("GET", f"/?{self.address.query}")
         self.cookie = {"Cookie": welcome.getheader("Set-Cookie").split(";")[0]}
 
-    def ask(self, method, path, headers=None):
+    def ask(self, method, path, headers=None, body=b"a,b\n1,2\n"):
         connection = HTTPConnection(self.address.hostname, self.address.port, timeout=60)
-        connection.request(method, path, b"a,b\n1,2\n" * (method != "GET"), headers or {})
+        connection.request(method, path, body if method != "GET" else b"", headers or {})
         answer = connection.getresponse()
         connection.close()
         return answer
@@ -59,8 +60,9 @@ def test_only_its_own_pages_with_the_token_get_an_answer(visitor):
         ("GET", "/assets/editor.js", {}, 200),
         ("GET", SOCKET, UPGRADE, 101),
         ("POST", "/completions?offset=0", {}, 200),
+        ("POST", "/text", {}, 422),
         ("PUT", "/cases?run=none&name=first.csv", {}, 400),
-        ("PUT", "/files?name=first.csv", {}, 204),
+        ("PUT", "/files?name=first.csv", {}, 200),
     ]:
         assert {visitor.ask(method, path, more | each).status for each in strangers} == {403}
         assert not (visitor.folder / "first.csv").exists()
@@ -74,9 +76,14 @@ def test_it_reads_and_writes_only_inside_its_folder(visitor):
     for name in "../up.csv", f"{outside}/up.csv", "..\\up.csv", ".hidden.csv", "sitecustomize.py":
         assert visitor.upload(name) == 400
         assert visitor.ask("PUT", f"/cases?run=..&name={quote(name)}", visitor.cookie).status == 400
+    for name in "../up.rules", "proposals/../../up.rules", "runs/a.rules", "first.csv":
+        typing = json.dumps({"name": name, "base": "", "text": "#"})
+        headers = visitor.cookie | {"Content-Type": "application/json"}
+        assert visitor.ask("POST", "/text", headers, typing).status == 400
+    assert visitor.ask("GET", "/decisions?key=../../secret", visitor.cookie).status == 400
     (outside / "secret.csv").write_text("secret")
     (visitor.folder / "link.csv").symlink_to(outside / "secret.csv")
-    assert visitor.upload("link.csv") == 204
+    assert visitor.upload("link.csv") == 200
     assert (outside / "secret.csv").read_text() == "secret"
     assert {"link.csv", "link-2.csv"} & {*Workspace.at(visitor.folder).logs()} == {"link-2.csv"}
     assert {path.name for path in outside.iterdir()} == {"work", "secret.csv"}

@@ -11,6 +11,7 @@ from exid_rules.authoring.diagrams.plane import held_state
 from exid_rules.backends.answers import binding_limits, show_advice
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import ExidError, StateError, listing
+from exid_rules.logs.reader import read_decisions
 from exid_rules.runtime.folder import Run
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.reasons import actions_with_reasons
@@ -18,9 +19,12 @@ from exid_rules.runtime.ruleset import RuleSet, parse
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.states import complaint, exact_states, read_word, show_state, show_value
-from exid_trainer.workbench.marks import decisions_if_any, decisions_in
+from exid_trainer.workbench.limits import LaterLimits
+from exid_trainer.workbench.marks import decisions_if_any
+from exid_trainer.workbench.provenance import is_unchanged
+from exid_trainer.workbench.reading import recorded_options
 from exid_trainer.workbench.rule_file import RuleFile
-from exid_trainer.workbench.workspace import ReadOptions, Workspace
+from exid_trainer.workbench.workspace import Workspace
 
 MOST_CASES = 500
 _MOST_CHANGES = 3
@@ -104,6 +108,16 @@ def _answers(policy: Policy, states: Floats) -> list[str]:
         return show_advice(rules.program, decision, row)
 
     return list(map(said, range(len(states))))
+
+
+def objection_to(workspace: Workspace, policy: Policy, state: Floats) -> str | None:
+    """The limits by which the rule file now forbids what the policy does here."""
+    explained = policy.explain(state[None])
+    actions, later = (
+        policy.rules.space.of_codes(explained.actions),
+        LaterLimits.of(workspace, policy),
+    )
+    return later.objections(state[None], actions, ~explained.defers).get(0)
 
 
 def answer(policy: Policy, state: Floats) -> Answer:
@@ -218,7 +232,7 @@ def save_example(file: RuleFile, typed: Mapping[str, str]) -> tuple[int, str]:
     if line not in lines:
         lines += [line] if lines[-1].startswith("expect") else ["", line]
         parse(text := "\n".join(lines) + "\n", name=file.name)
-        file.save(text, seen)
+        file.save(text, seen, "a case was kept", "mine")
     return lines.index(line) + 1, line
 
 
@@ -227,9 +241,12 @@ def overruled_cases(
 ) -> tuple[int, list[dict[str, Any]]]:
     """How many logged rows the policy overrules this rule in, and the first of them."""
     rules, seen = run.rules, run.record["logs"][0]
-    log = decisions_in(
-        workspace, workspace.log_of(seen["files"][0]), rules.program, ReadOptions.of(seen)
-    )
+    if not is_unchanged(workspace, seen):
+        raise ExidError(
+            f"{seen['name']} is no longer as this run saw it, so its rows are not known"
+        )
+    paths = [workspace.path(workspace.log_of(name)) for name in seen["files"]]
+    log = read_decisions(paths, rules.program, recorded_options(workspace, seen))
     rows: Ints = np.flatnonzero(rules.evaluator.trace(log.states).decision.rule == number)
     if len(rows):
         rows = rows[run.explain(log.states[rows]).overrules]

@@ -63,6 +63,11 @@ class Jobs:
         return self.latest if self.latest and self.latest.state == "running" else None
 
     @property
+    def stamp(self) -> object:
+        """What changes when a job starts or ends."""
+        return self.latest and (self.latest.started, self.latest.state)
+
+    @property
     def failure(self) -> str | None:
         """Why the last training failed, even before a restart."""
         path = self.workspace.path(FAILURE)
@@ -72,8 +77,7 @@ class Jobs:
         workspace = self.workspace
         if self.running:
             raise ExidError("something else is being worked out. Wait for it, or cancel it")
-        if (log := workspace.log) is None:
-            raise ExidError("there is no log yet. Add one on the Data screen")
+        log = workspace.chosen_log()
         rules, run = RuleFile.chosen_in(workspace).name, workspace.new_run()
         settings = dict(self.settings)
         order = Order(task=task, rules=rules, log=log, run=run, piloted=piloted, settings=settings)

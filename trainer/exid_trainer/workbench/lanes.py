@@ -35,6 +35,10 @@ class Lane:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
 
+# Writing what is typed.
+SAVING = Lane("saving")
+# Telling whether a figure is out of date, which must not wait for the figure.
+WATCHING = Lane("watching")
 # Compiling and completion.
 TYPING = Lane("typing")
 # Reading the log, and applying the rules to it.

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, TypeVar
 
-import numpy as np
-
 from exid_rules.authoring.lint.check import check
 from exid_rules.authoring.lsp.symbols import Symbols, takes_keywords
 from exid_rules.core.errors import ExidError, counted, percent
@@ -19,19 +17,18 @@ from exid_rules.syntax.allowances import unsilenced
 from exid_rules.syntax.diagnostics import Diagnostic, RulesError
 from exid_rules.syntax.text import Source, Span
 from exid_rules.syntax.tokens import CONTEXTUAL, RESERVED
-from exid_trainer.data.dataset import Dataset
-from exid_trainer.data.holdout import sampled
+from exid_trainer.evaluation.wording import number
 from exid_trainer.report.briefing import EFFECT_WORDS, fitted_value
 from exid_trainer.report.tallies import limit_tallies, rule_tallies
+from exid_trainer.workbench.provenance import world_of
+from exid_trainer.workbench.reading import options_for
 from exid_trainer.workbench.rule_file import compiled
-from exid_trainer.workbench.workspace import ReadOptions, Workspace, stamp
+from exid_trainer.workbench.workspace import Workspace, stamp
 
 KeptT = TypeVar("KeptT")
 
 _KEYWORDS = sorted(kind.strip("_").lower() for kind in CONTEXTUAL | RESERVED)
 _SECONDS_PER_QUESTION = 0.5
-# No log is read differently, and no effect is judged differently, for a change to one of these.
-_ADVICE = nodes.Branch, nodes.Ban, nodes.Bound, nodes.Expect, nodes.Prove
 _kept: dict[str, tuple[object, Any]] = {}
 
 
@@ -54,7 +51,10 @@ def compile_text(text: str, name: str) -> tuple[RuleSet | None, tuple[Diagnostic
 
 
 def lints(rules: RuleSet) -> tuple[Diagnostic, ...]:
-    return check(rules.program.source, seconds=_SECONDS_PER_QUESTION)
+    """A result is named for its role on the Data screen, whether or not any line reads it."""
+    results = {each.name.span for each in rules.program.syntax.of_kind(nodes.Outcome)}
+    found = check(rules.program.source, seconds=_SECONDS_PER_QUESTION)
+    return tuple(x for x in found if not (x.code == "unused-name" and x.span in results))
 
 
 def completions(text: str, offset: int) -> list[dict[str, str]]:
@@ -64,7 +64,7 @@ def completions(text: str, offset: int) -> list[dict[str, str]]:
     return found + [{"label": word} for word in _KEYWORDS if takes_keywords(symbols)]
 
 
-def _remembered(
+def remembered(
     purpose: str,
     workspace: Workspace,
     name: str,
@@ -72,24 +72,19 @@ def _remembered(
     work: Callable[[], KeptT],
     *also: object,
 ) -> KeptT:
-    """The last result for this purpose, if only advice has changed since."""
-    lines = [each for each in program.syntax.statements if not isinstance(each, _ADVICE)]
-    path = workspace.path(name)
-    key = path, stamp(path), program.schema, [program.source[each.span] for each in lines], also
+    """The last result for this purpose on this log, if only advice has changed since."""
+    key = (path := workspace.path(name)), stamp(path), world_of(program), also
     if (kept := _kept.get(purpose)) is None or kept[0] != key:
         kept = _kept[purpose] = key, work()
     return kept[1]
 
 
-def decisions_in(
-    workspace: Workspace, name: str, program: Program, reading: ReadOptions | None = None
-) -> Decisions:
-    options = workspace.options(program, reading)
-
+def decisions_in(workspace: Workspace, name: str, program: Program) -> Decisions:
     def read() -> Decisions:
+        options = options_for(workspace, program.source.text)
         return read_decisions(workspace.path(name), program, options)
 
-    return _remembered("decisions", workspace, name, program, read, options)
+    return remembered("decisions", workspace, name, program, read)
 
 
 def decisions_if_any(workspace: Workspace, program: Program) -> Decisions | None:
@@ -100,12 +95,18 @@ def decisions_if_any(workspace: Workspace, program: Program) -> Decisions | None
 
 
 def transitions_in(workspace: Workspace, name: str, rules: RuleSet) -> Log:
-    options = workspace.options(rules.program)
-
     def read() -> Log:
-        return read_log(workspace.path(name), rules, **asdict(options))
+        options = options_for(workspace, rules.program.source.text)
+        try:
+            return read_log(workspace.path(name), rules, **asdict(options))
+        except ExidError as error:
+            if rules.program.reward or "no column `reward`" not in str(error):
+                raise
+            raise ExidError(
+                "there is no goal yet. Say what it is on the Questions screen"
+            ) from None
 
-    return _remembered("transitions", workspace, name, rules.program, read, options)
+    return remembered("transitions", workspace, name, rules.program, read)
 
 
 def coverage_notes(rules: RuleSet, log: Decisions | None) -> tuple[str, list[Note]]:
@@ -124,7 +125,7 @@ def coverage_notes(rules: RuleSet, log: Decisions | None) -> tuple[str, list[Not
         text = f"applies to {counted(tally['applies'], 'row')} · {broken}"
         notes.append(Note(limit.span, text, "warning" if tally["broken"] else "plain"))
     if not rules.program.rules:
-        return "There is no advice yet. Write your first rule at the end of the file.", notes
+        return "There is no advice yet, and none is needed. Any goes at the end of the file.", notes
     summary = f"Your rules decide {sum(rows):,} of {counted(count, 'logged row')}"
     if sum(rows):
         summary += f", and the log agrees with them in {percent(sum(agreed) / sum(rows))} of those"
@@ -158,18 +159,22 @@ def effects_awaited(program: Program) -> list[Note]:
     return [Note(span, "checking against the log…") for span in _effect_spans(program)]
 
 
+def goal_notes(program: Program, log: Log) -> list[Note]:
+    average = number(float(log.rewards.mean(dtype=float)))
+    said = f"the goal: today a decision earns {average} on average"
+    return [Note(program.reward.span, said)] if program.reward else []
+
+
 def effect_notes(workspace: Workspace, name: str, rules: RuleSet) -> list[Note]:
     """Whether the log bears each effect out, and what it makes of each fitted `param`."""
     if not (spans := _effect_spans(program := rules.program)):
         return []
-    from exid_trainer.model.blueprint import MOST_ROWS, Blueprint
+    from exid_trainer.model.effect_checks import examine_effects
 
     def judge() -> dict[str, Any]:
-        rng, log = np.random.default_rng(0), transitions_in(workspace, name, rules)
-        part = sampled(log, MOST_ROWS, rng) if len(log) > MOST_ROWS else log
-        return Blueprint(Dataset(rules, part), rng).as_json()
+        return examine_effects(rules, transitions_in(workspace, name, rules))
 
-    found = _remembered("effects", workspace, name, program, judge, workspace.options(program))
+    found = remembered("effects", workspace, name, program, judge)
     # Lines may have moved since, but they keep their order.
     notes = [_effect_note(span, each) for span, each in _matched(program, spans, found["effects"])]
     return notes + [

@@ -7,24 +7,33 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from exid_rules.core.errors import ExidError
+from pydantic import BaseModel
+
+from exid_rules.core.errors import ExidError, listing
 from exid_rules.core.files import naming
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import Log, LogOptions
 from exid_rules.logs.parse.join import gathered
 from exid_rules.logs.parse.roles import request_for
 from exid_rules.logs.reader import read_log
-from exid_rules.runtime.destination import PROGRESS
-from exid_rules.runtime.folder import Run, remembered_options
+from exid_rules.runtime.destination import MANIFEST, PLAN, PROGRESS
+from exid_rules.runtime.folder import Run
 from exid_rules.runtime.ruleset import RuleSet
-from exid_rules.semantics.schema import fold
 from exid_trainer.pilots.arms import assigned
 from exid_trainer.pilots.plan import Plan, Status, has_begun, load_plan, load_status, mark_begun
-from exid_trainer.pilots.record import Record
 from exid_trainer.report.briefing import Briefing
-from exid_trainer.workbench.workspace import PILOTS, RUNS, ReadOptions, Workspace, stamp
+from exid_trainer.workbench.decisions import Decisions
+from exid_trainer.workbench.provenance import outdated
+from exid_trainer.workbench.reading import options_for, recorded_options
+from exid_trainer.workbench.todays_cases import Cases, options_for_later
+from exid_trainer.workbench.workspace import PILOTS, Workspace, run_label, run_stem
 
-_BOOKKEEPING = "chance", "explored", "action_chance", "run", "recorded_at"
+
+class _Checked(BaseModel):
+    """What the pilot's verdict came from."""
+
+    digests: dict[str, str]
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,12 @@ class Pilot:
 
     @property
     def record(self) -> str:
-        return f"{PILOTS}/{self.name.removeprefix(f'{RUNS}/')}-record.csv"
+        return f"{PILOTS}/{run_stem(self.name)}-record.csv"
+
+    @property
+    def decisions(self) -> str:
+        """The key of the latest that were handed out."""
+        return f"{run_stem(self.name)}-pilot"
 
     @property
     def has_record(self) -> bool:
@@ -71,34 +85,81 @@ class Pilot:
         return self.has_record or has_begun(self.folder)
 
     @property
-    def stamps(self) -> list[object]:
-        """What changes when the record is saved, or checked from another tab."""
-        paths = self.workspace.path(self.record), self.folder / PROGRESS
-        return [path.exists() and stamp(path) for path in paths]
+    def stamps(self) -> tuple[object, ...]:
+        """What changes when the pilot is planned, recorded or checked, from whichever tab."""
+        own = (f"{self.name}/{file}" for file in (MANIFEST, PLAN, PROGRESS))
+        return self.workspace.stamps(self.record, self._checked, *own, *self.workspace.logs())
 
     @property
-    def is_record_unchecked(self) -> bool:
-        if not self.has_record or not (progress := self.folder / PROGRESS).exists():
-            return self.has_record
-        return stamp(self.workspace.path(self.record))[-1] > stamp(progress)[-1]
+    def _inputs(self) -> _Checked:
+        names = [self.record, *(n for n in self.workspace.logs() if n not in self.trained_on)]
+        digests = {name: self.workspace.digest(name) for name in names}
+        return _Checked(digests=digests, options=options_for_later(self.workspace, self.run))
+
+    @property
+    def _checked(self) -> str:
+        return f"{PILOTS}/{run_stem(self.name)}-checked.json"
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether the record, or a log that may hold its results, is not as it was last checked."""
+        if not self.has_record:
+            return False
+        return not self.status or self.workspace.record(self._checked, _Checked) != self._inputs
+
+    def check_record(self) -> None:
+        # Taken first, so that a save which comes during the check does not pass for checked.
+        inputs = self._inputs
+        self.check(self.record)
+        self.workspace.keep(self._checked, inputs)
+
+    def caution(self) -> str | None:
+        """Unless the latest verdict is to switch."""
+        brief = self.briefing() if "data" in self.run.record else None
+        outcome = brief and ((brief.progress and brief.progress.outcome) or brief.outcome)
+        if not outcome:
+            return "This policy has not been compared with today's practice."
+        is_advised = outcome.recommendation == "switch"
+        return (
+            None
+            if is_advised
+            else f"The recommendation is not to switch: {outcome.heading.lower()}."
+        )
+
+    def warning(self) -> str | None:
+        """If the run's figures are out of date."""
+        changes = outdated(self.workspace, self.run)
+        said = [f"since this run, {listing(changes)}"] if changes else []
+        if self.status and self.is_unchecked:
+            said.append("the pilot's record has not been checked as it is now")
+        return f"Out of date: {'; '.join(said)}." if said else None
 
     def _read(self, names: list[str], rules: RuleSet, options: Mapping[str, Any]) -> Log:
-        return read_log([*map(self.workspace.path, names)], rules, **options)
+        # A `reward` line takes the place of the column that an earlier run was told of.
+        goal = dict.fromkeys(["reward", "cost"]) if rules.program.reward else {}
+        return read_log([*map(self.workspace.path, names)], rules, **{**options, **goal})
 
-    def training_logs(self, rules: RuleSet) -> list[Log]:
+    def training_logs(self, rules: RuleSet | None = None) -> list[Log]:
+        """As the run read them, or else as other rules say."""
         workspace, logs = self.workspace, self.run.record.get("logs")
         if not logs:
             raise ExidError("this run was compiled from rules alone. Train one on a log first")
-        options = (asdict(workspace.options(rules.program, ReadOptions.of(seen))) for seen in logs)
-        return [
-            self._read([*map(workspace.log_of, seen["files"])], rules, how)
-            for seen, how in zip(logs, options, strict=True)
-        ]
+
+        def read(seen: Mapping[str, Any]) -> Log:
+            options = recorded_options(workspace, seen)
+            if rules and seen is logs[0]:
+                options = options_for(workspace, rules.program.source.text)
+            names = [*map(workspace.log_of, seen["files"])]
+            return self._read(names, rules or self.run.rules, asdict(options))
+
+        return [*map(read, logs)]
 
     def later_log(self, name: str, rules: RuleSet) -> Log:
         """Rows that are not filled in yet are left out. The record comes with any log in the
         folder that holds its results, and the other way round."""
-        options = remembered_options(self.run, {"drop_missing": True, "dates": self._dates})
+        options = options_for_later(self.workspace, self.run)
+        options["drop_missing"] = True
+        options |= dict.fromkeys(["reward", "cost"]) if rules.program.reward else {}
         request = request_for(rules.program, LogOptions(**options).under(rules.program), "table")
         files = [self.record]
         for other in self.workspace.logs() if self.has_record else ():
@@ -111,25 +172,16 @@ class Pilot:
                 files += [other] if is_own and other not in self.trained_on else []
         return self._read(files if name in files else [name], rules, options)
 
-    @property
-    def _dates(self) -> str | None:
-        return self.workspace.choices.reading.dates
-
     def make_plan(self, share: float, gain: float | None, max_cost: float | None) -> None:
         from exid_trainer.pilots.power import plan_pilot
 
-        usual = self.training_logs(self.run.rules)[0]
+        usual = self.training_logs()[0]
         plan_pilot(self.run, usual, share=share, gain=gain, max_cost=max_cost).save(self.folder)
-
-    @property
-    def _options(self) -> LogOptions:
-        return LogOptions(**remembered_options(self.run, {"dates": self._dates})).under(
-            self.run.rules.program
-        )
 
     def columns_needed(self, plan: Plan) -> list[str]:
         """In a file of new cases."""
-        schema, options = self.run.rules.schema, self._options
+        schema, given = self.run.rules.schema, options_for_later(self.workspace, self.run)
+        options = LogOptions(**given).under(self.run.rules.program)
         episode, step = options.episode or schema.episode, options.step
         if plan.unit == "episode":
             episode = episode or "episode"
@@ -138,40 +190,23 @@ class Pilot:
         named = [schema.group, episode, step, *schema.time_columns]
         return [*dict.fromkeys(filter(None, named + [each.column for each in schema.recorded]))]
 
-    def decide(self, states: Path) -> list[str]:
-        """Adds to the record, and returns warnings. Other columns, such as a name, are kept."""
+    def decide(self, path: Path) -> Decisions:
+        """Adds to the record. Other columns, such as a name, are kept."""
         if (plan := self.plan) is None:
             raise ExidError("plan the pilot first")
-        warnings = status.objections() if (status := self.status) else []
+        cases = Cases(self.workspace, self.run, path)
+        cases.warnings += status.objections() if (status := self.status) else []
         with naming(PILOTS):
             (record := self.workspace.path(self.record)).parent.mkdir(exist_ok=True)
-        source, keep = Source.of(states), list[str]()
-        if not source.holds_arrays:
-            table = source.table(self.columns_needed(plan))
-            names = [*map(fold, table.header)]
-            plain = (at for at in range(len(names)) if table.is_plain(at) and names[at])
-            keep = [table.header[at] for at in plain if names.count(names[at]) == 1]
-        how = self._options, plan.share, record, 0, plan
-        assigned(self.run, states, *how, warn=warnings.extend, keep=keep)
+        how = cases.options, plan.share, record, 0, plan
+        columns = assigned(
+            self.run, cases.source, *how, warn=cases.warnings.extend, keep=cases.keep
+        )
         mark_begun(self.folder)
-        return warnings
-
-    def latest_decisions(self) -> dict[str, list[str]]:
-        """The columns of the rows that were added last, without the record's own bookkeeping."""
-        record = Record(self.workspace.path(self.record), self.run.rules.program, self._options)
-        rows = [entry.cells for call in record.ledger.calls[-1:] for entry in call]
-        return {
-            name: ["" if row[name] is None else str(row[name]) for row in rows]
-            for name in (rows[0] if rows else ())
-            if name not in _BOOKKEEPING
-        }
+        return cases.listed(columns, self.name, f"the pilot of {run_label(self.name)}")
 
     def check(self, name: str) -> None:
         from exid_trainer.pilots.monitor import monitor
 
-        seen = None
-        # A save that comes during the check must not pass for checked.
-        while seen != (seen := stamp(self.workspace.path(name))):
-            monitor(self.run, self.later_log(name, self.run.rules), plan=self.plan).save(
-                self.folder
-            )
+        log = self.later_log(name, self.run.rules)
+        monitor(self.run, log, plan=self.plan).save(self.folder)

@@ -10,8 +10,10 @@ from typing import Any
 from exid_rules.core.errors import ExidError
 from exid_rules.logs.reader import read_log
 from exid_rules.runtime.ruleset import parse
+from exid_trainer.data.dataset import layout_of
 from exid_trainer.workbench.jobs import NEWS, REFINE, Order
 from exid_trainer.workbench.pilot import Pilot
+from exid_trainer.workbench.reading import options_for
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.suggestions import Suggestions
 from exid_trainer.workbench.workspace import RUNS, Workspace
@@ -27,21 +29,21 @@ def _progress(stage: str, done: int, total: int) -> None:
 
 
 def carry_out(order: Order, workspace: Workspace) -> None:
-    rules = parse(RuleFile(workspace, order.rules).read(), name=order.rules)
+    rules = parse(text := RuleFile(workspace, order.rules).read(), name=order.rules)
     if order.piloted:
         pilot = Pilot(workspace, order.piloted)
-        logs, earlier = (
-            [*pilot.training_logs(rules), pilot.later_log(pilot.record, rules)],
-            pilot.run,
-        )
+        logs = [*pilot.training_logs(rules), pilot.later_log(pilot.record, rules)]
+        # A run that declared other things cannot be gone on from, but its record still counts.
+        is_alike = layout_of(pilot.run.rules.schema) == layout_of(rules.schema)
+        earlier = pilot.run if is_alike else None
     else:
-        path, options = workspace.path(order.log), asdict(workspace.options(rules.program))
+        path, options = workspace.path(order.log), asdict(options_for(workspace, text))
         logs, earlier = [read_log(path.relative_to(workspace.root), rules, **options)], None
     if order.task == REFINE:
         from exid_trainer.pipeline.refine import refine
 
         found = refine(rules, logs[0], progress=_progress, **order.settings)
-        Suggestions.of(rules, order.log, found).save(workspace)
+        Suggestions.of(workspace, rules, logs[0], found).save(workspace)
         return
     from exid_trainer.pipeline.resume import train_into
     from exid_trainer.pipeline.train import Training

@@ -3,7 +3,8 @@
 import filecmp
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,63 +13,42 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from exid_rules.core.errors import ExidError
-from exid_rules.core.files import naming, read_bytes, replace_file, scratch_beside
+from exid_rules.core.files import naming, read_bytes, replace_file
+from exid_rules.logs.digest import FileDigest
 from exid_rules.logs.formats.source import ARRAY_FORMATS, TABLE_FORMATS
-from exid_rules.logs.log import LogOptions
 from exid_rules.runtime.destination import MANIFEST
 from exid_rules.runtime.folder import Run, load_run
-from exid_rules.semantics.program import Program
 from exid_rules.syntax.diagnostics import RulesError
 
+FORMAT_VERSION = 2
 CHOICES, RUNS, PILOTS, BAD_ROWS = "workbench.json", "runs", "pilots", "rows-left-out.csv"
+HISTORY, PROPOSALS, DECISIONS, REMOVED = "history", "proposals", "decisions", "removed"
 SUGGESTIONS, FAILURE = f"{RUNS}/suggestions.json", f"{RUNS}/last-failure.txt"
 RULES_ENDING = ".rules"
 LOG_ENDINGS = (".csv", ".tsv", ".txt", *TABLE_FORMATS, *ARRAY_FORMATS)
-_COLUMN_KEYS = "action", "reward", "cost", "episode", "step"
 _BORROWED = ".borrowed-"
-_MOST_RECORD_BYTES = 20_000_000
+_MOST_RECORD_BYTES = 200_000_000
 # No separators, nothing that Windows refuses, and nothing hidden, such as Excel's lock files.
 _PLAIN_NAME = re.compile(r'(?![.~])[^\x00-\x1f/\\:*?"<>|]{1,150}')
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
-
-
-class ReadOptions(BaseModel):
-    """`LogOptions`, but with no path in them, which could lead out of the folder."""
-
-    action: str | None = None
-    reward: str | None = None
-    cost: str | None = None
-    episode: str | None = None
-    step: str | None = None
-    last_row: str = "cut-off"
-    drop_missing: bool = False
-    decimal: str | None = None
-    dates: str | None = None
-    timezone: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    skip_bad_rows: bool = False
-
-    @classmethod
-    def of(cls, seen: Mapping[str, Any]) -> "ReadOptions":
-        """As a log that a run lists was read."""
-        return cls(**seen["options"], skip_bad_rows=bool(seen["options"].get("bad_rows")))
+# Held from reading a file to writing it back, since each tab's work may be on its own thread.
+WRITING = threading.RLock()
 
 
 class Choices(BaseModel):
-    """What was picked or typed on the screens."""
+    """Which files are open, and what was last looked at. How a log is read is the rules' to say."""
 
+    format_version: int = FORMAT_VERSION
     log: str | None = None
     rules: str | None = None
-    roles: dict[str, str] = {}
-    reading: ReadOptions = ReadOptions()
-    rows_are_apart: bool = False
     map: list[str] = []
     case: dict[str, str] = {}
+    port: int = Field(default=0, ge=0, le=65_535)
+    """The last one. A browser keeps unsent typing by address, so the next start takes it again."""
 
 
 def _ending(name: str) -> str:
@@ -79,15 +59,15 @@ def _is_log(name: str) -> bool:
     return _ending(name) in LOG_ENDINGS and name not in {CHOICES, BAD_ROWS}
 
 
-def _is_rules(name: str) -> bool:
+def is_rules(name: str) -> bool:
     return name.lower().endswith(RULES_ENDING)
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     """Of a file that comes from the browser."""
     if not _PLAIN_NAME.fullmatch(name):
         raise ExidError(f"{name}: rename the file, with no slashes, and no dot at the start")
-    if not (_is_log(name) or _is_rules(name)):
+    if not (_is_log(name) or is_rules(name)):
         raise ExidError(f"{name}: this is neither a log nor a rule file. Save it as .csv or .xlsx")
 
 
@@ -116,8 +96,9 @@ class Workspace:
         if isinstance(message, RulesError):
             first = next(each for each in message.diagnostics if each.severity == "error")
             message = f"Line {first.line} of {first.source.name} has a mistake: {first.message}"
-        root, slash = re.escape(f"{self.root}{os.sep}"), re.escape(os.sep)
-        return re.sub(rf"{root}({re.escape(_BORROWED)}\w+{slash})?", "", str(message))
+        root, slash = re.escape(str(self.root)), re.escape(os.sep)
+        inside = re.sub(rf"{root}{slash}({re.escape(_BORROWED)}\w+{slash})?", "", str(message))
+        return inside.replace(str(self.root), self.root.name)
 
     def _files(self) -> list[str]:
         with naming(self.root):
@@ -130,15 +111,38 @@ class Workspace:
         return sorted(names, key=lambda name: _ending(name) in {".txt", ".json"})
 
     def rule_files(self) -> list[str]:
-        return list(filter(_is_rules, self._files()))
+        return list(filter(is_rules, self._files()))
 
     @property
     def log(self) -> str | None:
-        return _chosen(self.choices.log, self.logs())
+        return name if (name := self.choices.log) in self.logs() else None
 
     @property
     def rules(self) -> str | None:
-        return _chosen(self.choices.rules, self.rule_files())
+        return name if (name := self.choices.rules) in self.rule_files() else None
+
+    def chosen_log(self) -> str:
+        if (name := self.log) is None:
+            raise ExidError("there is no log yet. Add one on the Data screen")
+        return name
+
+    def stamps_of(self, *names: str) -> tuple[object, ...]:
+        """What changes when one of these files does."""
+        found = list[object]()
+        for name in names:
+            with suppress(ExidError):
+                found.append((name, stamp(self.path(name))))
+        return tuple(found)
+
+    def stamps(self, *names: str) -> tuple[object, ...]:
+        """The same, and also when the log or the rule file does, or another is chosen."""
+        chosen = self.choices
+        return self.stamps_of(*filter(None, (chosen.log, chosen.rules, *names)))
+
+    def digest(self, *names: str) -> str:
+        """As a run records it of its log."""
+        paths = tuple(map(self.path, names))
+        return _digest(paths, tuple(map(stamp, paths)))
 
     def record(self, name: str, kind: type[ModelT]) -> ModelT | None:
         if not (path := self.path(name)).exists():
@@ -151,7 +155,7 @@ class Workspace:
 
     def write(self, name: str, text: str) -> None:
         with naming(name):
-            (path := self.path(name)).parent.mkdir(exist_ok=True)
+            (path := self.path(name)).parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, text.encode())
 
     @property
@@ -159,83 +163,59 @@ class Workspace:
         return self.record(CHOICES, Choices) or Choices()
 
     def choose(self, **changes: Any) -> None:
-        chosen = self.choices.model_copy(update=changes)
-        self.write(CHOICES, chosen.model_dump_json(indent=1, exclude_defaults=True) + "\n")
+        with WRITING:
+            self.keep(CHOICES, self.choices.model_copy(update=changes))
 
-    def choose_log(self, name: str) -> None:
-        """Another log may well have the same columns, but hardly the same sheets."""
-        self.choose(log=name, reading=self.choices.reading.model_copy(update={"sheet": None}))
-
-    def forget_columns_not_in(self, columns: Collection[str]) -> None:
-        """What was chosen for an earlier log must not stop this one from being read."""
-        chosen = self.choices
-        gone = {
-            key: None
-            for key in _COLUMN_KEYS
-            if getattr(chosen.reading, key) not in {None, *columns}
-        }
-        if gone:
-            self.choose(reading=chosen.reading.model_copy(update=gone))
-
-    def options(
-        self, program: Program | None = None, reading: ReadOptions | None = None
-    ) -> LogOptions:
-        """A `reward` line in the rules takes the place of a column."""
-        given = (reading or self.choices.reading).model_dump()
-        given["bad_rows"] = str(self.path(BAD_ROWS)) if given.pop("skip_bad_rows") else None
-        if program and program.reward:
-            given |= {"reward": None, "cost": None}
-        return LogOptions(**given)
+    def keep(self, name: str, record: BaseModel) -> None:
+        self.write(name, record.model_dump_json(indent=1) + "\n")
 
     def _names_like(self, name: str) -> Iterator[str]:
         at = name.lower().rindex(_ending(name))
         return chain([name], (f"{name[:at]}-{number}{name[at:]}" for number in count(2)))
 
-    @contextmanager
-    def adding(self, name: str) -> Iterator[Path]:
-        """A scratch file to fill. It becomes the chosen log or rule file, and replaces nothing."""
-        _check_name(name)
-        scratch = scratch_beside(self.root / name)
-        try:
-            with naming(name):
-                yield scratch
-                for free in self._names_like(name):
-                    if not os.path.lexists(path := self.root / free):
-                        scratch.rename(path)
-                        break
-                    if self._holds(path) and filecmp.cmp(scratch, path, shallow=False):
-                        break
-            self.choose(rules=free) if _is_rules(name) else self.choose_log(free)
-        finally:
-            scratch.unlink(missing_ok=True)
+    def take(self, file: Path, folder: str = "") -> str:
+        """Moves it in, under a name that replaces nothing, and returns that name."""
+        with naming(file.name), WRITING:
+            self.path(folder).mkdir(exist_ok=True)
+            for free in self._names_like(file.name):
+                if not os.path.lexists(path := self.root / folder / free):
+                    file.rename(path)
+                    break
+                if self._holds(path) and filecmp.cmp(file, path, shallow=False):
+                    file.unlink()
+                    break
+        return free
+
+    def remove(self, name: str) -> None:
+        """It is only put aside."""
+        if name not in (*self.logs(), *self.rule_files()):
+            raise ExidError(f"{name} is not in the folder")
+        self.take(self.root / name, REMOVED)
+        self.choose(**{key: None for key, own in self.choices if own == name})
 
     @contextmanager
     def borrowing(self, name: str) -> Iterator[Path]:
         """A scratch file to fill and to read, with the name that tells its format."""
-        _check_name(name)
+        check_name(name)
         with naming(name), TemporaryDirectory(prefix=_BORROWED, dir=self.root) as folder:
             yield Path(folder, name)
 
     def add(self, name: str, text: str) -> None:
-        with self.adding(name) as scratch:
+        """It becomes the chosen log or rule file."""
+        with self.borrowing(name) as scratch:
             scratch.write_bytes(text.encode())
-
-    def _folders_with(self, name: str) -> list[str]:
-        """The newest first. The `train` command may have left some beside the log."""
-        found = [*self.root.glob(f"[!.]*/{name}"), *self.root.glob(f"{RUNS}/[!.]*/{name}")]
-        dated = []
-        for file in filter(self._holds, found):
-            # A run that is being written may move meanwhile.
-            with suppress(OSError):
-                dated.append((file.stat().st_mtime, file.parent.relative_to(self.root).as_posix()))
-        return [folder for _, folder in sorted(dated, reverse=True)]
+            self.choose(**{"rules" if is_rules(name) else "log": self.take(scratch)})
 
     def runs(self) -> list[str]:
-        return self._folders_with(MANIFEST)
+        """The newest first, by number: copying changes files' times. Then those of the `train`
+        command, which may have left some beside the log."""
+        found = [*self.root.glob(f"[!.]*/{MANIFEST}"), *self.root.glob(f"{RUNS}/[!.]*/{MANIFEST}")]
+        names = [f.parent.relative_to(self.root).as_posix() for f in found if self._holds(f)]
+        return sorted(names, key=lambda name: (-_number_of(name), name))
 
     def new_run(self) -> str:
-        taken = [path.name.removeprefix("run-") for path in self.path(RUNS).glob("run-*")]
-        return f"{RUNS}/run-{1 + max(map(int, filter(str.isdecimal, taken)), default=0)}"
+        taken = (_number_of(f"{RUNS}/{path.name}") for path in self.path(RUNS).glob("run-*"))
+        return f"{RUNS}/run-{1 + max(taken, default=0)}"
 
     def run(self, name: str) -> Run:
         if name not in self.runs():
@@ -251,8 +231,17 @@ class Workspace:
         raise ExidError(f"{file}, which this run was trained on, is not in the folder")
 
 
-def run_label(name: str) -> str:
-    return re.sub(rf"^{RUNS}/run-(?=\d+$)", "Run ", name)
+def _number_of(run: str) -> int:
+    return int(found[1]) if (found := re.fullmatch(rf"{RUNS}/run-([0-9]+)", run)) else 0
+
+
+def run_label(run: str) -> str:
+    return f"Run {number}" if (number := _number_of(run)) else run
+
+
+def run_stem(run: str) -> str:
+    """For the names of the files that belong to it."""
+    return run.removeprefix(f"{RUNS}/")
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
@@ -267,5 +256,6 @@ def _loaded(folder: Path, _stamps: object) -> Run:
     return load_run(folder)
 
 
-def _chosen(name: str | None, among: list[str]) -> str | None:
-    return name if name in among else next(iter(among), None)
+@lru_cache(32)
+def _digest(paths: tuple[Path, ...], _stamps: object) -> str:
+    return FileDigest(*paths).sha256

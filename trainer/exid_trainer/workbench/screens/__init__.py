@@ -1,1 +1,1 @@
-"""The five screens, and what they are built from. Only these and the server import NiceGUI."""
+"""The screens, and what they are built from. Only these and the server import NiceGUI."""

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from nicegui import ui
 
 from exid_rules.core.errors import listing
-from exid_rules.runtime.policy import Policy
 from exid_rules.semantics.printer import show_range
 from exid_rules.semantics.schema import Feature
 from exid_rules.semantics.states import show_value
 from exid_trainer.report.briefing import sentence
 from exid_trainer.workbench import cases, lanes
 from exid_trainer.workbench.cases import Answer
+from exid_trainer.workbench.proposal import RULES_ALONE, policy_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.shell import Screen, address
 from exid_trainer.workbench.screens.widgets import (
@@ -22,11 +22,9 @@ from exid_trainer.workbench.screens.widgets import (
     markup,
     notice,
     refusals,
+    say,
     text,
 )
-from exid_trainer.workbench.workspace import run_label
-
-_RULES_ALONE = ""
 
 
 class CaseScreen(Screen):
@@ -34,26 +32,22 @@ class CaseScreen(Screen):
 
     def build(self) -> None:
         workspace = self.workspace
-        runs = {name: f"The policy of {run_label(name)}" for name in workspace.runs()}
-        deciders = runs | ({_RULES_ALONE: "Your rules alone"} if workspace.rules else {})
         with box("heading"):
             text("What would it do?", "h1")
-            if deciders:
-                self.name = self.query.get("run", next(iter(deciders)))
-                go = lambda name: ui.navigate.to(address(self.path, run=name))  # noqa: E731
-                choice("Who decides", deciders, self.name, go)
-        if not deciders:
+            self.name = self.decider_chooser()
+        if self.name is None:
             self.needs("There are no rules to try yet.", "Go to the data", "/")
             return
-        body = Panel(workspace, "case")
-        self.soon(lambda: body.load(lanes.COUNTING, "Opening", self._open, self._form))
+        if self.name != RULES_ALONE:
+            self.origin_of(self.name)
+        Panel(workspace, "case").follow(
+            workspace.stamps, lanes.COUNTING, "Opening", self._open, self._form
+        )
+        self.saved = Panel(workspace, "saved")
 
     def _open(self) -> dict[str, str]:
         workspace = self.workspace
-        if self.name == _RULES_ALONE:
-            self.policy = Policy(RuleFile.chosen_in(workspace).compiled())
-        else:
-            self.policy = workspace.run(self.name)
+        self.policy = policy_of(workspace, self.name or RULES_ALONE)
         usual, kept = cases.usual_case(workspace, self.policy.rules), workspace.choices.case
         return {name: kept.get(name, value) for name, value in usual.items()}
 
@@ -66,10 +60,7 @@ class CaseScreen(Screen):
                     f.name: self._field(f) for f in cases.askable(self.policy.rules.schema)
                 }
             with box():
-                self.answer, self.saved = (
-                    Panel(self.workspace, "answer"),
-                    Panel(self.workspace, "saved"),
-                )
+                self.answer = Panel(self.workspace, "answer")
         self.answer.props("aria-live=polite")
         self.soon(self._decide)
 
@@ -106,19 +97,22 @@ class CaseScreen(Screen):
     async def _decide(self) -> None:
         policy, typed = self.policy, self.typed
 
-        def work() -> Answer:
-            return cases.answer(policy, cases.read_case(policy.rules.schema, typed))
+        def work() -> tuple[Answer, str | None]:
+            state = cases.read_case(policy.rules.schema, typed)
+            return cases.answer(policy, state), cases.objection_to(self.workspace, policy, state)
 
-        await self.answer.load(lanes.THINKING, "Deciding", work, self._draw)
+        await self.answer.load(lanes.THINKING, "Deciding", work, lambda found: self._draw(*found))
 
-    def _draw(self, found: Answer) -> None:
+    def _draw(self, found: Answer, objection: str | None) -> None:
+        if objection:
+            say(f"do not follow this. The rule file now says: {objection}", "error")
         with box("verdict"):
             text(
-                "Your rules advise" if self.name == _RULES_ALONE else "The policy decides",
+                "Your rules advise" if self.name == RULES_ALONE else "The policy decides",
                 "div",
                 "note",
             )
-            text(found.action, "div", "action")
+            text(found.action, "div", "action barred" if objection else "action")
             markup(sentence(found.why), "p")
             for number, line in found.lines.items():
                 text(f"{number:>3}  {line}", "pre")

@@ -1,18 +1,24 @@
-"""Data: add a log, see how it was understood, give each column its role, and draft the rules."""
+"""Data: add a log, and say how it is read. Each choice edits the rule file in place."""
 
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from nicegui import ui
 
-from exid_rules.core.errors import counted
-from exid_rules.logs.log import Log
-from exid_trainer.workbench import column_roles, lanes
-from exid_trainer.workbench.column_roles import FIXED_ROLES, ROLES, ColumnView, Overview
+from exid_rules.authoring.init.outline import Column
+from exid_rules.authoring.rewrite.lines import Lines
+from exid_rules.core.errors import ExidError, counted, listing
+from exid_rules.semantics.reading_lines import DATES
+from exid_rules.semantics.schema import fold
+from exid_rules.syntax import nodes as s
+from exid_trainer.workbench import drafting, lanes
+from exid_trainer.workbench.column_roles import FIXED_ROLES, ROLES, what_is_missing
+from exid_trainer.workbench.drafting import Events
 from exid_trainer.workbench.example import write_example
-from exid_trainer.workbench.marks import compile_text, transitions_in
-from exid_trainer.workbench.reading_controls import CHOICES, SWITCHES, TYPED
-from exid_trainer.workbench.rule_file import RuleFile
+from exid_trainer.workbench.log_files import Survey, choose_file, sheets_in
+from exid_trainer.workbench.overview import Overview
+from exid_trainer.workbench.reading import SWITCHES, spelling_in, switches_in
 from exid_trainer.workbench.screens.shell import Screen
 from exid_trainer.workbench.screens.widgets import (
     Drop,
@@ -20,224 +26,306 @@ from exid_trainer.workbench.screens.widgets import (
     box,
     button,
     choice,
+    difference,
+    explained,
     notice,
     refusals,
     say,
     text,
+    watch,
 )
-from exid_trainer.workbench.workspace import LOG_ENDINGS, RULES_ENDING
+from exid_trainer.workbench.workspace import LOG_ENDINGS, REMOVED, RULES_ENDING, is_rules
 
-_EVENTS = (
-    "this looks like a log of events, with one row for each reading or dose. If so, its columns "
-    "need no roles: the rule file says which rows are decisions"
-)
+_AUTOMATIC = {"": "work it out"}
+_CHOICES = {
+    "decimal": ("Decimal mark", _AUTOMATIC | {".": "point", ",": "comma"}),
+    "dates": ("Dates", _AUTOMATIC | {order: order.replace("-", " ") for order in DATES}),
+}
+_TYPED = {"timezone": "Time zone", "encoding": "Encoding"}
+_PLACING = {role: ROLES[role] for role in ("time", "episode", "group", "ignored")}
+_ROWS = {"decision": "One decision", "event": "One event, such as a reading or a dose"}
+
+
+class _Found(NamedTuple):
+    overview: Overview
+    sheets: list[str]
+    kinds: list[str]
+    failure: str | None
 
 
 class DataScreen(Screen):
     path, title = "/", "Data"
 
     def build(self) -> None:
+        workspace, self.is_open, self.turn = self.workspace, False, 0
         text("Start from a log of past decisions", "h1")
-        text(
-            "One row for each decision: what was known, what was decided, and how it turned out. "
-            "It stays on this computer."
-        )
+        text("What was known, what was decided, and how it turned out. It stays on this computer.")
         label = "Drop a spreadsheet or CSV file here, or a rule file if you have one."
-        drop = Drop(label, "/files?", [*LOG_ENDINGS, RULES_ENDING]).on("added", self._show_log)
-        self.refusal, self.body = Panel(self.workspace, "refusal"), Panel(self.workspace, "log")
-        self.drop = drop.on("refused", lambda e: self.refusal.show(lambda: say(e.args, "error")))
-        self._show_log()
+        self.drop = Drop(label, "/files?", [*LOG_ENDINGS, RULES_ENDING])
+        self.remark, files = Panel(workspace, "remark"), Panel(workspace, "files")
+        self.drop.on("added", lambda e: self._said(e.args, "plain"))
+        self.drop.on("refused", lambda e: self._said(e.args, "error"))
+        body = Panel(workspace, "log")
+        self.looks = [
+            watch(
+                lambda: (workspace.logs(), workspace.rule_files(), workspace.log, workspace.rules),
+                lambda: files.show(self._files),
+            ),
+            body.follow(
+                lambda: (workspace.stamps(), self.turn),
+                lanes.COUNTING,
+                "Reading the log",
+                self._read,
+                self._draw,
+            ),
+        ]
+        self.edited = "", ""
 
-    def _show_log(self) -> None:
-        self.refusal.wipe()
-        self.body.show(self._log)
+    def _look(self) -> None:
+        for look in self.looks:
+            look()
 
-    def _log(self) -> None:
+    def _said(self, words: str, tone: Any) -> None:
+        self.remark.show(lambda: say(words, tone) if words else None)
+        self._look()
+
+    def _files(self) -> None:
         workspace = self.workspace
-        if (log := workspace.log) is None:
-            self.drop.classes("large")
+        self.drop.classes(remove="large") if workspace.log else self.drop.classes("large")
+        if not (names := [*workspace.logs(), *workspace.rule_files()]):
             with box("actions centred"):
                 text("No log at hand?", "span", "note")
-                button("Try a simulated example", self._add_example)
+                button("Try a simulated example", partial(self._do, write_example, workspace))
+        for name in names:
+            what = "rule file" if is_rules(name) else "log"
+            with box("actions spread file"):
+                with box():
+                    text(name, "b")
+                    if name in {workspace.log, workspace.rules}:
+                        text(f" is the {what}", "span", "note")
+                with box("actions"):
+                    if name not in {workspace.log, workspace.rules}:
+                        using = button(
+                            f"Use as the {what}", partial(self._do, choose_file, workspace, name)
+                        )
+                        using.props["aria-label"] = f"Use {name}"
+                    button("Remove", partial(self._remove, name)).props["aria-label"] = (
+                        f"Remove {name}"
+                    )
+
+    async def _do(self, work: Callable[..., object], *arguments: Any) -> None:
+        await self.remark.load(lanes.COUNTING, "", partial(work, *arguments), lambda _: None)
+        self._look()
+
+    async def _remove(self, name: str) -> None:
+        await self._do(self.workspace.remove, name)
+        if not self.remark.has_failed:
+            self._said(f"{name} is now in the folder `{REMOVED}`, in case you need it", "plain")
+
+    def _read(self) -> _Found | None:
+        if self.workspace.log is None:
+            return None
+        found, kinds, failure = Overview(self.workspace), list[str](), None
+        try:
+            if found.roles and found.survey and found.survey.columns and found.events:
+                kinds = drafting.kinds_in(found.survey, found.events.column)
+        except ExidError as error:
+            failure = explained(self.workspace, error)
+        return _Found(found, sheets_in(self.workspace.path(found.log)), kinds, failure)
+
+    async def _edit(self, change: Callable[..., None], *arguments: Any) -> None:
+        """`change` is a method of `Overview`."""
+
+        def work() -> tuple[str, str]:
+            before = Overview(self.workspace)
+            old = before.written.text
+            change(before, *arguments)
+            return old, Overview(self.workspace).written.text
+
+        # The control that called may be gone by the time that there is something to say.
+        with self.remark, refusals(self.workspace):
+            self.edited = await lanes.COUNTING.run(work)
+        # One that was refused must go back to what the file says.
+        self.turn += 1
+        self._look()
+
+    def _draw(self, found: _Found | None) -> None:
+        if found is None:
             return
-        self.drop.classes(remove="large")
-        self.name = log
+        overview = found.overview
         with box("heading"):
-            text("How the log was understood", "h2")
-            choice("Log", workspace.logs(), log, self._choose_log)
-        self.size = text("", classes="note")
-        self.columns = Panel(workspace, "columns")
-        self._reading_options()
-        self.fit, self.next = Panel(workspace, "fit"), Panel(workspace, "next")
-        self.soon(self._read)
+            text(f"How {overview.log} is read", "h2")
+            if len(found.sheets) > 1:
+                sheet = spelling_in(overview.written).get("sheet")
+                sheet = sheet if sheet in found.sheets else found.sheets[0]
+                choice("Sheet", found.sheets, sheet, partial(self._edit, Overview.choose, "sheet"))
+        if found.failure:
+            say(found.failure, "error")
+            self._reading_options(overview.written, True)
+            return
+        if overview.is_for_another_log:
+            with notice(
+                f"{self.workspace.rules} reads columns that are not here, so it seems to be for "
+                "another log. It is left as it is",
+                "warning",
+            ):
+                button("Draft a rule file for this log", partial(self._edit, Overview.draft))
+        elif survey := overview.survey:
+            self._rows(overview, survey, found.kinds)
+            self._columns(overview, survey)
+        else:
+            text("A file of arrays says itself what each one is.", classes="note")
+        self._reading_options(overview.lines, self.is_open)
+        if not overview.is_for_another_log:
+            self._next_step(overview)
 
-    def _add_example(self) -> None:
-        with refusals(self.workspace):
-            write_example(self.workspace)
-        self._show_log()
+    def _rows(self, overview: Overview, survey: Survey, kinds: list[str]) -> None:
+        events, read_as = overview.events, partial(self._edit, Overview.read_as)
 
-    def _choose_log(self, name: str) -> None:
-        with refusals(self.workspace):
-            self.workspace.choose_log(name)
-        self._show_log()
+        def as_rows(what: str) -> Callable[[Overview], None]:
+            return lambda now: now.read_as(
+                drafting.guessed_events(survey)[1] if what == "event" else None
+            )
 
-    def _reading_options(self) -> None:
-        reading = self.workspace.choices.reading
+        text(
+            f"{counted(len(survey.table.cells), 'row')}. Only what was known before a decision "
+            "may guide it.",
+            classes="note",
+        )
+        with box("fields"):
+            choice(
+                "Each row is",
+                _ROWS,
+                "event" if events else "decision",
+                lambda what: self._edit(as_rows(what)),
+            )
+            if not events:
+                return
+            columns = {"": "which column is filled in"} | {name: name for name in survey.places}
+            choice(
+                "Its kind is told by",
+                columns,
+                events.column or "",
+                lambda name: read_as(Events(name or None)),
+            )
+            spelled = {fold(kind): kind for kind in kinds}
+            action, prompt = (spelled.get(fold(each or "")) for each in events[1:])
+            choice(
+                "The decision is",
+                kinds,
+                action,
+                lambda kind: read_as(
+                    Events(events.column, kind, prompt if prompt != kind else None)
+                ),
+            )
+            choice(
+                "It is made at each",
+                kinds,
+                prompt,
+                lambda kind: read_as(
+                    Events(events.column, action if action != kind else None, kind)
+                ),
+            )
 
-        async def change(key: str, value: Any) -> None:
-            with refusals(self.workspace):
-                now = self.workspace.choices.reading
-                if getattr(now, key) != value:
-                    self.workspace.choose(reading=now.model_copy(update={key: value}))
-                    await self._read()
+    def _columns(self, overview: Overview, survey: Survey) -> None:
+        roles = _PLACING if overview.events else ROLES
+        with box("briefing columns"), box("stacked", "table"):
+            with box(tag="thead"), box(tag="tr"):
+                for heading in "Column", "First values", "Read as", "What it is":
+                    text(heading, "th", "text")
+            with box(tag="tbody"):
+                for name, role in overview.roles.items():
+                    with box(tag="tr"):
+                        text(name, "th", "text name").props("scope=row")
+                        text(
+                            " · ".join(cell[:24] for cell in survey.examples(name)),
+                            "td",
+                            "text note",
+                        )
+                        with box("text", "td"):
+                            _contents(survey.columns[name], role)
+                        with box("text role", "td"):
+                            if role in roles:
+                                assign = partial(self._edit, Overview.assign, name)
+                                choice(f"What {name} is", roles, role, assign, is_labelled=False)
+                            else:
+                                text((FIXED_ROLES | ROLES)[role], "span")
+        ui.checkbox(
+            "Each decision is a case of its own, with no effect on later rows",
+            value=bool(overview.case_lines),
+            on_change=lambda event: self._edit(Overview.keep_rows_apart, event.value),
+        )
 
-        with box(tag="details") as self.options:
+    def _reading_options(self, lines: Lines, is_open: bool) -> None:
+        said, choose = spelling_in(lines), partial(self._edit, Overview.choose)
+
+        async def typed(key: str, field: ui.input) -> None:
+            if (value := field.value.strip()) != said.get(key, ""):
+                said[key] = value
+                await choose(key, value)
+
+        with box(tag="details").props("open" if is_open else "") as self.options:
+            self.options.on(
+                "toggle",
+                lambda e: setattr(self, "is_open", e.args),
+                js_handler="(e) => emit(e.target.open)",
+            )
             text("Something read wrongly? Change how the file is read", "summary")
             with box("fields"):
-                for key, (label, options) in CHOICES.items():
-                    value = getattr(reading, key) or ""
-                    choice(label, options, value, lambda new, key=key: change(key, new or None))  # type: ignore[misc]
-                for key, label in TYPED.items():
-                    field = ui.input(label, value=getattr(reading, key) or "").props(
-                        "outlined dense"
-                    )
+                for key, (label, options) in _CHOICES.items():
+                    choice(label, options, said.get(key, ""), partial(choose, key))
+                for key, label in _TYPED.items():
+                    field = ui.input(label, value=said.get(key, "")).props("outlined dense")
                     for event in "blur", "keydown.enter":
-                        field.on(
-                            event, lambda key=key, f=field: change(key, f.value.strip() or None)
-                        )
-            for key, label in SWITCHES.items():
-                switch = ui.checkbox(label, value=getattr(reading, key))
-                switch.on_value_change(lambda event, key=key: change(key, event.value))
+                        field.on(event, partial(typed, key, field))
+            with box("ticks"):
+                for key, label in SWITCHES.items():
+                    tick = ui.checkbox(label, value=key in switches_in(lines.text))
+                    tick.on_value_change(lambda event, key=key: choose(key, event.value))
 
-    async def _read(self) -> None:
-        workspace = self.workspace
-
-        def overview() -> Overview:
-            name = workspace.rules
-            rules = compile_text(RuleFile(workspace, name).read(), name)[0] if name else None
-            path, program = workspace.path(self.name), rules.program if rules else None
-            return column_roles.overview(
-                path, workspace.options(), program, workspace.choices.roles
-            )
-
-        self.next.wipe()
-        self.fit.wipe()
-        await self.columns.load(lanes.COUNTING, f"Reading {self.name}", overview, self._columns)
-        if self.columns.has_failed:
-            self.size.content = ""
-            self.options.props("open")
-
-    def _columns(self, found: Overview) -> None:
-        self.roles, self.selects = found.roles, dict[str, ui.select]()
-        self.workspace.forget_columns_not_in(self.roles)
-        self.size.content = f"{counted(found.rows, 'row')}. " + (
-            "Check what each column is. Only what was known before a decision may guide it."
-            if found.columns
-            else "A file of arrays says itself what each one is."
-        )
-        if found.seems_events:
-            with notice(_EVENTS):
-                button("Draft it as a log of events", lambda: self._draft({}))
-        if found.columns:
-            with box("briefing"), box(tag="table"):
-                with box(tag="thead"), box(tag="tr"):
-                    for heading in "Column", "First values", "Read as", "What it is":
-                        text(heading, "th", "text")
-                with box(tag="tbody"):
-                    for column in found.columns:
-                        self._row(column)
-        for note in found.notes:
-            say(self.workspace.shortened(note), "warning")
-        self.soon(self._roles_changed)
-
-    def _row(self, column: ColumnView) -> None:
-        with box(tag="tr"):
-            text(column.name, "th", "text name").props("scope=row")
-            text(" · ".join(cell[:24] for cell in column.examples), "td", "text note")
-            with box("text", "td"):
-                if found := column.understood:
-                    kind = found.type + (f" in {found.unit}" if found.unit else "")
-                    text(": ".join(filter(None, [kind, found.range])), "div")
-                    notes = [f"{found.missing:,} missing" if found.missing else "", found.assumed]
-                    text("; ".join(filter(None, notes)), "div", "note")
-            with box("text role", "td"):
-                if column.role in FIXED_ROLES:
-                    text(FIXED_ROLES[column.role], "span")
-                    return
-                self.selects[column.name] = choice(
-                    f"What {column.name} is",
-                    ROLES,
-                    column.role,
-                    lambda role: self._assign(column.name, role),
-                    is_labelled=False,
-                )
-
-    async def _assign(self, name: str, role: str) -> None:
-        if self.roles[name] == role:
-            return
-        before, self.roles = self.roles, column_roles.assigned(self.roles, name, role)
-        changed = {each: new for each, new in self.roles.items() if new != before[each]}
-        for each, new in changed.items():
-            self.selects[each].value = new
-        with refusals(self.workspace):
-            chosen = self.workspace.choices
-            reading = column_roles.reading_for(self.roles, chosen.reading)
-            self.workspace.choose(roles=chosen.roles | changed, reading=reading)
-        await self._roles_changed()
-
-    async def _roles_changed(self) -> None:
-        self.next.show(self._next_step)
-        if (name := self.workspace.rules) is None:
-            return
-
-        def read() -> Log:
-            return transitions_in(
-                self.workspace, self.name, RuleFile(self.workspace, name).compiled()
-            )
-
-        def draw(log: Log) -> None:
-            episodes = counted(int(log.episodes.max()) + 1, "episode")
-            left = "".join(
-                f"\n{counted(n, 'row')} left out: {why}" for why, n in log.left_out.items()
-            )
-            say(
-                f"with {name}, it gives {counted(len(log), 'decision')} in {episodes}.{left}",
-                "good",
-            )
-
-        await self.fit.load(lanes.COUNTING, f"Reading it as {name} says", read, draw)
-
-    def _next_step(self) -> None:
-        missing = column_roles.what_is_missing(self.roles) if self.roles else None
-        has_rules = self.workspace.rules is not None
-        if missing and not has_rules:
+    def _next_step(self, overview: Overview) -> None:
+        lines, (old, new) = overview.lines, self.edited
+        if old and new == lines.text != old:
+            text(f"That changed in {self.workspace.rules}:", classes="note")
+            difference(old, new)
+        if missing := what_is_missing(lines):
             say(missing, "warning")
-        is_told = bool(column_roles.having(self.roles, "terminated", "next state", "step"))
-        self.apart = ui.checkbox(
-            "Each row is a case of its own: a decision has no effect on later rows",
-            value=self.workspace.choices.rows_are_apart,
-            on_change=lambda event: self.workspace.choose(rows_are_apart=event.value),
-        )
-        self.apart.set_visibility(bool(self.roles) and not is_told)
+            return
+        for goal in lines.of(s.Reward):
+            with box("goal", "p"):
+                text("The goal is to make this as large as can be: ", "span")
+                text(lines.said(goal.value), "code")
+        fit = Panel(self.workspace, "fit")
+
+        async def read() -> None:
+            await fit.load(
+                lanes.COUNTING,
+                "Counting",
+                overview.account,
+                lambda said: say("\n".join(said), "good"),
+            )
+
+        self.soon(read)
         with box("actions"):
-            if has_rules:
-                button("Go to the rules", main=True, to="/rules")
-            label = "Draft another rule file" if has_rules else "Draft the rule file"
-            drafting = button(label, lambda: self._draft(self.roles), main=not has_rules)
-            drafting.set_enabled(not missing)
-            if has_rules:
-                text("A new draft takes these roles. The present file is kept.", "span", "note")
+            button("Go on to the questions", self._go_on, main=True)
+            if overview.file:
+                button("Go to the rules", to="/rules")
 
-    async def _draft(self, roles: dict[str, str]) -> None:
-        workspace = self.workspace
-        reading = column_roles.reading_for(roles, workspace.choices.reading)
-        are_apart = self.apart.visible and bool(self.apart.value)
+    async def _go_on(self) -> None:
+        if self.workspace.rules is None:
+            await self._do(Overview(self.workspace).draft)
+        if self.workspace.rules:
+            ui.navigate.to("/questions")
 
-        def work() -> None:
-            options = workspace.options(reading=reading)
-            drafted = column_roles.drafted(workspace.path(self.name), options, roles, are_apart)
-            workspace.add(Path(self.name.removesuffix(".gz")).stem + RULES_ENDING, drafted)
-            workspace.choose(reading=reading, roles=roles)
 
-        self.fit.wipe()
-        await self.fit.load(lanes.COUNTING, "Drafting", work, lambda _: ui.navigate.to("/rules"))
+def _contents(column: Column, role: str) -> None:
+    if role == "time":
+        text("dates", "div")
+    elif column.numbers is None:
+        words = listing((word[:24] for word in column.words), most=4)
+        text(f"{counted(len(column.words), 'word')}: {words}", "div")
+    elif len(column.numbers):
+        unit = f" in {column.unit}" if column.unit else ""
+        text(f"numbers{unit}: {column.numbers.min():.6g} to {column.numbers.max():.6g}", "div")
+    notes = [f"{column.missing:,} missing" if column.missing else "", column.assumed]
+    text("; ".join(filter(None, notes)), "div", "note")

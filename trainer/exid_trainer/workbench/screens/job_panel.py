@@ -1,7 +1,6 @@
 """Follows the job that is running: its stages, its progress, and a way to cancel it."""
 
 import time
-from collections.abc import Callable
 
 from nicegui import ui
 
@@ -28,7 +27,7 @@ def _in_words(stage: str) -> str:
     return _STAGES.get(stage.split()[0].rstrip(":"), stage.capitalize())
 
 
-def follow(jobs: Jobs, job: Job, on_end: Callable[[], object]) -> None:
+def follow(jobs: Jobs, job: Job) -> None:
     with box("card job"):
         with box("heading"):
             text("Looking for better rules" if job.order.task == REFINE else "Training", "h2")
@@ -40,8 +39,6 @@ def follow(jobs: Jobs, job: Job, on_end: Callable[[], object]) -> None:
 
     def update() -> None:
         if job.state != "running":
-            timer.cancel()
-            on_end()
             return
         *earlier, _ = dict.fromkeys(map(_in_words, job.stages))
         with done:
@@ -52,4 +49,4 @@ def follow(jobs: Jobs, job: Job, on_end: Callable[[], object]) -> None:
         minutes, seconds = divmod(int(time.monotonic() - job.started), 60)
         clock.text = f"{minutes}:{seconds:02} so far. It goes on if you leave this page."
 
-    timer = ui.timer(_WATCH_SECONDS, update)
+    ui.timer(_WATCH_SECONDS, update)

@@ -54,6 +54,4 @@ class MapPanel(ui.element):
             if (select.options, select.value) != (names, name):
                 select.set_options(names, value=name)
         self.props(remove="aria-busy")
-        await self.picture.load(
-            lanes.THINKING, "Drawing the map", lambda: picture(_INCHES, paint), show
-        )
+        await self.picture.load(lanes.THINKING, "", lambda: picture(_INCHES, paint), show)

@@ -4,81 +4,85 @@ from collections.abc import Callable
 
 from nicegui import ui
 
-from exid_rules.core.errors import ExidError, UnfilledError, listing
+from exid_rules.core.errors import ExidError, UnfilledError
 from exid_trainer.config.methods import DEFAULT_METHOD
 from exid_trainer.pilots.plan import DEFAULT_SHARE, Plan
-from exid_trainer.report.briefing import section, sentence
 from exid_trainer.report.page import refresh_report
 from exid_trainer.report.progress import Progress
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.pilot import Pilot
-from exid_trainer.workbench.screens.shell import Screen, address
+from exid_trainer.workbench.screens.cases_panel import CasesPanel
+from exid_trainer.workbench.screens.shell import Screen
 from exid_trainer.workbench.screens.widgets import (
-    Drop,
     Panel,
     box,
     busy,
     button,
     choice,
     explained,
-    grid,
     markup,
+    number_field,
     refusals,
+    report_part,
     say,
     text,
+    watch,
 )
-from exid_trainer.workbench.workspace import LOG_ENDINGS
-
-_WATCH_SECONDS, _MOST_SHOWN = 1, 2000
 
 
 class PilotScreen(Screen):
     path, title = "/pilot", "Pilot"
 
     def build(self) -> None:
-        workspace = self.workspace
-        with box("heading"):
-            text("Try the policy on a small scale", "h1")
-            name = self.run_chooser() if workspace.runs() else None
-        if name is None:
-            self.needs("Nothing has been trained yet.", "Go to training", "/train")
+        workspace, title = self.workspace, "Try the policy on a small scale"
+        if not self.has_runs(title):
             return
-        self.pilot = Pilot(workspace, name)
-        self.body = Panel(workspace, "piloting")
-        self.soon(self._load)
-
-    async def _load(self) -> None:
-        def work() -> Plan | None:
-            return self.pilot.plan
-
-        await self.body.load(lanes.COUNTING, "Opening the run", work, self._steps)
+        with box("heading"):
+            text(title, "h1")
+            self.pilot = pilot = Pilot(workspace, self.run_chooser())
+        self.origin_of(pilot.name)
+        self.look = Panel(workspace, "piloting").follow(
+            lambda: pilot.stamps,
+            lanes.COUNTING,
+            "Opening the run",
+            lambda: pilot.plan,
+            self._steps,
+            lambda plan: [plan],
+        )
 
     def _steps(self, plan: Plan | None) -> None:
-        self.decisions: Panel | None = None
+        workspace, pilot = self.workspace, self.pilot
         text("1. Plan", "h2")
         if plan:
-            markup(section("plan", plan)).classes("briefing")
+            markup(report_part("plan", plan)).classes("briefing")
         else:
             text(
                 "The policy decides a share of the cases, drawn by lot, and people decide the rest "
                 "as they always have. The plan says how many that takes, and what it may cost."
             )
         # A plan that is changed after a look at the results no longer keeps its promises.
-        self.asking = Panel(self.workspace, "asking")
-        if not (plan and self.pilot.has_begun):
-            self.asking.show(lambda: self._ask_for_plan(plan))
+        Panel(workspace, "asking").follow(
+            lambda: bool(plan and pilot.has_begun),
+            lanes.WATCHING,
+            "",
+            lambda: plan and pilot.has_begun,
+            lambda has_begun: None if has_begun else self._ask_for_plan(plan),
+        )
         if plan and plan.affordable:
-            self._ask_for_cases(plan)
+            text("2. Get the decisions", "h2")
+            CasesPanel(workspace, pilot.decisions, pilot.columns_needed(plan), pilot=pilot.name)
         text("3. Follow the results" if plan and plan.affordable else "Or watch it in use", "h2")
-        self.checking, self.progress = (Panel(self.workspace, x) for x in ("checking", "results"))
-        self.checking.show(self._ask_for_log)
-        self.seen = object()
-        self.soon(self._show_progress)
-        ui.timer(_WATCH_SECONDS, self._watch)
+        checking, self.failure = Panel(workspace, "checking"), Panel(workspace, "failure")
+        watch(
+            lambda: (pilot.has_record, workspace.logs()), lambda: checking.show(self._ask_for_log)
+        )
+        Panel(workspace, "results").follow(
+            lambda: pilot.stamps, lanes.THINKING, "", self._progress, self._draw_progress
+        )
 
     def _ask_for_plan(self, plan: Plan | None) -> None:
         def field(label: str, value: float | None, hint: str) -> ui.number:
-            made = ui.number(label, value=value).props("outlined dense stack-label step=any")
+            made = number_field(label, value)
             made.props["hint"] = hint
             return made
 
@@ -103,7 +107,7 @@ class PilotScreen(Screen):
                 self.pilot.make_plan((share or 0) / 100, gain, cost)
 
             if await self._succeeds(planning, "Planning", work):
-                await self._load()
+                self.look()
 
         with box("actions"):
             button("Plan it again" if plan else "Plan the pilot", make, main=not plan)
@@ -122,32 +126,6 @@ class PilotScreen(Screen):
         panel.wipe()
         return True
 
-    def _ask_for_cases(self, plan: Plan) -> None:
-        text("2. Get the decisions", "h2")
-        columns = listing(f"`{name}`" for name in self.pilot.columns_needed(plan))
-        words = f"whenever there is something to decide, give a file with the columns {columns}"
-        markup(sentence(words), "p")
-        to = address("/cases", run=self.pilot.name) + "&"
-        drop = Drop("Drop the new cases here.", to, LOG_ENDINGS)
-        remarks = Panel(self.workspace, "remarks")
-        self.decisions = Panel(self.workspace, "decisions")
-
-        def added(warnings: str) -> None:
-            remarks.show(lambda: say(warnings, "warning") if warnings else None)
-            self.asking.wipe()
-            self.checking.show(self._ask_for_log)
-
-        drop.on("added", lambda e: added(e.args))
-        drop.on("refused", lambda e: remarks.show(lambda: say(e.args, "error")))
-
-    def _list_decisions(self, columns: dict[str, list[str]]) -> None:
-        rows = [*zip(*columns.values(), strict=True)]
-        text("The latest cases", "h3")
-        text("Where the arm is “usual”, decide as you always have.", classes="note")
-        grid([*columns], rows[:_MOST_SHOWN])
-        with box("actions"):
-            button("Download them all", to=address("/decisions", run=self.pilot.name))
-
     def _ask_for_log(self) -> None:
         pilot = self.pilot
         if pilot.has_record:
@@ -159,46 +137,43 @@ class PilotScreen(Screen):
             if pilot.has_record:
                 logs.append(pilot.record)
             with box("actions"):
-                log = choice("A later log", logs, logs[0], lambda _: None).classes("wide")
+                log = choice("A later log", logs, logs[0]).classes("wide")
                 button("Check it", lambda: self._check(log.value))
         elif not pilot.has_record:
             text(
                 "A later log, added on the Data screen, can be checked "
                 "here for signs that something has changed."
             )
-        self.failure = Panel(self.workspace, "failure")
-
-    async def _watch(self) -> None:
-        pilot = self.pilot
-        if not pilot.has_record or self.seen == (now := pilot.stamps):
-            return
-        self.seen = now
-        if self.decisions:
-            await self.decisions.load(
-                lanes.COUNTING, "", pilot.latest_decisions, self._list_decisions
-            )
-        if pilot.is_record_unchecked:
-            await self._check(pilot.record)
-        else:
-            await self._show_progress()
 
     async def _check(self, log: str) -> None:
-        if await self._succeeds(self.failure, "Checking", lambda: self.pilot.check(log)):
-            await self._show_progress()
+        await self._succeeds(self.failure, "Checking", lambda: self.pilot.check(log))
 
-    async def _show_progress(self) -> None:
-        def work() -> str:
-            return section("progress", Progress(status)) if (status := self.pilot.status) else ""
+    def _progress(self) -> tuple[str, ExidError | None]:
+        """The record is checked first, if it has changed. Also gives why that failed."""
+        pilot, failure = self.pilot, None
+        try:
+            if pilot.is_unchecked:
+                pilot.check_record()
+                refresh_report(pilot.run, pilot.folder)
+        except ExidError as error:
+            failure = error
+        return report_part("progress", Progress(status)) if (
+            status := pilot.status
+        ) else "", failure
 
-        def draw(html: str) -> None:
-            markup(html).classes("briefing")
-            if html and self.pilot.has_record:
-                text("4. Learn from it", "h2")
-                text("A new run goes on from this one, with the record added to the log.")
-                with box("actions"):
-                    button("Train on the record", self._train)
-
-        await self.progress.load(lanes.THINKING, "", work, draw)
+    def _draw_progress(self, found: tuple[str, ExidError | None]) -> None:
+        html, failure = found
+        if failure:
+            is_early = isinstance(failure, UnfilledError)
+            say(explained(self.workspace, failure), "plain" if is_early else "error")
+        if failure and html:
+            say("Out of date: what follows is from the record as it was before", "warning")
+        markup(html).classes("briefing")
+        if html and self.pilot.has_record:
+            text("4. Learn from it", "h2")
+            text("A new run goes on from this one, with the record added to the log.")
+            with box("actions"):
+                button("Train on the record", self._train)
 
     def _train(self) -> None:
         with refusals(self.workspace):

@@ -7,14 +7,14 @@ from functools import partial
 
 from nicegui import background_tasks, ui
 
-from exid_rules.core.errors import ExidError, counted
+from exid_rules.core.errors import counted
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.text import Source
 from exid_trainer.report.briefing import sentence
 from exid_trainer.workbench import lanes, marks
 from exid_trainer.workbench.marks import Note
-from exid_trainer.workbench.rule_file import EditedOutside, RuleFile
+from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.editor import Editor
 from exid_trainer.workbench.screens.map_panel import MapPanel
 from exid_trainer.workbench.screens.phrasebook import phrasebook
@@ -25,16 +25,15 @@ from exid_trainer.workbench.screens.widgets import (
     box,
     button,
     choice,
-    explained,
     markup,
-    notice,
     refusals,
     say,
     text,
+    watch,
 )
 
 # Slower work waits for a pause in the typing.
-_PAUSE_SECONDS, _WATCH_SECONDS = 0.6, 1
+_PAUSE_SECONDS = 0.6
 _MOST_LISTED = 30
 
 
@@ -53,13 +52,7 @@ class RulesScreen(Screen):
 
     def build(self) -> None:
         workspace = self.workspace
-        if workspace.rules is None:
-            text("Write down what you know", "h1")
-            self.needs(
-                "There is no rule file yet. A log's columns give its first draft.",
-                "Go to the data",
-                "/",
-            )
+        if not self.has_rules("Write down what you know"):
             return
         self.file = file = RuleFile.chosen_in(workspace)
         self.task: asyncio.Task[None] | None = None
@@ -69,15 +62,10 @@ class RulesScreen(Screen):
             with box("actions"):
                 choice("Rule file", workspace.rule_files(), file.name, self._choose)
                 button("Go on to training", main=True, to="/train")
-        self.saving = Panel(workspace, "saving")
         with box("split"):
             with box():
-                self.frame = box("editor")
-                text(
-                    "Saved as you type. Ctrl+Space suggests a word, Ctrl+Z undoes, and Esc then "
-                    "Tab leaves the editor.",
-                    classes="note",
-                )
+                line = self.query.get("line", "")
+                self.editor = Editor(file, self._saved, int(line) if line.isdecimal() else None)
                 phrasebook()
             with box(tag="aside"):
                 self.coverage, self.problems = (
@@ -87,90 +75,24 @@ class RulesScreen(Screen):
                 self.results = Panel(workspace, "results")
                 self.map = MapPanel(workspace)
                 self.remarks = Panel(workspace, "remarks")
-        self.seen, self.in_conflict = file.read(), file.unsaved.exists()
-        self._open(file.unsaved.read() if self.in_conflict else self.seen)
-        if self.in_conflict:
-            self.saving.show(self._ask_which)
-        if (line := self.query.get("line", "")).isdecimal():
-            self.editor.go_to(max(int(line), 1))
-        ui.timer(_WATCH_SECONDS, self._watch)
+        self.look = watch(lambda: (file.read(), workspace.stamps()), self._inspect_afresh)
 
     def _choose(self, name: str) -> None:
         with refusals(self.workspace):
             self.workspace.choose(rules=name)
             ui.navigate.to(self.path)
 
-    def _open(self, text: str) -> None:
-        """In a new editor, so that a keystroke on its way cannot land in the wrong text."""
-        self.frame.clear()
-        with self.frame:
-            self.editor = Editor(text, self._typed)
-            self.soon(self._inspect_afresh)
-
-    def _typed(self) -> None:
-        self._inspect_afresh()
-        self._save()
-
-    def _save(self) -> None:
-        typed = self.editor.text
-        try:
-            try:
-                if not self.in_conflict:
-                    self.file.save(typed, self.seen)
-                    self.seen = Source(typed).text
-                    self.saving.wipe()
-            except EditedOutside:
-                self.in_conflict = True
-                self.saving.show(self._ask_which)
-            if self.in_conflict:
-                self.workspace.write(self.file.unsaved.name, typed)
-        except ExidError as error:
-            message = f"your typing is not saved. {explained(self.workspace, error)}"
-            self.saving.show(lambda: say(message, "error"))
-
-    def _watch(self) -> None:
-        try:
-            now = self.file.read()
-        except ExidError:
-            return
-        if now == self.seen or self.in_conflict:
-            return
-        # Typing that could not be saved, or a file that has gone, must not be dropped unasked.
-        if Source(self.editor.text).text != self.seen or not now:
-            self._save()
-            return
-        self.seen = now
-        self._open(now)
-        self.saving.show(
-            lambda: say(f"{self.file.name} was changed elsewhere. This is the new text")
-        )
-
-    def _ask_which(self) -> None:
-        message = (
-            f"{self.file.name} was changed elsewhere while you were editing. It is untouched, and "
-            f"the text below is kept in {self.file.unsaved.name} until you choose"
-        )
-        with notice(message, "warning"):
-            button("Use the file's text", lambda: self._settle(keeps_mine=False))
-            button("Replace it with mine", lambda: self._settle(keeps_mine=True))
-
-    def _settle(self, keeps_mine: bool) -> None:
-        with refusals(self.workspace):
-            if keeps_mine:
-                self.file.save(self.editor.text, self.file.read())
-            self.seen, self.in_conflict = self.file.read(), False
-            self.file.unsaved.delete()
-            self._open(self.seen)
-            self.saving.wipe()
+    def _saved(self) -> None:
+        self.look()
 
     def _inspect_afresh(self) -> None:
         if self.task:
             self.task.cancel()
-        self.task = background_tasks.create(self._inspect(self.editor.text))
+        self.task = background_tasks.create(self._inspect())
 
-    async def _inspect(self, typed: str) -> None:
+    async def _inspect(self) -> None:
         """The quickest findings come first. The next keystroke cancels the rest."""
-        name = self.file.name
+        name, typed = self.file.name, self.file.read()
         rules, diagnostics = await lanes.TYPING.run(marks.compile_text, typed, name)
         before, self.found = self.found, _Findings(Source(typed, name), diagnostics)
         self.found.coverage = marks.carried(before.coverage, before.source, self.found.source)
@@ -208,10 +130,16 @@ class RulesScreen(Screen):
     async def _check_effects(self, rules: RuleSet, log: str) -> None:
         """Effects, like training, need each decision's result. Counting rows did not."""
         read = partial(marks.transitions_in, self.workspace, log, rules)
-        await self.results.load(lanes.MODELLING, "", read, lambda _: None)
+        goal: list[Note] = []
+        await self.results.load(
+            lanes.MODELLING, "", read, lambda log: goal.extend(marks.goal_notes(rules.program, log))
+        )
+        self.found.coverage += goal
+        self.found.effects = marks.effects_awaited(rules.program)
         if self.results.has_failed:
+            self.found.effects = []
+            self._show()
             return
-        self.found.effects = self.found.effects or marks.effects_awaited(rules.program)
         self._show()
         self.found.effects = []
         check = partial(marks.effect_notes, self.workspace, log, rules)
@@ -219,7 +147,7 @@ class RulesScreen(Screen):
         self._show()
 
     def _show(self) -> None:
-        if not self.frame.is_deleted:
+        if not self.editor.is_deleted:
             found = self.found
             self.editor.decorate(found.source, found.diagnostics, [*found.coverage, *found.effects])
             self.problems.show(self._list_problems)

@@ -1,13 +1,13 @@
 """Runs `refine`, and lets the author accept or reject each of its changes."""
 
-from exid_rules.core.errors import counted, percent
+from exid_rules.core.errors import counted, listing, percent
 from exid_trainer.evaluation.wording import number
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.jobs import REFINE, Jobs
 from exid_trainer.workbench.screens.job_panel import follow
-from exid_trainer.workbench.screens.widgets import Panel, box, button, refusals, say, text
+from exid_trainer.workbench.screens.widgets import Panel, box, button, notice, refusals, say, text
 from exid_trainer.workbench.suggestions import Answer, Suggestion, Suggestions
-from exid_trainer.workbench.workspace import Workspace
+from exid_trainer.workbench.workspace import SUGGESTIONS, Workspace
 
 _KINDS = {
     "param": "Change a number",
@@ -18,37 +18,54 @@ _KINDS = {
 
 class SuggestionPanel:
     def __init__(self, workspace: Workspace, jobs: Jobs) -> None:
-        self.workspace, self.jobs, self.notes = workspace, jobs, list[str]()
+        self.workspace, self.jobs = workspace, jobs
         self.focused: int | None = None
-        text("Could your rules be better?", "h2")
-        self.panel = Panel(workspace, "suggestions")
-        self._refresh()
+        text("Or change your own rules a little", "h2")
+        self.look = Panel(workspace, "suggestions").follow(
+            lambda: (workspace.stamps(SUGGESTIONS), jobs.stamp),
+            lanes.WATCHING,
+            "",
+            self._current,
+            self._draw,
+        )
+        self.asking = Panel(workspace, "asking")
 
-    def _refresh(self) -> None:
-        self.panel.show(self._draw)
+    def _current(self) -> tuple[Suggestions | None, list[str]]:
+        """Also what has changed since they were found."""
+        if (found := Suggestions.kept_in(self.workspace)) is None:
+            return None, []
+        if not found.is_current(self.workspace):
+            return None, ["the advice"]
+        return found, found.outdated(self.workspace)
 
-    def _draw(self) -> None:
-        workspace, jobs = self.workspace, self.jobs
+    def _draw(self, current: tuple[Suggestions | None, list[str]]) -> None:
+        (found, changed), jobs = current, self.jobs
         if job := jobs.running:
-            follow(jobs, job, self._refresh)
+            follow(jobs, job)
             return
         if jobs.latest and jobs.latest.order.task == REFINE and jobs.latest.failure:
             say(f"the search failed. {jobs.latest.failure}", "error")
-        if (found := Suggestions.kept_in(workspace)) and found.is_current(workspace):
+        if found:
+            if changed:
+                say(
+                    f"Out of date: {listing(changed)} changed after these figures were made",
+                    "warning",
+                )
             self._list(found)
-            return
-        text(
-            "The log can suggest better numbers and a few new rules, each with its evidence. "
-            "Nothing enters your file until you accept it, and no limit is ever moved."
-            + (" The earlier suggestions were for other rules or another log." if found else "")
-        )
-        with box("actions"):
-            button("Suggest changes", self._start)
+        else:
+            text(
+                "The log can suggest better numbers and a few new rules, each with its evidence. "
+                "Nothing enters your file until you accept it, and no limit is ever moved."
+                + (" The earlier suggestions were for other advice." if changed else "")
+            )
+        if changed or not found:
+            with box("actions"):
+                button("Suggest changes", self._start)
 
     def _start(self) -> None:
         with refusals(self.workspace):
             self.jobs.start(REFINE)
-        self._refresh()
+        self.look()
 
     def _list(self, found: Suggestions) -> None:
         if found.changes:
@@ -80,20 +97,27 @@ class SuggestionPanel:
                         # The pressed button has gone, and the keyboard must keep its place.
                         if at == self.focused and label != "Reject":
                             made.client.run_javascript(f"getHtmlElement({made.id}).focus()")
-        # The command's notes on other commands are answered by the Rules screen.
+        # What a change does to an `expect` line is asked about when it is accepted.
         for note in (
-            each for each in [*found.notes, *self.notes] if not each.startswith("`exid-rules")
+            each for each in found.notes if not each.startswith(("`exid-rules", "`expect"))
         ):
             say(note, "warning")
 
-    async def _answer(self, at: int, answer: Answer) -> None:
+    async def _answer(self, at: int, answer: Answer, may_mend: bool = False) -> None:
         def work() -> list[str]:
             found = Suggestions.kept_in(self.workspace)
-            return found.answer(self.workspace, at, answer) if found else []
+            return found.answer(self.workspace, at, answer, may_mend) if found else []
 
-        with refusals(self.workspace):
-            self.notes, self.focused = await lanes.THINKING.run(work), at
-        self._refresh()
+        def ask(notes: list[str]) -> None:
+            if notes:
+                said = "\n".join(f"{note}." for note in notes)
+                with notice(f"nothing is changed yet. If you go on:\n{said}", "warning"):
+                    button("Go on", lambda: self._answer(at, answer, True))
+                    button("Leave it", self.asking.wipe)
+
+        self.focused = at
+        await self.asking.load(lanes.THINKING, "", work, ask)
+        self.look()
 
 
 def _evidence(change: Suggestion) -> str:

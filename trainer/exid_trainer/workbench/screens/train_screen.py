@@ -1,19 +1,21 @@
 """Train: start a run, follow or cancel it, and compare it with the earlier ones."""
 
-import difflib
-from datetime import datetime
+from typing import NamedTuple
 
 from nicegui import ui
 
 from exid_rules.core.errors import ExidError
-from exid_rules.runtime.destination import MANIFEST
 from exid_trainer.config.methods import DEFAULT_METHOD
 from exid_trainer.evaluation import wording
 from exid_trainer.report.briefing import Briefing, section
 from exid_trainer.report.outcome import Outcome
+from exid_trainer.report.page import digests
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.jobs import REFINE
+from exid_trainer.workbench.marks import transitions_in
 from exid_trainer.workbench.pilot import Pilot
+from exid_trainer.workbench.provenance import goal_and_log_of
+from exid_trainer.workbench.questions import looked_at
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.job_panel import follow
 from exid_trainer.workbench.screens.shell import Screen, address
@@ -22,6 +24,7 @@ from exid_trainer.workbench.screens.widgets import (
     box,
     button,
     choice,
+    difference,
     explained,
     markup,
     notice,
@@ -29,7 +32,7 @@ from exid_trainer.workbench.screens.widgets import (
     say,
     text,
 )
-from exid_trainer.workbench.workspace import run_label
+from exid_trainer.workbench.workspace import FAILURE, run_label
 
 _METHODS = {
     DEFAULT_METHOD: "Find the best policy (recommended)",
@@ -38,6 +41,36 @@ _METHODS = {
     "cql": "Learn from the log alone, within my limits",
 }
 _MOST_RUNS, _MOST_CHANGED_LINES = 30, 12
+_EARLIER = {"Go to the data": "/", "Go to the questions": "/questions", "Go to the rules": "/rules"}
+_UNSAID = (
+    "you have not said what the people deciding looked at. Unless the log shows it, the answer can "
+    "then be “pilot first” at best"
+)
+
+
+class _Row(NamedTuple):
+    name: str
+    brief: Briefing
+    warning: str | None
+    goal: object
+
+    @property
+    def is_piloted(self) -> bool:
+        return bool(self.brief.progress and self.brief.progress.outcome)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return (self.brief.progress and self.brief.progress.outcome) or self.brief.outcome
+
+    @property
+    def period(self) -> str:
+        progress = self.brief.progress
+        return progress.status.per if progress and self.is_piloted else self.brief.period
+
+    @property
+    def scale(self) -> object:
+        """Gains compare only if all of this is the same."""
+        return self.goal, self.period, self.outcome and self.outcome.against
 
 
 class TrainScreen(Screen):
@@ -46,13 +79,36 @@ class TrainScreen(Screen):
     def build(self) -> None:
         text("Learn a policy from your rules and the log", "h1")
         self.control, self.runs = Panel(self.workspace, "control"), Panel(self.workspace, "runs")
-        self.control.show(self._control)
-        self.soon(self._load_runs)
+        workspace, jobs = self.workspace, self.jobs
+        self.look = self.control.follow(
+            lambda: (workspace.stamps(FAILURE), jobs.stamp),
+            lanes.COUNTING,
+            "Reading the log",
+            self._obstacle,
+            self._control,
+        )
+        self.runs.follow(
+            lambda: [Pilot(workspace, name).stamps for name in workspace.runs()[:_MOST_RUNS]],
+            lanes.COUNTING,
+            "Opening the runs",
+            self._rows,
+            self._compare,
+        )
 
-    def _control(self) -> None:
+    def _obstacle(self) -> str | None:
+        """Why training would fail at once."""
+        if self.jobs.running or not ((log := self.workspace.log) and self.workspace.rules):
+            return None
+        try:
+            transitions_in(self.workspace, log, RuleFile.chosen_in(self.workspace).compiled())
+        except ExidError as error:
+            return explained(self.workspace, error)
+        return None
+
+    def _control(self, obstacle: str | None) -> None:
         workspace, jobs = self.workspace, self.jobs
         if job := jobs.running:
-            follow(jobs, job, self._ended)
+            follow(jobs, job)
             return
         if not (workspace.log and workspace.rules):
             self.needs("Training needs a log and a rule file.", "Go to the data", "/")
@@ -74,14 +130,16 @@ class TrainScreen(Screen):
             "compares the best with today's practice. That takes a few minutes, and changes "
             "neither file."
         )
-        try:
-            RuleFile.chosen_in(workspace).compiled()
-        except ExidError as error:
-            with notice(explained(workspace, error), "error"):
-                button("Go to the rules", main=True, to="/rules")
+        if obstacle:
+            with notice(obstacle, "error"):
+                for label, path in _EARLIER.items():
+                    button(label, to=path)
             return
+        if looked_at(RuleFile.chosen_in(workspace).lines()) is None:
+            with notice(_UNSAID, "warning"):
+                button("Go to the questions", to="/questions")
         with box("actions"):
-            method = choice("What to do", _METHODS, DEFAULT_METHOD, lambda _: None).classes("wide")
+            method = choice("What to do", _METHODS, DEFAULT_METHOD).classes("wide")
             button(
                 "Train", lambda: self._start(method.value), main=not (job and job.state == "done")
             )
@@ -89,86 +147,69 @@ class TrainScreen(Screen):
     def _start(self, method: str) -> None:
         with refusals(self.workspace):
             self.jobs.start(method)
-        self.control.show(self._control)
+        self.look()
 
-    def _ended(self) -> None:
-        self.control.show(self._control)
-        with self.runs:
-            self.soon(self._load_runs)
+    def _rows(self) -> list[_Row | str]:
+        found: list[_Row | str] = []
+        for name in self.workspace.runs()[:_MOST_RUNS]:
+            try:
+                if "data" in (pilot := Pilot(self.workspace, name)).run.record:
+                    found.append(
+                        _Row(name, pilot.briefing(), pilot.warning(), goal_and_log_of(pilot.run))
+                    )
+            except ExidError as error:
+                found.append(explained(self.workspace, error))
+        return found
 
-    async def _load_runs(self) -> None:
-        def work() -> dict[str, Briefing | str]:
-            found: dict[str, Briefing | str] = {}
-            for name in self.workspace.runs()[:_MOST_RUNS]:
-                try:
-                    if "data" in (pilot := Pilot(self.workspace, name)).run.record:
-                        found[name] = pilot.briefing()
-                except ExidError as error:
-                    found[name] = explained(self.workspace, error)
-            return found
-
-        await self.runs.load(lanes.COUNTING, "Opening the runs", work, self._compare)
-
-    def _compare(self, found: dict[str, Briefing | str]) -> None:
-        briefs = {name: each for name, each in found.items() if isinstance(each, Briefing)}
-        if briefs:
+    def _compare(self, found: list[_Row | str]) -> None:
+        if rows := [each for each in found if isinstance(each, _Row)]:
             text("Your runs", "h2")
-            with box("briefing"), box(tag="table"):
+            if len({row.scale for row in rows}) > 1:
+                say(
+                    "gains compare only within one table. The goal, the log or the period differs "
+                    "between them"
+                )
+        earlier = dict(zip((row.name for row in rows), rows[1:], strict=False))
+        for scale in dict.fromkeys(row.scale for row in rows):
+            alike = [row for row in rows if row.scale == scale]
+            text(f"Gains in {alike[0].brief.goal}, per {alike[0].period}", "h3")
+            with box("briefing"), box("stacked", "table"):
                 with box(tag="thead"), box(tag="tr"):
                     for heading in "Run", "Policy", "Recommendation", "Gain (90% interval)":
                         text(heading, "th", "text")
                 with box(tag="tbody"):
-                    earlier = [*list(briefs.values())[1:], None]
-                    for (name, brief), before in zip(briefs.items(), earlier, strict=True):
-                        self._row(name, brief, before, list(briefs.values()))
-            if len({brief.goal for brief in briefs.values()}) > 1:
-                say("these runs have different goals, so not all of their gains compare", "warning")
-        for message in (each for each in found.values() if isinstance(each, str)):
+                    for row in alike:
+                        _draw(row, earlier.get(row.name), alike)
+        for message in (each for each in found if isinstance(each, str)):
             say(message, "warning")
 
-    def _row(
-        self, name: str, brief: Briefing, before: Briefing | None, every: list[Briefing]
-    ) -> None:
-        outcome, piloted = _latest(brief), brief.progress and brief.progress.outcome
-        with box(outcome.recommendation if outcome else "", "tr"):
-            with box("text run", "td"):
-                ui.link(run_label(name), address("/decide", run=name)).classes("strong")
-                made = datetime.fromtimestamp(
-                    self.workspace.path(f"{name}/{MANIFEST}").stat().st_mtime
+
+def _draw(row: _Row, before: _Row | None, alike: list[_Row]) -> None:
+    brief, outcome = row.brief, row.outcome
+    with box(outcome.recommendation if outcome else "", "tr"):
+        with box("text run", "td"):
+            ui.link(run_label(row.name), address("/decide", run=row.name)).classes("strong")
+            text(brief.run.record.get("date", ""), "div", "note")
+        with box("text", "td"):
+            text(brief.method, "div")
+            text(digests(brief.run), "div", "note")
+            if row.warning:
+                text(row.warning, "div", "warning")
+            if before:
+                old, new = (each.run.rules.program.source.text for each in (before.brief, brief))
+                difference(old, new, _MOST_CHANGED_LINES)
+        with box("text", "td"):
+            text(f"{outcome.sign} {outcome.word}" if outcome else "not judged", "div", "tone")
+            if row.is_piloted:
+                ui.link("from its pilot", address("/pilot", run=row.name)).classes("note")
+        with box("text gains", "td"):
+            if outcome and outcome.gain:
+                value, low, high = (wording.number(each, "+") for each in outcome.gain)
+                text(f"{value} ({low} to {high})", "div")
+                markup(
+                    section("interval", outcome.places(*filter(None, (r.outcome for r in alike))))
                 )
-                text(f"{made:%d %b, %H:%M}", "div", "note")
-            with box("text", "td"):
-                text(brief.method, "div")
-                text(" and ".join([brief.title, *brief.trained_on]), "div", "note")
-                if before:
-                    _edits(
-                        before.run.rules.program.source.text, brief.run.rules.program.source.text
-                    )
-            with box("text", "td"):
-                text(f"{outcome.sign} {outcome.word}" if outcome else "not judged", "div", "advice")
-                if piloted:
-                    ui.link("from its pilot", address("/pilot", run=name)).classes("note")
-            with box("text gains", "td"):
-                if outcome and outcome.gain:
-                    value, low, high = (wording.number(each, "+") for each in outcome.gain)
-                    text(f"{value} ({low} to {high})", "div")
-                    alike = [o for b in every if (o := _latest(b)) and b.goal == brief.goal]
-                    markup(section("interval", outcome.places(*alike)))
-                    if brief.run.record.get("earlier_logs") and not piloted:
-                        text(f"over {outcome.against}", "div", "note")
-                elif outcome:
-                    text("too early to tell" if piloted else "this log cannot tell", "span")
-
-
-def _latest(brief: Briefing) -> Outcome | None:
-    return (brief.progress and brief.progress.outcome) or brief.outcome
-
-
-def _edits(old: str, new: str) -> None:
-    """What changed in the rules since the run before."""
-    lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=0, lineterm=""))[2:]
-    if changed := [
-        f"{line[0]} {line[1:]}" for line in lines if line[0] != "@" and line[1:].strip()
-    ]:
-        more = ["…"] if len(changed) > _MOST_CHANGED_LINES else []
-        text("\n".join(changed[:_MOST_CHANGED_LINES] + more), "pre", "edits")
+                if brief.run.record.get("earlier_logs") and not row.is_piloted:
+                    text(f"over {outcome.against}", "div", "note")
+            elif outcome:
+                text("too early to tell" if row.is_piloted else "this log cannot tell", "span")

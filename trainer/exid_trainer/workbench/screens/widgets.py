@@ -4,23 +4,27 @@ A user's text goes only into labels, `props[...]` and escaped HTML. NiceGUI's `p
 Markdown would read it as code.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 from markupsafe import Markup
-from nicegui import ui
+from nicegui import background_tasks, ui
 
-from exid_rules.core.errors import ExidError, first_line
-from exid_trainer.report.briefing import sentence
+from exid_rules.authoring.rewrite.merge import hunks
+from exid_rules.core.errors import ExidError, counted, first_line
+from exid_trainer.report.briefing import section, sentence
 from exid_trainer.workbench.lanes import Lane
-from exid_trainer.workbench.reading_controls import without_flags
+from exid_trainer.workbench.messages import section_without_commands, without_commands
 from exid_trainer.workbench.workspace import Workspace
 
 ResultT = TypeVar("ResultT")
 Tone = Literal["plain", "good", "warning", "error"]
 
+WATCH_SECONDS = 0.5
+_LONGEST_LINE = 300
 SIGNS = {"plain": "info", "good": "check_circle", "warning": "warning", "error": "cancel"}
 
 
@@ -35,6 +39,33 @@ def text(words: str, tag: str = "p", classes: str = "") -> ui.html:
 def markup(html: str, tag: str = "div") -> ui.html:
     """`html` is ours, with all else in it escaped."""
     return ui.html(str(html), sanitize=False, tag=tag)
+
+
+def report_part(name: str, *arguments: Any) -> str:
+    """One of the report's sections, as HTML."""
+    return section_without_commands(section(name, *arguments))
+
+
+def difference(old: str, new: str, most: int = 200) -> None:
+    """The lines that went, and those that came."""
+    before = old.split("\n")
+    changed = [
+        (sign, line)
+        for each in hunks(old, new)
+        for sign, lines in (("-", before[each.start : each.end]), ("+", each.lines))
+        for line in lines
+        if line.strip()
+    ]
+    if changed:
+        with box("edits", "pre"):
+            for sign, line in changed[:most]:
+                text(f"{sign} {line[:_LONGEST_LINE]}", "div", "came" if sign == "+" else "went")
+            if changed[most:]:
+                text(f"and {counted(len(changed) - most, 'more line')}", "div")
+
+
+def number_field(label: str, value: float | None = None) -> ui.number:
+    return ui.number(label, value=value).props("outlined dense stack-label step=any")
 
 
 def button(
@@ -52,7 +83,7 @@ def choice(
     label: str,
     options: Sequence[str] | Mapping[str, str],
     value: str | None,
-    on_change: Callable[[Any], Any],
+    on_change: Callable[[Any], Any] = lambda _: None,
     is_labelled: bool = True,
 ) -> ui.select:
     made = ui.select(
@@ -71,7 +102,7 @@ def notice(message: str, tone: Tone = "plain") -> Iterator[None]:
     with box(f"notice {tone}").props(f"role={'alert' if tone == 'error' else 'status'}"):
         ui.icon(SIGNS[tone])
         with box():
-            markup(sentence(without_flags(message)), "p")
+            markup(sentence(without_commands(message) or message), "p")
             with box("actions"):
                 yield
 
@@ -100,10 +131,11 @@ def refusals(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except ExidError as error:
-        ui.notify(explained(workspace, error), type="negative", timeout=0, close_button="Close")
+        said = without_commands(explained(workspace, error)).replace("`", "")
+        ui.notify(said[:1].upper() + said[1:], type="negative", timeout=0, close_button="Close")
 
 
-def grid(labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def grid(labels: Sequence[str], rows: Iterable[Sequence[Any]], per_page: int = 10) -> None:
     """A table in pages."""
     ui.table(
         columns=[
@@ -114,8 +146,8 @@ def grid(labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
             {"id": number} | {f"c{at}": cell for at, cell in enumerate(row)}
             for number, row in enumerate(rows)
         ],
-        pagination=10,
-    ).props("flat dense")
+        pagination=per_page,
+    ).props("flat dense wrap-cells :grid=Quasar.Screen.xs")
 
 
 class Drop(ui.element, component="drop.js"):
@@ -133,6 +165,7 @@ class Panel(ui.element):
         super().__init__()
         self.classes(f"panel {name}")
         self._workspace, self._turn, self.has_failed = workspace, 0, False
+        self._drawn: object = None
 
     def wipe(self) -> None:
         # Each update has the browser go over the whole page, and this is called at every keystroke.
@@ -141,7 +174,7 @@ class Panel(ui.element):
 
     def show(self, draw: Callable[[], object]) -> None:
         """It takes the place of any result that is still awaited."""
-        self._turn, self.has_failed = self._turn + 1, False
+        self._turn, self.has_failed, self._drawn = self._turn + 1, False, None
         if self.is_deleted:
             return
         self.clear()
@@ -152,9 +185,15 @@ class Panel(ui.element):
                 say(explained(self._workspace, error), "error")
 
     async def load(
-        self, lane: Lane, doing: str, work: Callable[[], ResultT], draw: Callable[[ResultT], object]
+        self,
+        lane: Lane,
+        doing: str,
+        work: Callable[[], ResultT],
+        draw: Callable[[ResultT], object],
+        shape: Callable[[ResultT], object] | None = None,
     ) -> None:
-        """An earlier result stays, dimmed, until this one comes."""
+        """An earlier result stays, dimmed, until this one comes. If it has the same `shape`, it
+        stays for good, with whatever has been typed into it."""
         if doing and not self.default_slot.children:
             self.show(lambda: busy(doing))
         self.props("aria-busy=true")
@@ -166,6 +205,50 @@ class Panel(ui.element):
             if turn == self._turn:
                 self.show(lambda: say(message, "error"))
                 self.has_failed = True
+            return
+        if turn != self._turn:
+            return
+        if shape and shape(result) == self._drawn:
+            self.props(remove="aria-busy")
         else:
-            if turn == self._turn:
-                self.show(lambda: draw(result))
+            self.show(lambda: draw(result))
+            self._drawn = shape and shape(result)
+
+    def follow(
+        self,
+        inputs: Callable[[], object],
+        lane: Lane,
+        doing: str,
+        work: Callable[[], ResultT],
+        draw: Callable[[ResultT], object],
+        shape: Callable[[ResultT], object] | None = None,
+    ) -> Callable[[], None]:
+        """Loads now, and again whenever `inputs` differ, whoever changed them. They must be quick
+        to get. Returns what looks at them at once."""
+        task: asyncio.Task[None] | None = None
+
+        def load() -> None:
+            nonlocal task
+            if task:
+                task.cancel()
+            task = background_tasks.create(self.load(lane, doing, work, draw, shape))
+
+        return watch(inputs, load)
+
+
+def watch(inputs: Callable[[], object], on_change: Callable[[], object]) -> Callable[[], None]:
+    """Calls back once the page is showing, and whenever `inputs` differ."""
+    seen = object()
+
+    def look() -> None:
+        nonlocal seen
+        try:
+            now = inputs()
+        except ExidError as error:
+            now = str(error)
+        if now != seen:
+            seen = now
+            on_change()
+
+    ui.timer(WATCH_SECONDS, look)
+    return look

@@ -1,0 +1,161 @@
+"""Decides a file of cases, and words each answer as the card does."""
+
+from datetime import datetime
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from exid_rules.backends.answers import binding_limits
+from exid_rules.core.arrays import Mask, Reals
+from exid_rules.core.errors import counted, listing
+from exid_rules.exports.sentences import AS_USUAL, Sentences
+from exid_rules.logs.formats.source import Source
+from exid_rules.logs.log import USUAL, LogOptions
+from exid_rules.logs.reader import read_situations
+from exid_rules.runtime.folder import record_of, remembered_options
+from exid_rules.runtime.policy import Policy
+from exid_rules.semantics.actions import Actions
+from exid_rules.semantics.schema import fold
+from exid_rules.tables.answers import Columns, answers_to
+from exid_trainer.workbench.decisions import Decisions, present_meaning
+from exid_trainer.workbench.limits import LaterLimits, limits_in_words
+from exid_trainer.workbench.log_files import surveyed
+from exid_trainer.workbench.reading import spelling_in
+from exid_trainer.workbench.rule_file import RuleFile
+from exid_trainer.workbench.workspace import Workspace, run_label
+
+_GAINS, _MADE = ("gain", "expected_gain"), "It counts against the budget"
+FORBIDDEN = "do not follow: now forbidden"
+
+
+def options_for_later(workspace: Workspace, policy: Policy) -> dict[str, Any]:
+    """A later file is written as the rule file now says, whatever the run knew of that."""
+    lines = RuleFile(workspace, name).lines() if (name := workspace.rules) else None
+    spelling = spelling_in(lines) if lines else {}
+    return remembered_options(policy, {k: v for k, v in spelling.items() if k != "sheet"})
+
+
+class Cases:
+    """A file of them, with every column that it has."""
+
+    def __init__(self, workspace: Workspace, policy: Policy, path: Path) -> None:
+        self.workspace, self.policy, self.name = workspace, policy, path.name
+        program = policy.rules.program
+        self.options = LogOptions(**options_for_later(workspace, policy)).under(program)
+        survey = surveyed(path, self.options, [each.column for each in program.schema.recorded])
+        names = [*map(fold, survey.table.header)] if survey else []
+        self.keep = [n for n in (survey.places if survey else ()) if names.count(fold(n)) == 1]
+        self.source = Source.of(
+            path, survey.options.sheet if survey else None, self.options.encoding
+        )
+        self.rows = survey.table.origin.rows if survey else np.zeros(0, int)
+        self.warnings: list[str] = []
+
+    def decide(self, run: str) -> Decisions:
+        how = self.options, self.keep, False, self.warnings.extend
+        columns = answers_to(self.policy, self.source, *how)
+        return self.listed(columns, run, run_label(run) or str(self.workspace.rules))
+
+    def listed(self, columns: Columns, run: str, decider: str) -> Decisions:
+        """`columns` are what `act` gives. Staff get the names first, and then the answers."""
+        program = self.policy.rules.program
+        schema, found = (
+            program.schema,
+            read_situations(self.source, program, self.options, (), None, False),
+        )
+        if not schema.has_events and (lost := np.setdiff1d(self.rows, found.origin.rows).tolist()):
+            count = counted(len(lost), "row")
+            self.warnings.append(f"{count} got no decision: see row {listing(lost)} of {self.name}")
+        variables = [each.name for each in program.space.variables]
+        read = {fold(n) for f in (*schema.recorded, *schema.columns) for n in (f.name, f.column)}
+        given = takewhile(lambda name: name not in {"arm", *variables}, columns)
+        names = {name: columns[name] for name in given if fold(name) not in read}
+        front = [*(names or {"Row": found.origin.rows.tolist()}).items()]
+        front += self._answers(columns, found.states).items()
+        shown = front + [
+            (n, cells) for n, cells in columns.items() if n not in {*names, *variables, *_GAINS}
+        ]
+        return Decisions(
+            cases=self.name,
+            run=run,
+            decider=decider,
+            made=f"{datetime.now():%d %b %Y, %H:%M}",
+            rules=present_meaning(self.workspace),
+            headings=[name for name, _ in shown],
+            rows=[[*row] for row in zip(*(cells for _, cells in shown), strict=True)],
+            for_staff=len(front),
+            warnings=[*map(self.workspace.shortened, dict.fromkeys(self.warnings))],
+        )
+
+    def _answers(self, columns: Columns, states: Reals) -> Columns:
+        """The decision, the reason and the gain, in the card's words."""
+        policy, space = self.policy, self.policy.rules.space
+        words = Sentences(policy.acting.rules.program, record_of(policy).get("headings"))
+        cells = [columns[each.name] for each in space.variables]
+        is_decided = np.array([cell is not None for cell in cells[0]], bool)
+        if space.is_numeric:
+            actions = np.nan_to_num(np.array(cells, np.float32).T)
+            found = {
+                f"Decision: {name}": [*own]
+                for name, own in zip(words.action_names.values(), cells, strict=True)
+            }
+        else:
+            actions = np.array([space.names.index(cell) if cell else 0 for cell in cells[0]], int)
+            found = {"Decision": [words.action_names.get(cell) for cell in cells[0]]}
+        reasons = _reasons(policy, words, columns, states, actions, is_decided)
+        barred = LaterLimits.of(self.workspace, policy).objections(states, actions, is_decided)
+        for own in found.values():
+            for row in np.flatnonzero(~is_decided).tolist():
+                own[row] = "made already" if reasons[row] == _MADE else AS_USUAL
+            for row, limits in barred.items():
+                own[row], reasons[row] = FORBIDDEN, f"The rule file now says: {limits}"
+        found["Reason"] = reasons
+        if gain := next(
+            (name for name in _GAINS if name in columns and name not in space.names), None
+        ):
+            gains = enumerate(columns[gain])
+            found["Gain over the usual decision"] = [None if at in barred else x for at, x in gains]
+        return found
+
+
+def _reasons(
+    policy: Policy,
+    words: Sentences,
+    columns: Columns,
+    states: Reals,
+    actions: Actions,
+    is_decided: Mask,
+) -> list[str]:
+    """By the numbers of the rules on the card. A rule is cited only if the decision follows it."""
+    own, program = policy.acting.rules, words.program
+    trace, rules, limits = own.evaluator.trace(states), words.rules, limits_in_words(words)
+    explained = policy.acting.explain(states)
+    follows = own.space.follows(trace.decision, actions) & trace.decision.covered & is_decided
+
+    def reason(row: int) -> str:
+        if "arm" in columns and columns["arm"][row] == USUAL:
+            return "Drawn for today's practice"
+        if (why := columns["why"][row]).startswith("already decided"):
+            return _MADE
+        if "held back by the budget" in why:
+            return "The budget does not reach this case"
+        if (rule := trace.decision.rule[row]) and (
+            follows[row] or (policy.is_rules and not is_decided[row])
+        ):
+            said = f"Rule {rule}: {' and '.join(rules[rule - 1].when) or 'no earlier rule applies'}"
+        elif not is_decided[row]:
+            said = "No rule applies" if policy.is_rules else "Nothing is sure to do better"
+        elif program.budgets:
+            said = "The budget goes where it gains most"
+        elif policy.is_rules:
+            said = "The limits leave no other choice"
+        else:
+            is_known = explained.support[row] == "log"
+            said = "Learned from like cases" if is_known else "The log has nothing like this case"
+        if explained.bound[row] or (explained.limited[row] and not is_decided[row]):
+            said += f". Limit: {'; '.join(limits[x] for x in binding_limits(program, states[row]))}"
+        return said
+
+    return [*map(reason, range(len(states)))]
