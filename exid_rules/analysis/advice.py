@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from exid_rules.backends.batch import Frame
 from exid_rules.backends.evaluator import Evaluator
 from exid_rules.backends.z3_rules import Encoding
-from exid_rules.backends.z3_terms import TRUE, Formula, Term, any_of, apply, negation
+from exid_rules.backends.z3_terms import FALSE, Formula, Term, all_of, any_of, apply, negation
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.actions import NumericActions
@@ -34,6 +34,8 @@ def asked(evaluator: Evaluator, states: Floats, numbers: Ints) -> NDArray[Any]:
                     allowed = evaluator.trace(frame.states, limits_only=True).decision
                     value = np.clip(value, allowed.low[:, component], allowed.high[:, component])
                     value = np.clip(value, frame.number(node.low), frame.number(node.high))
+                if only_if := program.rules[number - 1].advice.only_if.get(component):
+                    value = np.where(frame.truth(only_if)[0], value, np.nan)
             values[rows, component] = value
     return space.rounded(values)
 
@@ -53,30 +55,30 @@ def _wanted(encoding: Encoding, component: int, node: t.Number) -> Term:
 
 def is_limited(encoding: Encoding, rule: Rule) -> Formula:
     """The limits, or a component's range, change the rule's advice."""
+    given = encoding.advised_by(rule)
     values = [
         (at, encoding.on_step(at, _wanted(encoding, at, n))) for at, n in rule.advice.settings
     ]
     return any_of(
         [
             *(encoding.forbidden[action] for action in rule.advice.actions),
-            *(encoding.clipped(at, value) != value for at, value in values),
+            *(all_of([given[at].is_given, encoding.clipped(at, v) != v]) for at, v in values),
+            encoding.is_moved(rule),
         ]
     )
 
 
 def advise_unlike(encoding: Encoding, first: Rule, second: Rule) -> Formula:
     """The two rules' advice differs, after the limits."""
-    one, other = dict(first.advice.settings), dict(second.advice.settings)
-    if one.keys() != other.keys():
-        return TRUE
+    one, other = encoding.advised_by(first), encoding.advised_by(second)
     disputed = set(first.advice.actions) ^ set(second.advice.actions)
-    return any_of(
-        [
-            *(negation(encoding.forbidden[action]) for action in disputed),
-            *(
-                encoding.clipped(at, encoding.asked(at, one[at]))
-                != encoding.clipped(at, encoding.asked(at, other[at]))
-                for at in one
-            ),
-        ]
-    )
+
+    def differs(at: int) -> Formula:
+        if at not in one or at not in other:
+            return (one | other)[at].is_given
+        ours, theirs = one[at], other[at]
+        by_setting = FALSE if ours.is_given is theirs.is_given else ours.is_given != theirs.is_given
+        return any_of([by_setting, all_of([ours.is_given, ours.value != theirs.value])])
+
+    allowed = (negation(encoding.forbidden[action]) for action in disputed)
+    return any_of([*allowed, *map(differs, one | other)])

@@ -6,7 +6,6 @@ from exid_rules.backends.answers import binding_limits
 from exid_rules.backends.evaluator import Evaluator
 from exid_rules.backends.z3_rules import Encoding
 from exid_rules.core.arrays import Floats, Mask
-from exid_rules.semantics.program import Ban, Bound
 from exid_rules.semantics.states import as_example, show_state
 from exid_rules.syntax.diagnostics import Related, Report
 
@@ -22,12 +21,11 @@ def check_some_action_is_left(evaluator: Evaluator, report: Report) -> None:
     prover = Prover(program.schema, encoding.space)
     found = prover.find(encoding.stuck, is_stuck)
     if found is NoState.UNDECIDED:
-        limits: list[Ban | Bound] = [*program.bans, *program.bounds]
         message = "could not decide whether the limits always leave some action"
         help = (
             "A state with no action left is refused when it is met. Simpler limits can be proved."
         )
-        report.add("undecided", limits[-1].span, message, help)
+        report.add("undecided", program.limits[-1].span, message, help)
     elif not isinstance(found, NoState):
         state = in_round_numbers(program.schema.features, found, is_stuck)
         *others, last = binding_limits(program, state)

@@ -78,7 +78,7 @@ class Cuts:
         return [
             value
             for first, last in pairwise(sorted(self.written.get(feature.name, ())))
-            if feature.kind == "real" and np.float32(last) <= above(first)
+            if feature.kind == "real" and not feature.values and np.float32(last) <= above(first)
             for value in (first, float(f"{(first + last) / 2:.15g}"), last)
             if low <= value <= high
         ]
@@ -103,8 +103,8 @@ class Cuts:
     def _pieces(self, feature: Feature, most: int) -> tuple[Doubles, Doubles] | None:
         """A value from each piece of the range, and each piece's size."""
         (low, high), name = self.extent(feature), feature.name
-        if feature.categories:
-            codes = np.array([label.code for label in feature.categories], float)
+        if feature.choices:
+            codes = np.array(feature.choices, float)
             codes = codes if name in self.thresholds or name in self.calculated else codes[:1]
             return codes, np.ones(len(codes))
         if name not in self.calculated:

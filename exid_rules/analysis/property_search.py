@@ -25,8 +25,8 @@ _WAYS = np.array([*0.5 ** np.arange(40), 0])
 
 
 def _values(feature: Feature, cuts: Cuts) -> st.SearchStrategy[float]:
-    if feature.categories:
-        return st.sampled_from([label.code for label in feature.categories])
+    if feature.choices:
+        return st.sampled_from(feature.choices)
     (low, high), starts = cuts.extent(feature), cuts.starts(feature).tolist()
     if feature.kind == "real":
         edges = st.sampled_from(sorted({*starts, *(float(below(s)) for s in starts[1:]), high}))
@@ -58,7 +58,7 @@ def states_inside(
         state = anchors[anchor]
         for feature, goal in zip(features, goals, strict=True):
             start = float(state[feature.index])
-            ways = np.array([1, 0]) if feature.categories else _WAYS
+            ways = np.array([1, 0]) if feature.choices else _WAYS
             values = goal * ways + start * (1 - ways)
             candidates = np.tile(state, (len(ways), 1))
             candidates[:, feature.index] = values if feature.kind == "real" else values.round()

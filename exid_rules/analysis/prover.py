@@ -110,7 +110,7 @@ class Prover:
         candidates = np.tile(state, (_NEIGHBOURS, 1))
         reach = np.concatenate([[0], np.geomspace(1e-8, 0.3, _NEIGHBOURS - 1)])
         for feature in self.ranged:
-            if feature.kind == "real":
+            if feature.kind == "real" and not feature.values:
                 value = float(state[feature.index])
                 low, high = feature.extent if feature.range else (-LARGEST_REAL, LARGEST_REAL)
                 width = high - low if feature.range else abs(value) + 1

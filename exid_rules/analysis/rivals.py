@@ -111,12 +111,17 @@ class Contest:
         `matching` has every rule that can be the first to match.
         """
         rules, (ends, _) = self.program.rules, rule_boxes(self.program)
+        passing = [rule for rule in rules if rule.advice.passed]
         can_match = np.isin(np.arange(len(ends)), matching)
 
         def competitors(number: int) -> Mask:
             mask = np.zeros(len(ends), bool)
             for numbers in self.places[number].competitors:
                 mask[numbers.start : numbers.stop] = True
+            # One that passes on all that this rule sets takes nothing from it.
+            advice = rules[number - 1].advice
+            own = {at for at, _ in advice.settings if at not in advice.passed}
+            mask[[each.number for each in passing if own <= {*each.advice.passed}]] = False
             return mask
 
         def taken(states: States, wanted: Sequence[int]) -> Iterator[tuple[int, Mask]]:

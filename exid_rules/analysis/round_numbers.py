@@ -24,7 +24,7 @@ def all_in_round_numbers(
     features: Iterable[Feature], states: Floats, accepts: Callable[[Floats, Ints], Mask]
 ) -> Floats:
     """`accepts` gets candidates, and the row of `states` that each stands for."""
-    numbers = [feature for feature in features if feature.kind in {"real", "integer"}]
+    numbers = [f for f in features if f.kind in {"real", "integer"} and not f.values]
     one_by_one = len(states) <= _MOST_POLISHED
     rows, shifts = np.arange(len(states)), [0, 1, -1] if one_by_one else [0]
     owners = rows.repeat(_DIGITS * len(shifts))

@@ -20,10 +20,6 @@ from exid_rules.syntax.diagnostics import Related
 TOLERANCE = 1e-5
 
 
-def ends_of(node: t.Number) -> tuple[t.Number, t.Number]:
-    return (node.low, node.high) if isinstance(node, t.Band) else (node, node)
-
-
 def gives(decision: Decision, states: Reals, answer: p.Answer, exactly: bool) -> Mask:
     """Where the rules give this answer. Unless `exactly`, part of its actions will do."""
     if isinstance(answer, bool):
@@ -35,7 +31,7 @@ def gives(decision: Decision, states: Reals, answer: p.Answer, exactly: bool) ->
         agrees &= ~wrong.any(axis=1)
     with np.errstate(all="ignore"):
         for component, node in answer.settings:
-            low, high = map(Frame(states).number, ends_of(node))
+            low, high = map(Frame(states).number, t.ends_of(node))
             agrees &= low - decision.least[:, component] <= TOLERANCE * np.maximum(1, np.abs(low))
             agrees &= decision.most[:, component] - high <= TOLERANCE * np.maximum(1, np.abs(high))
     return agrees
@@ -76,27 +72,32 @@ def show_outcome(evaluator: Evaluator, state: Reals) -> tuple[str, Related | Non
     return outcome, Related(program.rules[number - 1].span, label)
 
 
-def limits_broken(program: p.Program, state: Reals, action: Any) -> list[p.Ban | p.Bound]:
+def limits_broken(program: p.Program, state: Reals, action: Any) -> list[p.Limit]:
     """The limits that forbid an action: its position, or its components' values."""
 
-    def forbids(limit: p.Ban | p.Bound) -> bool:
+    def forbids(limit: p.Limit) -> bool:
         if isinstance(limit, p.Ban):
             return bool(np.isin(action, limit.actions).any())
         with np.errstate(all="ignore"):
-            value, edge = action[limit.component], Frame(state[None]).number(limit.value)
+            edge = Frame(state[None]).number(limit.value)
+        if isinstance(limit, p.Tie):
+            ties = program.tying
+            assert ties
+            room = np.full((1, len(ties.lines)), edge, float)
+            return bool(ties.broken(np.array([action]), room)[0, ties.lines.index(limit.weights)])
+        value = action[limit.component]
         return bool(value > edge if limit.is_upper else value < edge)
 
     return list(filter(forbids, binding_limits(program, state)))
 
 
-def binding_limits(program: p.Program, state: Reals) -> list[p.Ban | p.Bound]:
+def binding_limits(program: p.Program, state: Reals) -> list[p.Limit]:
     """The limits whose condition holds in one state."""
     frame = Frame(state[None])
-    limits: list[p.Ban | p.Bound] = [*program.bans, *program.bounds]
     with np.errstate(all="ignore"):
-        return [limit for limit in limits if frame.truth(limit.condition)[0][0]]
+        return [limit for limit in program.limits if frame.truth(limit.condition)[0][0]]
 
 
-def show_lines(program: p.Program, limits: Sequence[p.Ban | p.Bound | p.Budget]) -> str:
+def show_lines(program: p.Program, limits: Sequence[p.Limit | p.Budget]) -> str:
     lines = [program.line(limit.span) for limit in limits]
     return f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from exid_rules.backends.batch import Frame
-from exid_rules.core.arrays import Floats, Ints, Mask, Reals
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask, Reals
 from exid_rules.core.decimals import widened
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
@@ -75,13 +75,15 @@ class Evaluator:
                 if not limits_only:
                     reading.descend(self.program.tree, reading.undecided)
                 self._conclude(chunk)
-        actions = rows.values if self.program.schema.components else rows.advised
         covered = rows.rule != 0
         if self._usual:
             covered &= ~np.isin(rows.rule, self._usual)
-        decision = Decision(
+        return Trace(self._decision(rows, covered), rows.matched, rows.fault_line, rows.stuck)
+
+    def _decision(self, rows: "_Rows", covered: Mask) -> Decision:
+        return Decision(
             covered,
-            actions,
+            rows.values if self.program.schema.components else rows.advised,
             rows.line,
             rows.rule,
             rows.forbidden,
@@ -91,8 +93,9 @@ class Evaluator:
             rows.most,
             rows.floor,
             rows.ceiling,
+            rows.room,
+            self.program.tying,
         )
-        return Trace(decision, rows.matched, rows.fault_line, rows.stuck)
 
     def _conclude(self, rows: "_Rows") -> None:
         """Put the matched rules' advice through the limits."""
@@ -109,17 +112,31 @@ class Evaluator:
             rows.rule[removed] = rows.line[removed] = 0
             rows.forbidden.all(axis=1, out=rows.stuck)
         if isinstance(space := self.program.space, NumericActions):
-            if space.steps.any():
+            if space.is_stepped:
                 low, high = space.raised(rows.low), space.lowered(rows.high)
                 np.minimum(rows.low, low, out=rows.floor)
                 np.maximum(rows.high, high, out=rows.ceiling)
                 rows.low[:], rows.high[:] = low, high
                 rows.values[:] = space.rounded(rows.values)
-            rows.values.clip(rows.low, rows.high, out=rows.values)
             (rows.low > rows.high).any(axis=1, out=rows.stuck)
+            if self.program.ties:
+                self._untie(rows)
+            rows.values.clip(rows.low, rows.high, out=rows.values)
             if self.program.has_bands:
                 np.fmin(rows.least.clip(rows.low, rows.high), rows.values, out=rows.least)
                 np.fmax(rows.most.clip(rows.low, rows.high), rows.values, out=rows.most)
+
+    def _untie(self, rows: "_Rows") -> None:
+        decision = self._decision(rows, rows.rule != 0)
+        assert decision.ties
+        if len(own := np.flatnonzero(decision.breaks_ties(rows.low))):
+            found = decision.ties.moved(
+                rows.low[own], rows.low[own], rows.high[own], rows.room[own]
+            )
+            rows.stuck[own] |= np.isnan(found[:, 0])
+        if decision.covered.any():
+            own = np.flatnonzero(decision.covered)
+            rows.values[own] = self.program.space.limited(rows.values[own], decision.take(own))
 
     def endings(self, states: Reals) -> tuple[Mask, Ints]:
         """Where an `ends if` line on states alone holds, and the line that had no value, or 0."""
@@ -150,6 +167,7 @@ class _Rows:
     most: Floats
     floor: Floats
     ceiling: Floats
+    room: Doubles
 
     @classmethod
     def blank(cls, program: p.Program, count: int) -> "_Rows":
@@ -157,7 +175,7 @@ class _Rows:
         for at, component in enumerate(program.schema.components):
             values[:, at], (low[:, at], high[:, at]) = np.nan, component.range
         least, most = (values.copy(), values.copy()) if program.has_bands else (values, values)
-        has_steps = any(part.step or part.whole for part in program.schema.components)
+        has_steps = any(part.least_gap for part in program.schema.components)
         floor, ceiling = (low.copy(), high.copy()) if has_steps else (low, high)
         # The narrowest signed type is the fastest to add to.
         number_type = np.min_scalar_type(-len(program.rules) - 2)
@@ -176,6 +194,7 @@ class _Rows:
             most,
             floor,
             ceiling,
+            np.tile(program.tying.unbound, (count, 1)) if program.tying else np.empty((count, 0)),
         )
 
     @property
@@ -219,13 +238,22 @@ class _Walk:
             edge = (self.rows.high if bound.is_upper else self.rows.low)[:, bound.component]
             tighten = np.minimum if bound.is_upper else np.maximum
             amount = self.amount(bound.value, binds, bound.span)
-            if self.program.schema.components[bound.component].step and bound.value.is_rounded:
+            part = self.program.schema.components[bound.component]
+            if (part.step or part.values) and bound.value.is_rounded:
                 # A bound that only rounding puts short of a step must not cost the whole step.
                 error = np.fmax(self.frame.rounding().error(bound.value), 0)
                 amount = amount + error if bound.is_upper else amount - error
             elif self.frame.is_fine:
                 amount = _narrowed(amount, bound.is_upper)
             tighten(edge, amount, out=edge, where=binds)
+        for tie in self.program.ties:
+            assert self.program.tying
+            binds = self.where(tie.condition, self.undecided, tie.span)
+            room = self.rows.room[:, self.program.tying.lines.index(tie.weights)]
+            amount = self.amount(tie.value, binds, tie.span)
+            if tie.value.is_rounded:
+                amount = amount + np.fmax(self.frame.rounding().error(tie.value), 0)
+            np.fmin(room, amount, out=room, where=binds)
 
     def descend(self, tree: p.Tree, inside: Mask) -> None:
         for branch in tree:
@@ -247,9 +275,11 @@ class _Walk:
         matched += taken.view(np.int8) * matched.dtype.type(rule.number)
         self.undecided = self.undecided ^ taken
         for component, node in rule.advice.settings:
-            values = self.amount(node, taken, rule.span)
-            np.copyto(self.rows.values[:, component], values, where=taken)
+            only_if = rule.advice.only_if.get(component)
+            given = self.where(only_if, taken, rule.span) if only_if else taken
+            values = self.amount(node, given, rule.span)
+            np.copyto(self.rows.values[:, component], values, where=given)
             if isinstance(node, t.Band):
                 ends = self.frame.number(node.low), self.frame.number(node.high)
-                np.copyto(self.rows.least[:, component], np.minimum(*ends), where=taken)
-                np.copyto(self.rows.most[:, component], np.maximum(*ends), where=taken)
+                np.copyto(self.rows.least[:, component], np.minimum(*ends), where=given)
+                np.copyto(self.rows.most[:, component], np.maximum(*ends), where=given)

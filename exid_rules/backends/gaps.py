@@ -67,8 +67,8 @@ def known_states(series: Series) -> tuple[Doubles, Mask]:
     with np.errstate(all="ignore"):
         history = _History(series)
         limits, unknown = _Intervals(shown, history.state), []
-        for limit in list[p.Ban | p.Bound]([*program.bans, *program.bounds]):
-            nodes = [limit.condition, *([limit.value] if isinstance(limit, p.Bound) else [])]
+        for limit in program.limits:
+            nodes = [limit.condition, *([] if isinstance(limit, p.Ban) else [limit.value])]
             is_lifted = limits.lift(limit)
             read = (each for each in program.features_in(*nodes) if each in features)
             unknown += [(each, is_lifted & history.state(each).is_open) for each in read]
@@ -85,10 +85,10 @@ class _Intervals:
         self.shown, self._state = shown, state
         self._known: dict[t.Node, _Bounds] = {}
 
-    def lift(self, limit: p.Ban | p.Bound) -> Mask:
+    def lift(self, limit: p.Limit) -> Mask:
         """Where it could be stricter than the history shows."""
         is_stricter = self.shown.evaluate(limit.condition) != 1
-        if isinstance(limit, p.Bound):
+        if not isinstance(limit, p.Ban):
             edge, (low, high) = self.shown.evaluate(limit.value), self.of(limit.value)
             is_stricter |= low < edge if limit.is_upper else high > edge
         return is_stricter & (self.of(limit.condition).high == 1)

@@ -49,11 +49,10 @@ def draw_values(
     feature: Feature, low: NDArray[np.float64], high: NDArray[np.float64], rng: np.random.Generator
 ) -> NDArray[np.float64]:
     """One value between each pair of ends, both included."""
-    if feature.kind == "real":
-        return rng.uniform(low, high)
-    if not feature.categories:
+    if not len(codes := np.sort(feature.choices).astype(float)):
+        if feature.kind == "real":
+            return rng.uniform(low, high)
         return rng.integers(low.astype(int), high.astype(int), endpoint=True).astype(float)
-    codes = np.sort([label.code for label in feature.categories]).astype(float)
     first, last = codes.searchsorted(low), codes.searchsorted(high, "right") - 1
     return codes[rng.integers(np.minimum(first, last), last, endpoint=True)]
 

@@ -1,7 +1,7 @@
 """The rules and limits in a graph. Whatever is one value for each row has shape (rows, 1)."""
 
 from functools import reduce
-from operator import or_
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import numpy as np
 from exid_rules.backends.evaluator import Evaluator
 from exid_rules.backends.onnx_graph import Value
 from exid_rules.backends.rounding import Rounding
+from exid_rules.core.arrays import Doubles
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.actions import NumericActions
 from exid_rules.semantics.arithmetic import OPERATORS
+from exid_rules.semantics.listed import Stairs
+from exid_rules.semantics.ties import Region, Values
 
 NAN, ZERO = np.float32(np.nan), np.float32(0)
 _OPERATORS = {
@@ -115,6 +118,32 @@ class _Expressions:
         return holds, faulty
 
 
+class _InGraph:
+    """The operations of `Ties.nearest`. Candidates lie along the second axis."""
+
+    def candidates(self, table: Doubles) -> Values:
+        return [row if row.any() else None for row in table]
+
+    def clip(self, value: Value, low: Value, high: Value) -> Value:
+        return value.clip(low, high)
+
+    def floor(self, value: Value) -> Value:
+        return value.apply("Floor")
+
+    def stairs(self, value: Value, stairs: Stairs) -> Value:
+        *steps, result = (value if np.isnan(each) else each for each in stairs.values)
+        for edge, step in zip(stairs.edges[::-1], steps[::-1], strict=True):
+            result = (value <= edge).where(step, result)
+        return value.is_nan().where(value, result)
+
+    def best(self, point: Values, distance: Value, is_allowed: Value) -> Values:
+        picks = is_allowed.where(distance, np.inf).apply("ArgMin", axis=1)
+        return [
+            is_allowed.where(value, np.nan).apply("GatherElements", picks, axis=1)
+            for value in point
+        ]
+
+
 class GraphTrace:
     """What a `Trace` holds. Every row is `invalid` that the evaluator would refuse."""
 
@@ -132,7 +161,13 @@ class GraphTrace:
             self.invalid |= (self.high < self.low).any()
             values = graph.side_by_side(self._values)
             self.unset = values.is_nan()
-            self.advice = self.rounded(values, "Round").clip(self.low, self.high)
+            self.room, self.advice = self._rooms(), self.rounded(values, "Round")
+            if ties := self.program.tying:
+                self.anchor = self._nearest(self.low, self.low, self.high)
+                self.invalid |= (
+                    ~self._keeps_ties(self.low) & self.anchor.columns(ties.tied).is_nan().any()
+                )
+            self.advice = self.completed(self.advice, self.middle)
         else:
             self.forbidden = nowhere & np.zeros(evaluator.advice.shape[1], bool)
             for ban in self.program.bans:
@@ -145,12 +180,84 @@ class GraphTrace:
         """The row of `table` for each state's rule, where row 0 is for no rule."""
         return self.rule.graph.node("Gather", table, self.rule.columns(0))
 
+    @property
+    def middle(self) -> Value:
+        """As `NumericActions.between` at a half."""
+        space, low, high = self.program.space, self.low.astype(float), self.high.astype(float)
+        assert isinstance(space, NumericActions)
+        free = low + (high - low + space.steps) * 0.5
+        is_listed = free.graph.constant(np.isin(range(len(space.names)), [*space.lists]))
+        middle = is_listed.where(self.rounded(free, "Round"), self.rounded(free, "Floor"))
+        return middle.clip(self.low, self.high)
+
+    def nearest(self, values: Value) -> Value:
+        """As `NumericActions.nearest`."""
+        return self._untied(self.rounded(values, "Round").clip(self.low, self.high), values)
+
+    def completed(self, advice: Value, rest: Value) -> Value:
+        """As `NumericActions.completed`."""
+        target = (unset := advice.is_nan()).where(rest, advice)
+        return self._untied(target.clip(self.low, self.high), target, unset)
+
+    def _untied(self, values: Value, target: Value, free: Value | None = None) -> Value:
+        if not self.program.ties:
+            return values
+        moved, regions = self.anchor, [(self.low, self.high)]
+        regions += [(free.where(self.low, values), free.where(self.high, values))] if free else []
+        for low, high in regions:
+            found = self._nearest(target, low, high)
+            moved = found.is_nan().where(moved, found)
+        moved = moved.is_nan().where(self.low, moved)
+        assert self.program.tying
+        is_tied = np.isin(range(len(self.program.space.names)), self.program.tying.tied)
+        return (~self._keeps_ties(values) & is_tied).where(moved, values)
+
+    def _tied(self, values: Value) -> list[Value]:
+        assert self.program.tying
+        return [values.columns([at]).astype(float) for at in self.program.tying.tied]
+
+    def _keeps_ties(self, values: Value) -> Value:
+        assert self.program.tying
+        return reduce(and_, self.program.tying.keeps(self._tied(values), self.room))
+
+    def _nearest(self, target: Value, low: Value, high: Value) -> Value:
+        """The components that are not tied are only there to fill their places."""
+        ties = self.program.tying
+        assert ties
+        region = Region(self._tied(low), self._tied(high), self.room)
+        found = dict(
+            zip(ties.tied, ties.nearest(_InGraph(), self._tied(target), region), strict=True)
+        )
+        parts = [found.get(at, found[ties.tied[0]]) for at in range(len(self.program.space.names))]
+        return target.graph.side_by_side(parts).astype(np.float32)
+
+    def _rooms(self) -> list[Value]:
+        if (ties := self.program.tying) is None:
+            return []
+        rooms = [self.everywhere.where(most, most) for most in ties.unbound]
+        for tie in self.program.ties:
+            at, binds = ties.lines.index(tie.weights), self._where(tie.condition, self.everywhere)
+            amount = self._amount(tie.value, binds)
+            amount = amount + self._error(tie.value) if tie.value.is_rounded else amount
+            rooms[at] = binds.where(rooms[at].apply("Min", amount.astype(float)), rooms[at])
+        return rooms
+
+    def _error(self, node: t.Number) -> Value:
+        error: Value = self.expressions.rounding.error(node)
+        return error.is_nan().where(ZERO, error)
+
     def rounded(self, values: Value, operator: str) -> Value:
         """To multiples of the steps, by `Round`, `Floor` or `Ceil`, as `NumericActions` does."""
         space = self.program.space
         assert isinstance(space, NumericActions)
-        if not space.steps.any():
+        if not space.is_stepped:
             return values.astype(np.float32)
+        if space.lists:
+            way, exact = {"Floor": -1, "Ceil": 1}.get(operator, 0), values.astype(float)
+            columns = [exact.columns([at]) for at in range(len(space.names))]
+            for at, listed in space.lists.items():
+                columns[at] = _InGraph().stairs(columns[at], Stairs.onto(listed, way))
+            values = values.graph.side_by_side(columns)
         counts = values.astype(float) / np.where(space.steps, space.steps, 1)
         nudge = {"Floor": 1, "Ceil": -1}.get(operator, 0) * space.rounding
         counts = counts * (counts.apply("Sign") * nudge + 1.0)
@@ -175,9 +282,9 @@ class GraphTrace:
             if bound.is_upper == is_upper:
                 binds, edge = self._where(bound.condition, self.everywhere), edges[bound.component]
                 amount = self._amount(bound.value, binds)
-                if self.program.schema.components[bound.component].step and bound.value.is_rounded:
-                    error = self.expressions.rounding.error(bound.value)
-                    error = error.is_nan().where(ZERO, error)
+                part = self.program.schema.components[bound.component]
+                if (part.step or part.values) and bound.value.is_rounded:
+                    error = self._error(bound.value)
                     amount = amount + error if is_upper else amount - error
                 tighter = edge.apply("Min" if is_upper else "Max", amount)
                 edges[bound.component] = binds.where(tighter, edge)
@@ -198,6 +305,8 @@ class GraphTrace:
         self.rule = taken.where(np.int64(rule.number), self.rule)
         self.undecided = self.undecided.apply("Xor", taken)
         for component, node in rule.advice.settings:
-            self._values[component] = taken.where(
-                self._amount(node, taken), self._values[component]
+            only_if = rule.advice.only_if.get(component)
+            given = self._where(only_if, taken) if only_if else taken
+            self._values[component] = given.where(
+                self._amount(node, given), self._values[component]
             )

@@ -11,6 +11,7 @@ import numpy as np
 from exid_rules.core.errors import ExidError
 from exid_rules.semantics import terms as t
 from exid_rules.semantics.arithmetic import OPERATORS
+from exid_rules.semantics.listed import Stairs
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Label
 from exid_rules.semantics.states import TRUTH_WORDS, has_numbers_as_labels
@@ -45,6 +46,7 @@ class Sql:
     __add__, __sub__, __mul__ = (_binary(f"({{}} {sign} {{}})") for sign in "+-*")
     __truediv__ = _binary("({} / NULLIF({}, 0))")
     __lt__, __le__ = _binary("{} < {}"), _binary("{} <= {}")
+    __and__ = _binary("({} AND {})")
 
 
 def sql(value: Any) -> Sql:
@@ -82,6 +84,12 @@ def nearest_whole(value: Sql, slack: Sql) -> Sql:
     """Within `slack` of a half, the even one."""
     is_half = f"ABS({value} - FLOOR({value}) - 0.5e0) <= {slack}"
     return case([(is_half, f"2 * FLOOR({value} / 2 + 0.5e0)")], f"FLOOR({value} + 0.5e0)")
+
+
+def stairs_of(number: Sql, stairs: Stairs) -> Sql:
+    *steps, last = (number if np.isnan(each) else sql(each) for each in stairs.values)
+    pairs = [(number <= edge, step) for edge, step in zip(stairs.edges, steps, strict=True)]
+    return case([(f"{number} IS NULL", "NULL"), *pairs], last)
 
 
 def literal(text: str) -> str:

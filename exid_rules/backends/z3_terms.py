@@ -105,6 +105,8 @@ class Space:
 
     def in_range(self, feature: Feature) -> Formula:
         name = feature.name
+        if feature.values:
+            return any_of(self.variables[name] == rational(value) for value in feature.choices)
         if feature.categories:
             return any_of(self.test(name, "==", label.code) for label in feature.categories)
         largest = LARGEST_WHOLE if feature.kind == "integer" else LARGEST_REAL

@@ -9,3 +9,4 @@ MOST_SYNTAX_ERRORS = 100
 MOST_STEPS = 1_000_000
 # The last whole number up to which float32 holds every one.
 LARGEST_WHOLE = 2**24
+MOST_LISTED = 200

@@ -53,6 +53,8 @@ class Axis:
             return "yes" if value else "no"
         if feature.categories:
             return next(label.text for label in feature.categories if label.code == value)
+        if feature.values:
+            return shortest(value)
         if feature.kind != "real":
             first, last = low and shortest(low[0]), high and shortest(high[0] - 1)
             ends = feature.range or ()
@@ -97,10 +99,7 @@ def _ladder(policy: Policy, feature: Feature, column: Floats) -> Iterator[Axis]:
         (np.nan,) if feature.optional or feature.forgets else (),
         feature.kind != "real",
     )
-    if (
-        codes := sorted(c.code for c in feature.categories)
-        or [0, 1][: 2 * (feature.kind == "flag")]
-    ):
+    if codes := sorted(feature.choices) or [0, 1][: 2 * (feature.kind == "flag")]:
         yield Axis(feature, tuple((code, False) for code in codes[1:]), (*codes, *blank))
         yield Axis(feature, (), (max(codes, key=lambda code: (known == code).sum()),))
         return
@@ -210,7 +209,7 @@ class Grid:
             feature, (cuts, is_all) = axis.feature, _thresholds(axis.feature, roots)
             if (feature.optional or feature.forgets) and not np.isnan(axis.values[-1]):
                 return False
-            has_names = feature.categories or feature.kind == "flag"
+            has_names = feature.choices or feature.kind == "flag"
             return bool(axis.cuts) if has_names else is_all and cuts <= {*axis.cuts}
 
         return all(is_resolved(axis) for axis in self.every if axis.feature.name in read)

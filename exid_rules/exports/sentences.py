@@ -102,7 +102,7 @@ class Sentences:
                 f"{'only' if node.must else 'never'} {listing(self._named(node.actions), 'or', 99)}"
             )
         side = "over" if node.operator == ">" else "under"
-        return f"{self.heading(node.component.text)} never {side} {self._number(node.value)}"
+        return f"{self._number(node.subject)} never {side} {self._number(node.value)}"
 
     @property
     def budgets(self) -> list[str]:
@@ -175,9 +175,13 @@ class Sentences:
             first, *others = self._named(node) or [AS_USUAL]
             return first + (f" (or else {listing(others, 'or', 99)})" if others else "")
         amounts = {item.name.text: self._amount(item.value) for item in node.items}
+        rest = (
+            "as the next rule that applies says"
+            if node.is_open
+            else "the middle of what is allowed"
+        )
         return "; ".join(
-            f"{heading} = {amounts.get(name, 'the middle of what is allowed')}"
-            for name, heading in self.action_names.items()
+            f"{heading} = {amounts.get(name, rest)}" for name, heading in self.action_names.items()
         )
 
     def _amount(self, node: s.Expression | s.Range) -> str:

@@ -14,7 +14,6 @@ from exid_rules.runtime.gate import Gate
 from exid_rules.runtime.network import Network
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.scaler import LARGEST_INPUT, Scaling
-from exid_rules.semantics.actions import NumericActions
 from exid_rules.semantics.pictures import BRIGHTEST
 from exid_rules.semantics.schema import Schema
 
@@ -199,16 +198,13 @@ def _chances(policy: Policy, states: Value, reading: GraphTrace) -> Value:
 
 
 def _values(policy: Policy, states: Value, reading: GraphTrace) -> Value:
-    schema, low, high = policy.rules.schema, reading.low, reading.high
     if policy.network is None:
-        space = policy.rules.space
-        assert isinstance(space, NumericActions)
-        middle = low.astype(float) + (high.astype(float) - low.astype(float) + space.steps) * 0.5
-        return reading.unset.where(reading.rounded(middle, "Floor").clip(low, high), reading.advice)
-    middles, reaches = schema.middles_and_reaches
+        return reading.advice
+    middles, reaches = policy.rules.schema.middles_and_reaches
     advice = reading.unset.where(ZERO, (reading.advice - middles) / reaches)
     scores = _with_advice(policy, _scores(policy.network, states), advice, reading)
-    values = reading.rounded(scores * reaches + middles, "Round").clip(low, high)
+    values = reading.nearest(scores * reaches + middles)
     if policy.fallback:
-        return (reading.unset | _is_near_log(policy.gate, states)).where(values, reading.advice)
+        is_own = reading.unset | _is_near_log(policy.gate, states)
+        return reading.completed(is_own.where(NAN, reading.advice), values)
     return values

@@ -137,7 +137,7 @@ class Policy:
         elif self.imitation:
             stand_in = chances_from(self.imitation(states), decision.forbidden, 1)
         elif isinstance(space, NumericActions):
-            stand_in = space.between(decision, share)
+            stand_in = space.nearest(decision, space.between(decision, share))
         else:
             stand_in = chances_from(np.zeros_like(served), decision.forbidden, 0)
         return np.where(defers[:, None], stand_in, served), defers
@@ -175,9 +175,9 @@ class Policy:
         if (scores := self.scores_given(states, decision)) is None:
             return advised_values(self.rules.schema, decision, share)
         values = values_from(self.rules.schema, scores, decision)
-        if self.fallback:
-            advised = self.falls_back(states, decision)[:, None] & ~np.isnan(decision.actions)
-            values[advised] = decision.actions[advised]
+        if self.fallback and isinstance(space := self.rules.space, NumericActions):
+            advice = np.where(self.falls_back(states, decision)[:, None], decision.actions, np.nan)
+            values = space.completed(decision, advice, values)
         return values
 
     def defers_given(self, states: Reals, decision: Decision) -> Mask:
@@ -285,6 +285,9 @@ class Policy:
             limited = ((decision.low != low) | (decision.high != high)).any(axis=1)
             at_low, at_high = (actions == edge for edge in (decision.low, decision.high))
             bound = ((at_low & (actions > low)) | (at_high & (actions < high))).any(axis=1)
+            if decision.ties:
+                limited = limited | decision.is_tied.any(axis=1)
+                bound = bound | decision.ties.are_tight(actions, decision.room)
         else:
             chances, actions = served, served.argmax(axis=1)
             limited = decision.forbidden.any(axis=1)

@@ -32,4 +32,4 @@ def advised_values(schema: Schema, decision: Decision, share: Floats | float) ->
     """The advice. What it leaves unset lies at `share` of the way through what is allowed."""
     space = ActionSpace.of(schema)
     assert isinstance(space, NumericActions)
-    return np.where(np.isnan(decision.actions), space.between(decision, share), decision.actions)
+    return space.completed(decision, decision.actions, space.between(decision, share))

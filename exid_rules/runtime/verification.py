@@ -29,7 +29,9 @@ def verify(evaluator: Evaluator) -> tuple[Diagnostic, ...]:
 def add_verification(evaluator: Evaluator, report: Report) -> None:
     program = evaluator.program
     banned = {action for ban in program.bans for action in ban.actions}
-    at_risk = program.bounds or (banned and len(banned) == len(program.schema.actions))
+    at_risk = (
+        program.bounds or program.ties or (banned and len(banned) == len(program.schema.actions))
+    )
     if at_risk and not any(feature.lacks_range for feature in program.limit_features):
         from exid_rules.analysis.deadlock import check_some_action_is_left
 

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exid_rules.core.arrays import Floats, Ints, Mask
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.core.errors import listing
-from exid_rules.semantics.functions import ROUNDING
+from exid_rules.semantics.listed import STEP_ROUNDING, Stairs
 from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.schema import Feature, Schema
+from exid_rules.semantics.ties import Ties
 
 Actions = NDArray[Any]
 # Components by name, each with a value for every state.
@@ -28,8 +29,6 @@ USUAL = "usual"
 
 # With no step, advice of a single value is followed within this share of the range.
 FOLLOWED_WITHIN = 0.01
-# A float32 multiple of a step, divided by that step, is within this share of a whole number.
-STEP_ROUNDING = 2 * float(ROUNDING)
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,9 @@ class Decision:
     """(n, components): `low`, before it is raised to a step. A log's values need not be on one."""
     ceiling: Floats
     """(n, components): `high`, before it is lowered to a step."""
+    room: Doubles
+    """(n, ties): the most that each sum of components may come to, within `low` and `high`."""
+    ties: Ties | None
 
     @property
     def usual(self) -> Mask:
@@ -67,11 +69,23 @@ class Decision:
     def excludes(self, actions: Actions) -> Mask:
         """Where the limits rule out these positions, or these (n, components) values."""
         if self.low.shape[1]:
-            return np.any((actions < self.floor) | (actions > self.ceiling), axis=1)
+            is_past = np.any((actions < self.floor) | (actions > self.ceiling), axis=1)
+            return is_past | self.breaks_ties(actions)
         return self.forbidden[np.arange(len(actions)), actions.astype(int)]
 
+    def breaks_ties(self, actions: Actions) -> Mask:
+        if self.ties is None:
+            return np.zeros(len(actions), bool)
+        return np.any(self.ties.broken(actions, self.room), axis=1)
+
+    @property
+    def is_tied(self) -> Mask:
+        """(n, ties): whether each applies."""
+        return self.room < (self.ties.unbound if self.ties else 0)
+
     def take(self, rows: Ints) -> "Decision":
-        return Decision(*(array.take(rows, axis=0) for array in vars(self).values()))
+        *arrays, ties = vars(self).values()
+        return Decision(*(array.take(rows, axis=0) for array in arrays), ties)  # type: ignore[call-arg]
 
 
 class Move(NamedTuple):
@@ -128,7 +142,7 @@ class ActionSpace(ABC):
 
     @abstractmethod
     def sample(self, decision: Decision, rng: np.random.Generator) -> Actions:
-        """Uniformly among what is allowed."""
+        """Uniformly among what is allowed. A draw that breaks a tie moves to the nearest point."""
 
     @abstractmethod
     def agree(self, first: Actions, second: Actions) -> Mask:
@@ -279,29 +293,48 @@ class NumericActions(ActionSpace):
         parts, self._schema = schema.components, schema
         self.names = [part.name for part in parts]
         self.variables = tuple(
-            Feature(c.name, "integer" if c.whole else "real", at, c.column or c.name, c.range)
+            Feature(
+                c.name,
+                "integer" if c.whole else "real",
+                at,
+                c.column or c.name,
+                c.range,
+                values=c.values,
+            )
             for at, c in enumerate(parts)
         )
-        self.steps = np.array([part.step or part.whole for part in parts], float)
-        """1 for a whole number with no `step`, and 0 where any value will do."""
+        self.steps = np.array([part.stride for part in parts], float)
+        """1 for a whole number with no `step`, and 0 for a list, or where any value will do."""
+        self.lists = {at: part.values for at, part in enumerate(parts) if part.values}
+        self.is_stepped = bool(self.steps.any() or self.lists)
+        self.gaps = np.array([max(np.diff(c.values), default=c.stride) for c in parts], float)
+        """The widest between two neighbouring values."""
+        self._stairs = {
+            way: [(at, Stairs.onto(values, way)) for at, values in self.lists.items()]
+            for way in (-1, 0, 1)
+        }
         self.rounding = np.array([STEP_ROUNDING if part.step else 0.0 for part in parts])
         low, high = np.array([part.range for part in parts], np.float32).T
         self.widths = np.where(high > low, high.astype(float) - low, 1)
         self.low, self.high = self.raised(low), self.lowered(high)
         """The ends of each range that are multiples of its step."""
-        self._tolerance = np.where(self.steps, self.steps / 2, FOLLOWED_WITHIN * self.widths)
+        least = np.array([part.least_gap for part in parts])
+        self._tolerance = np.where(least, least / 2, FOLLOWED_WITHIN * self.widths)
         self._room = np.maximum(np.abs(low), np.abs(high)) * STEP_ROUNDING
 
     def _on_steps(self, values: NDArray[Any], whole: np.ufunc, nudge: int = 0) -> Floats:
-        if not self.steps.any():
+        if not self.is_stepped:
             return values.astype(np.float32, copy=False)
         counts = values / np.where(self.steps, self.steps, 1)
         if nudge and self.rounding.any():
             counts = counts * (1 + nudge * np.sign(counts) * self.rounding)
-        return np.where(self.steps, whole(counts) * self.steps, values).astype(np.float32)
+        moved = np.where(self.steps, whole(counts) * self.steps, values).astype(np.float32)
+        for at, stairs in self._stairs[-nudge]:
+            moved[..., at] = stairs(moved[..., at])
+        return moved
 
     def rounded(self, values: NDArray[Any]) -> Floats:
-        """To the nearest multiple of the step. A half goes to the even multiple."""
+        """To the nearest value. A half goes to the even multiple, or in a list, to the lower."""
         return self._on_steps(values, np.rint)
 
     def raised(self, values: NDArray[Any]) -> Floats:
@@ -311,15 +344,46 @@ class NumericActions(ActionSpace):
         return self._on_steps(values, np.floor, 1)
 
     def nearest(self, decision: Decision, actions: Actions) -> Actions:
-        return self.rounded(actions).clip(decision.low, decision.high)
+        return self._untied(
+            decision, self.rounded(actions).clip(decision.low, decision.high), actions
+        )
+
+    def _untied(
+        self, decision: Decision, values: Floats, target: Actions, held: Mask | None = None
+    ) -> Floats:
+        """Where `values` break a tie, the allowed point nearest to `target`. If the others can make
+        room, components that are `held` stay as they are."""
+        if (ties := decision.ties) is None:
+            return values
+        low, high, values = decision.low, decision.high, values.copy()
+        rows = np.flatnonzero(decision.breaks_ties(values))
+        # The last is what the evaluator has found, in every state that it does not refuse.
+        attempts = [(target, low, high), (low, low, high)]
+        if held is not None and not held[:, ties.tied].all():
+            attempts.insert(0, (target, np.where(held, values, low), np.where(held, values, high)))
+        for start, least, most in attempts:
+            if len(rows):
+                found = ties.moved(start[rows], least[rows], most[rows], decision.room[rows])
+                is_found = ~np.isnan(found[:, 0])
+                values[rows[is_found, None], ties.tied], rows = found[is_found], rows[~is_found]
+        return values
+
+    def completed(self, decision: Decision, advice: NDArray[Any], rest: Floats) -> Floats:
+        """Allowed values: the advice, which is on its steps, and `rest` where that is NaN."""
+        target = np.where(unset := np.isnan(advice), rest, advice)
+        return self._untied(decision, target.clip(decision.low, decision.high), target, ~unset)
 
     def between(self, decision: Decision, share: Floats | float) -> Floats:
-        """The value that lies this share of the way through what is allowed."""
+        """The value that lies this share of the way through what is allowed, ties aside."""
         free = decision.low + share * (decision.high.astype(float) - decision.low + self.steps)
-        return self.lowered(free).clip(decision.low, decision.high)
+        values = self.lowered(free)
+        for at, stairs in self._stairs[0]:
+            values[:, at] = stairs(free[:, at])
+        return values.clip(decision.low, decision.high)
 
     def sample(self, decision: Decision, rng: np.random.Generator) -> Actions:
-        return self.between(decision, rng.random(decision.low.shape, np.float32))
+        values = self.between(decision, rng.random(decision.low.shape, np.float32))
+        return self._untied(decision, values, values)
 
     def _strays(self, first: Actions, second: Actions) -> Mask:
         return np.abs(first - second) > self._tolerance + self._room
@@ -336,7 +400,10 @@ class NumericActions(ActionSpace):
                     yield Move(f"{name} {word}", rows, float(np.abs(steps[rows, at]).mean()))
 
     def limited(self, advice: NDArray[Any], decision: Decision) -> NDArray[Any]:
-        return advice.clip(decision.low, decision.high)
+        if decision.ties is None:
+            return advice.clip(decision.low, decision.high)
+        values = self.completed(decision, advice, self.between(decision, 0.5))
+        return np.where(np.isnan(advice), advice, values)
 
     def refused(self, advice: NDArray[Any], decision: Decision) -> NDArray[Any]:
         return advice
@@ -363,7 +430,10 @@ class NumericActions(ActionSpace):
         each = max(2, int(most ** (1 / varied.sum()) + 1e-9))
         highs = np.where(varied, self.high, self.low)
         grid = self.rounded(np.linspace(self.low, highs, each, dtype=float))
-        return np.array([*product(*map(np.unique, grid.T))], np.float32)
+        axes = [np.unique(column) for column in grid.T]
+        for at, values in self.lists.items():
+            axes[at] = np.array(values) if varied[at] and len(values) <= each else axes[at]
+        return np.array([*product(*axes)], np.float32)
 
     def candidates(self, most: int) -> Actions:
         return self._grid(most, np.ones(len(self.names), bool))
@@ -398,9 +468,22 @@ class NumericActions(ActionSpace):
         return [decision.least, decision.most, decision.low, decision.high]
 
     def show_limits(self, decision: Decision, row: int) -> str:
-        ends = zip(self.names, decision.low[row], decision.high[row], strict=True)
-        ranges = (f"{name} in [{shortest(low)}, {shortest(high)}]" for name, low, high in ends)
-        return f"allows {listing(sorted(ranges))}"
+        def shown(at: int, low: float, high: float) -> str:
+            listed = [
+                shortest(v)
+                for v in np.array(self.lists.get(at, ()), np.float32)
+                if low <= v <= high
+            ]
+            return f"{{{', '.join(listed)}}}" if listed else f"[{shortest(low)}, {shortest(high)}]"
+
+        ends = enumerate(zip(decision.low[row], decision.high[row], strict=True))
+        ranges = (f"{self.names[at]} in {shown(at, low, high)}" for at, (low, high) in ends)
+        sums = [
+            f"{decision.ties.shown(at)} <= {shortest(decision.room[row, at])}"
+            for at in np.flatnonzero(decision.is_tied[row]).tolist()
+            if decision.ties
+        ]
+        return f"allows {listing([*sorted(ranges), *sorted(sums)])}"
 
     def show(self, advice: NDArray[Any]) -> str:
         pairs = zip(self.names, advice, strict=True)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 
-from exid_rules.core.errors import listing
 from exid_rules.core.limits import MOST_NESTING
 from exid_rules.semantics import program as p
 from exid_rules.semantics import terms as t
@@ -19,7 +19,9 @@ from exid_rules.semantics.effects import Effects
 from exid_rules.semantics.expressions import Expressions
 from exid_rules.semantics.formulas import Formulas
 from exid_rules.semantics.implied_states import with_implied_states
+from exid_rules.semantics.limits import Limits, limiting
 from exid_rules.semantics.numbers import shortest
+from exid_rules.semantics.open_rules import with_later_advice
 from exid_rules.semantics.reading_lines import read_reading
 from exid_rules.semantics.schema import Feature, Schema
 from exid_rules.semantics.scopes import EFFECT, ENDING, FORMULA, RULE
@@ -81,9 +83,9 @@ def with_tuned_advice(program: p.Program, values: Mapping[str, float]) -> p.Prog
     report = Report(program.source)
     file = with_implied_states(replace(program.syntax, statements=statements), report)
     checker = _Checker(file, program.schema, report)
-    tree = checker.tree(file.of_kind(s.Branch), 1)
+    tree = with_later_advice(checker.tree(file.of_kind(s.Branch), 1))
     report.raise_errors()
-    return replace(program, tree=tree, rules=tuple(checker.rules), tuned=values)
+    return replace(program, tree=tree, rules=p.rules_in(tree), tuned=values)
 
 
 def _names_in(root: s.Node) -> list[str]:
@@ -98,11 +100,8 @@ class _Checker:
         self.expressions = Expressions(file, schema, report)
         self.actions = {label.name: index for index, label in enumerate(schema.actions)}
         self.components = {part.name: index for index, part in enumerate(schema.components)}
-        self.rules: list[p.Rule] = []
+        self.numbers = count(1)
         self.absence = Absence(schema)
-        self.declared_absence = Absence(
-            replace(schema, features=tuple(f for f in schema.features if not f.forgets))
-        )
 
     def program(self) -> p.Program:
         file, reader = self.file, Formulas(self.file, self.expressions)
@@ -112,16 +111,18 @@ class _Checker:
         params, caps = tuple(map(self.param, file.of_kind(s.Param))), (*caps_in(file, effects),)
         estimates = Traits(file, effects, params, caps).estimates()
         formulas = tuple(f._replace(value=estimates.get(f.feature.name, f.value)) for f in formulas)
-        tree = self.tree(file.of_kind(s.Branch), 1)
+        tree = with_later_advice(self.tree(file.of_kind(s.Branch), 1))
+        limits = Limits(file, self.expressions, self.absence)
         commitments = Commitments(file, self.expressions)
         program = p.Program(
             source=self.report.source,
             syntax=file,
             schema=self.schema,
             tree=tree,
-            rules=tuple(self.rules),
+            rules=p.rules_in(tree),
             bans=tuple(map(self.ban, file.of_kind(s.Ban))),
-            bounds=tuple(map(self.bound, file.of_kind(s.Bound))),
+            bounds=limits.bounds,
+            ties=limits.ties,
             endings=tuple(map(self.ending, file.of_kind(s.Ends))),
             formulas=(*formulas, *formulas_of(caps, effects)),
             decision=reader.decision(),
@@ -174,10 +175,6 @@ class _Checker:
     def condition(self, node: s.Expression) -> t.Condition:
         return self.absence.surely(self.written(node))
 
-    def limiting(self, node: s.Expression | None) -> t.Condition:
-        """A limit binds where its condition is unknown."""
-        return self.absence.possibly(self.written(node)) if node else t.AllOf(())
-
     def written(self, node: s.Expression) -> t.Condition:
         return self.expressions.condition(node) or _UNREAD
 
@@ -205,7 +202,9 @@ class _Checker:
                     "The first rule that matches decides. Move `otherwise` to the end.",
                     Related(catch_all.span, "this takes every state that is left"),
                 )
-            elif node.arms[0].condition is None:
+            elif node.arms[0].condition is None and not getattr(
+                node.arms[0].body, "is_open", False
+            ):
                 catch_all = node
             branches.append(self.branch(node, depth))
         return tuple(branches)
@@ -239,8 +238,8 @@ class _Checker:
     def arm(self, node: s.Arm, depth: int) -> p.Arm:
         condition = self.written(node.condition) if node.condition else None
         if not isinstance(node.body, s.Block):
-            self.rules.append(p.Rule(len(self.rules) + 1, self.advice(node.body), node.span))
-            return p.Arm(condition, self.rules[-1], node.span)
+            rule = p.Rule(next(self.numbers), self.advice(node.body), node.span)
+            return p.Arm(condition, rule, node.span)
         if depth > MOST_NESTING:
             message = f"blocks are nested more than {MOST_NESTING} deep"
             self.report.add(
@@ -279,15 +278,6 @@ class _Checker:
             help = "Write it alone, as in `-> usual`. A limit names actions."
         self.report.add("bad-advice", name.span, message, help)
 
-    def component(self, name: s.Name) -> int:
-        if self.actions and not self.components:
-            message = f"the actions have names here, so `{name.text}` takes no number"
-            help = f"Name the action alone: {listing(self.actions, 'or')}."
-            self.report.add("bad-advice", name.span, message, help)
-        elif name.text not in self.components:
-            self.expressions.unknown(name, "action", self.components)
-        return self.components.get(name.text, 0)
-
     def advice(self, node: s.Choice | s.Settings) -> p.Advice:
         if self.is_usual(node):
             return p.Advice()
@@ -295,10 +285,16 @@ class _Checker:
             return p.Advice(actions=self.choice(node))
         settings = []
         for item in self.set_once(node):
-            component = self.component(item.name)
+            component = self.expressions.component(item.name)
             if self.components and (value := self.amount(item.value)):
                 settings.append((component, value))
-        return p.Advice(settings=tuple(settings))
+        others = (at for at in self.components.values() if at not in dict(settings))
+        return p.Advice(settings=tuple(settings), passed=tuple(others) if node.is_open else ())
+
+    def closed(self, node: s.Node) -> None:
+        if isinstance(node, s.Settings) and node.is_open:
+            help = "Remove it. A claim speaks only of what it names."
+            self.report.add("bad-advice", node.span, "only a rule can end in `...`", help)
 
     def amount(self, node: s.Expression | s.Range) -> t.Number | None:
         if not isinstance(node, s.Range):
@@ -328,34 +324,23 @@ class _Checker:
     def ban(self, node: s.Ban) -> p.Ban:
         named = self.choice(node.actions)
         others = tuple(index for index in self.actions.values() if index not in named)
-        return p.Ban(others if node.must else named, self.limiting(node.condition), node.span)
-
-    def bound(self, node: s.Bound) -> p.Bound:
-        if node.operator not in {"<", ">"}:
-            message = f"a limit on a number uses `<` or `>`, not `{node.operator}`"
-            help = f"`never {node.component.text} > 5` allows 5 and everything under it."
-            self.report.add("bad-advice", node.span, message, help)
-        value = self.expressions.number(node.value) or constant(0)
-        component, condition = self.component(node.component), self.limiting(node.condition)
-        if self.declared_absence.unknowns(value):
-            message = "this bound reads a state that may be missing, and then there would be none"
-            help = "Use a number, or a computed state with an `else`."
-            self.report.add("bad-advice", node.value.span, message, help)
-        elif (forgotten := self.absence.unknowns(value)) and self.components:
-            # After a blank action cell the bound could be anything, so it is the strictest.
-            strictest = constant(self.schema.components[component].range[node.operator == "<"])
-            value = t.Choose(((t.AnyOf(forgotten), strictest),), value)
-        return p.Bound(component, node.operator == ">", value, condition, node.span)
+        return p.Ban(
+            others if node.must else named,
+            limiting(self.expressions, self.absence, node.condition),
+            node.span,
+        )
 
     def answer(self, node: s.Choice | s.Settings | s.Coverage) -> p.Answer:
         if isinstance(node, s.Coverage):
             return node.covered
+        self.closed(node)
         # A gap leaves the case to the usual practice too, so the two are one answer.
         return False if self.is_usual(node) else self.advice(node)
 
     def expectation(self, node: s.Expect) -> p.Expectation:
         features = {feature.name: feature for feature in self.schema.features}
         state = {}
+        self.closed(node.state)
         for item in self.set_once(node.state):
             if isinstance(item.value, s.Range):
                 message, help = "an example gives each state one value", "Use `prove` for a range."

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from exid_rules.core.errors import closest, listing
-from exid_rules.core.limits import MOST_ENTRIES, MOST_STEPS
+from exid_rules.core.limits import LARGEST_WHOLE, MOST_ENTRIES, MOST_LISTED, MOST_STEPS
 from exid_rules.semantics import picture_lines
 from exid_rules.semantics.environments import KNOWN_ENVIRONMENTS
 from exid_rules.semantics.numbers import real_number, whole_number
@@ -50,6 +52,10 @@ def read_range(
         report.add("empty-range", node.span, "this range runs backwards", help)
         return None
     return low, high
+
+
+def _are_whole(values: Sequence[float]) -> bool:
+    return bool(values) and all(not value % 1 and abs(value) <= LARGEST_WHOLE for value in values)
 
 
 class _Declarations:
@@ -218,7 +224,10 @@ class _Declarations:
         if isinstance(node.domain, syntax.Labels) and written in {None, "category"}:
             return replace(feature, kind="category", categories=self.labels(node.domain))
         if isinstance(node.domain, syntax.Interval) and kind in {"real", "integer"}:
-            return replace(feature, range=read_range(node.domain, self.report, kind == "integer"))
+            values = self.listed(node.domain, kind == "integer")
+            kind = "integer" if _are_whole(values) and not (node.kind or node.formula) else kind
+            extent = read_range(node.domain, self.report, kind == "integer")
+            return replace(feature, kind=kind, range=extent, values=values)
         if node.domain or written == "category":
             help = f"Write `state {name} in [0, 10]` or `state {name} in {{low, high}}`."
             self.refuse(node.span, f"the kind of `{name}` does not fit its values", help)
@@ -271,12 +280,28 @@ class _Declarations:
         for node in numeric:
             kinds: dict[str, Kind] = {"real": "real", "integer": "integer"}
             whole = node.kind is not None and self.kind(node.kind, kinds) == "integer"
+            values = self.listed(node.interval, whole)
+            whole = whole or (_are_whole(values) and not node.kind)
             extent = read_range(node.interval, self.report, whole) or (0, 0)
             column = node.column.value if node.column else None
             step = self.step(node, whole, extent)
-            components.append(Component(node.name.text, whole, extent, step, column))
+            components.append(Component(node.name.text, whole, extent, step, column, values))
         inherited = known.actions if known and not numeric else ()
         return self.labels(discrete.labels) if discrete else inherited, tuple(components)
+
+    def listed(self, node: syntax.Interval, whole: bool) -> tuple[float, ...]:
+        values: dict[np.float32, float] = {}
+        for item in node.items if isinstance(node, syntax.Numbers) else ():
+            if (value := (whole_number if whole else real_number)(item, self.report)) is None:
+                continue
+            if np.float32(value) in values:
+                help = "Keep one of them. Decimals have a point, and seven digits count."
+                self.refuse(item.span, f"{item.text} is in the list already", help)
+            values[np.float32(value)] = float(value)
+        if len(values) > MOST_LISTED:
+            message = f"a list has at most {MOST_LISTED} numbers"
+            self.report.add("too-large", node.span, message, "Write a range, with a `step`.")
+        return tuple(sorted(values.values()))
 
     def step(self, node: syntax.Action, whole: bool, extent: tuple[float, float]) -> float | None:
         step = (
@@ -285,7 +310,9 @@ class _Declarations:
         if node.step is None or step is None:
             return None
         low, high = extent
-        if step <= 0 or max(-low, high) > step * MOST_STEPS:
+        if isinstance(node.interval, syntax.Numbers):
+            self.refuse(node.step.span, "a list of numbers takes no step", "Keep one of the two.")
+        elif step <= 0 or max(-low, high) > step * MOST_STEPS:
             message = "a step is above 0, and at least a millionth of the range's ends"
             self.refuse(node.step.span, message, "Give a larger one, or leave `step` out.")
         elif math.ceil(round(low / step, 6)) > math.floor(round(high / step, 6)):

@@ -90,6 +90,18 @@ class Expressions:
         help = f"Did you mean `{meant}`?" if meant else f"The choices are {listing(known)}."
         self.report.add("unknown-name", name.span, f"there is no {what} `{name.text}`", help)
 
+    def component(self, name: s.Name) -> int:
+        names = self.space.names
+        if not self.space.is_numeric and names:
+            message = f"the actions have names here, so `{name.text}` takes no number"
+            help = f"Name the action alone: {listing(names, 'or')}."
+            self.report.add("bad-advice", name.span, message, help)
+        elif name.text in names:
+            return names.index(name.text)
+        else:
+            self.unknown(name, "action", names)
+        return 0
+
     def condition(self, node: s.Expression) -> t.Condition | None:
         value = self.value(node)
         if value is None or value.is_condition:

@@ -107,6 +107,12 @@ def show_range(ends: Iterable[float]) -> str:
     return f" in [{', '.join(map(shortest, ends))}]"
 
 
+def _domain(of: Feature | Component) -> str:
+    if of.values:
+        return f" in {{{', '.join(map(shortest, of.values))}}}"
+    return show_range(of.range) if of.range else ""
+
+
 def show_feature(feature: Feature, placed: bool = False) -> str:
     if feature.sighting:
         return f"state {feature.name} = {feature.sighting}"
@@ -123,13 +129,13 @@ def _plain_feature(feature: Feature, placed: bool) -> str:
         values = ": flag"
     else:
         values = ": integer" if feature.kind == "integer" else ""
-        values += show_range(feature.range) if feature.range else ""
+        values += _domain(feature)
     origin = _origin(feature.name, feature.column) + (f" at {feature.index}" if placed else "")
     return f"state {feature.name}{values}{origin}"
 
 
 def show_component(component: Component) -> str:
     kind = ": integer" if component.whole else ""
-    text = f"action {component.name}{kind}{show_range(component.range)}"
+    text = f"action {component.name}{kind}{_domain(component)}"
     text += f" step {shortest(component.step)}" if component.step else ""
     return text + ("" if component.column is None else _origin(component.name, component.column))

@@ -15,6 +15,7 @@ from exid_rules.semantics.terms import (
     NO_VALUE,
     ONE,
     ZERO,
+    AllOf,
     Band,
     Belief,
     Call,
@@ -26,12 +27,14 @@ from exid_rules.semantics.terms import (
     Known,
     Next,
     Node,
+    Not,
     Number,
     Recalled,
     Variable,
     Window,
     nodes_in,
 )
+from exid_rules.semantics.ties import Ties
 from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.nodes import File
 from exid_rules.syntax.text import Source, Span
@@ -43,6 +46,10 @@ class Advice:
 
     actions: tuple[int, ...] = ()
     settings: tuple[tuple[int, Number], ...] = ()
+    passed: tuple[int, ...] = ()
+    """The components that `...` leaves to the later rules. Their settings come from those."""
+    only_if: Mapping[int, Condition] = field(default_factory=dict)
+    """For each such setting, where a later rule gives it."""
 
     @property
     def is_usual(self) -> bool:
@@ -79,6 +86,23 @@ def arms_in(tree: Tree) -> Iterator[Arm]:
                 yield from arms_in(arm.body)
 
 
+def leaves_in(tree: Tree, around: tuple[Condition, ...] = ()) -> Iterator[tuple[Condition, Rule]]:
+    """Each rule with all that must hold for reading to reach it, given that no earlier one did."""
+    for branch in tree:
+        outside = around
+        for arm in branch:
+            inside = (*outside, arm.condition) if arm.condition else outside
+            if isinstance(arm.body, Rule):
+                yield AllOf(inside), arm.body
+            else:
+                yield from leaves_in(arm.body, inside)
+                outside = (*outside, Not(arm.condition)) if arm.condition else outside
+
+
+def rules_in(tree: Tree) -> tuple[Rule, ...]:
+    return tuple(arm.body for arm in arms_in(tree) if isinstance(arm.body, Rule))
+
+
 @dataclass(frozen=True, eq=False)
 class Ban:
     actions: tuple[int, ...]
@@ -93,6 +117,20 @@ class Bound:
     value: Number
     condition: Condition
     span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """The components, each times its weight, add up to at most `value`."""
+
+    weights: tuple[float, ...]
+    value: Number
+    condition: Condition
+    span: Span
+    is_upper = True
+
+
+Limit = Ban | Bound | Tie
 
 
 class Ending(NamedTuple):
@@ -240,6 +278,7 @@ class Program:
     rules: tuple[Rule, ...]
     bans: tuple[Ban, ...]
     bounds: tuple[Bound, ...]
+    ties: tuple[Tie, ...]
     endings: tuple[Ending, ...]
     # Each comes after those that it reads.
     formulas: tuple[Formula, ...]
@@ -273,6 +312,14 @@ class Program:
     @cached_property
     def space(self) -> ActionSpace:
         return ActionSpace.of(self.schema)
+
+    @cached_property
+    def tying(self) -> Ties | None:
+        return Ties(self.schema.components, [t.weights for t in self.ties]) if self.ties else None
+
+    @property
+    def limits(self) -> list[Limit]:
+        return [*self.bans, *self.bounds, *self.ties]
 
     @cached_property
     def computed(self) -> tuple[Formula, ...]:
@@ -399,8 +446,13 @@ class Program:
 
     @property
     def limit_nodes(self) -> list[Node]:
-        bounds = (node for bound in self.bounds for node in (bound.condition, bound.value))
-        return [*(ban.condition for ban in self.bans), *bounds]
+        return [
+            node
+            for each in self.limits
+            for node in (
+                [each.condition] if isinstance(each, Ban) else [each.condition, each.value]
+            )
+        ]
 
     @property
     def deciding_nodes(self) -> list[Node]:

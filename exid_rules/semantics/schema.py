@@ -52,10 +52,19 @@ class Feature:
     follows from nothing that a model holds, so a model learns it as it does a recorded one's."""
     sighting: Sighting | None = None
     """How it is seen in the picture. Once it has been, it is like a recorded one."""
+    values: tuple[float, ...] = ()
+    """For a list of numbers: those that are in range, rising."""
 
     @property
     def has_formula(self) -> bool:
         return self.computed or self.gathered
+
+    @property
+    def choices(self) -> list[float]:
+        """Its categories' codes, or its list of numbers as float32 holds them. Else nothing."""
+        return [label.code for label in self.categories] or np.array(
+            self.values, np.float32
+        ).tolist()
 
     @property
     def lacks_range(self) -> bool:
@@ -81,6 +90,20 @@ class Component:
     """Policies give only its multiples."""
     column: str | None = None
     """The log's column, if the file names one."""
+    values: tuple[float, ...] = ()
+    """For a list of numbers: the only ones that policies give, rising."""
+
+    @property
+    def least_gap(self) -> float:
+        """Between two values that a policy may give. It is 0 where any value will do."""
+        if self.values:
+            return float(min(np.diff(self.values), default=1))
+        return float(self.step or self.whole)
+
+    @property
+    def stride(self) -> float:
+        """What a policy's values are multiples of, or 0."""
+        return 0 if self.values else self.least_gap
 
 
 @dataclass(frozen=True)
@@ -213,6 +236,7 @@ class Schema:
         def feature(item: dict[str, Any]) -> Feature:
             extent = item["range"] and tuple(item["range"])
             read = replace(Feature(**item), range=extent, categories=labels(item["categories"]))
+            read = replace(read, values=tuple(read.values))
             if seen := item.get("sighting"):
                 ends = {name: tuple(seen[name]) for name in ("values", "rows", "columns")}
                 return replace(read, sighting=Sighting(**seen | ends))
@@ -227,7 +251,11 @@ class Schema:
             picture=Picture(**record["picture"]) if record.get("picture") else None,
             more_time=tuple(record.get("more_time", ())),
             components=tuple(
-                replace(Component(**item), range=tuple(item["range"]))
+                replace(
+                    Component(**item),
+                    range=tuple(item["range"]),
+                    values=tuple(item.get("values", ())),
+                )
                 for item in record["components"]
             ),
         )

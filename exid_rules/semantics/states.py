@@ -294,6 +294,8 @@ def outside_range(feature: Feature, states: Reals) -> Mask:
     if feature.range is None:
         return np.zeros(len(states), bool)
     values, (low, high) = states[:, feature.index].astype(np.float32), feature.extent
+    if feature.values:
+        return ~np.isin(values, np.array(feature.values, np.float32)) & (values == values)
     return (values < low) | (values > high)
 
 

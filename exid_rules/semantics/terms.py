@@ -399,6 +399,10 @@ def counted(condition: Condition) -> Number:
     return Choose(((condition, ONE),), ZERO)
 
 
+def ends_of(node: Number) -> tuple[Number, Number]:
+    return (node.low, node.high) if isinstance(node, Band) else (node, node)
+
+
 def is_count(node: Node) -> bool:
     """Whether it is what `counted` gives."""
     return (

@@ -195,6 +195,10 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def interval(self, opener: Token, low: s.Number, high: s.Number, closer: Token) -> s.Interval:
         return s.Interval(_over(opener, closer), low, high)
 
+    def numbers(self, *parts: Any) -> s.Numbers:
+        rising = sorted(parts[1:-1], key=lambda item: item.value)
+        return s.Numbers(_over(*parts), rising[0], rising[-1], parts[1:-1])
+
     def signed(self, sign: Token | None, digits: Token) -> s.Number:
         return s.Number(_over(sign, digits), (plain(sign) if sign else "") + plain(digits))
 
@@ -219,8 +223,8 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def choice(self, *names: s.Name) -> s.Choice:
         return s.Choice(_over(*names), names)
 
-    def settings(self, *items: s.Setting) -> s.Settings:
-        return s.Settings(_over(*items), items)
+    def settings(self, *parts: Any) -> s.Settings:
+        return s.Settings(_over(*parts), parts[:-1], parts[-1] is not None)
 
     def setting(self, name: s.Name, value: s.Expression | s.Range) -> s.Setting:
         return s.Setting(_over(name, value), name, value)
@@ -234,14 +238,14 @@ class Builder(Transformer[Token, tuple[s.Node, ...]]):
     def bound(
         self,
         keyword: Token,
-        component: s.Name,
+        subject: s.Expression,
         operator: Token,
         value: s.Expression,
         _: Token | None,
         condition: s.Expression | None,
     ) -> s.Bound:
         span = _over(keyword, value, condition)
-        return s.Bound(span, component, plain(operator), value, condition)
+        return s.Bound(span, subject, plain(operator), value, condition)
 
     def table(self, keyword: Token, name: s.Name, *parts: Any) -> s.Table:
         return s.Table(_over(keyword, parts[-1]), name, keyword.type == "CURVE", parts[1:-1])

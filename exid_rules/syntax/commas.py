@@ -33,9 +33,9 @@ def report_commas_that_parse(report: Report, statements: Sequence[s.Node]) -> No
         return
     for node in s.walk(*statements):
         match node:
-            case s.Members(items=items) | s.Call(arguments=items):
+            case s.Members(items=items) | s.Numbers(items=items) | s.Call(arguments=items):
                 tight = list(tight_commas(report.source, items))
-                is_mixed = isinstance(node, s.Members) and re.search(
+                is_mixed = not isinstance(node, s.Call) and re.search(
                     r",\s", report.source[node.span]
                 )
             case s.Range() | s.Interval():

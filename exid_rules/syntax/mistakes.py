@@ -300,6 +300,8 @@ def _idiom(failure: Failure) -> str | None:
         )
     if kinds[:1] == ["BUDGET"] and token.type in {"COMPARE", "_IN"}:
         return "A condition to count stands in brackets: `budget (action == call) <= 200 per 1 d`."
+    if token.type == "ELLIPSIS" or kinds[-1:] == ["ELLIPSIS"]:
+        return "`...` ends numeric advice, after a comma: `if low -> small = 2, ...`."
     if kinds[:1] == ["KEEP"] and token.type == "PER":
         return "Put `per episode` on the `measure` line. A hard limit for a period is a `budget`."
     if token.type == "IF" and kinds and kinds[-1] in OPERATORS:

@@ -164,6 +164,13 @@ class Interval(Node):
 
 
 @dataclass(frozen=True)
+class Numbers(Interval):
+    """`{2, 5, 8}`. As a range, it runs from the lowest to the highest."""
+
+    items: tuple[Number, ...]
+
+
+@dataclass(frozen=True)
 class Label(Node):
     name: Name
     code: Number | None
@@ -373,6 +380,8 @@ class Setting(Node):
 @dataclass(frozen=True)
 class Settings(Node):
     items: tuple[Setting, ...]
+    is_open: bool = False
+    """Whether they end in `...`."""
 
 
 @dataclass(frozen=True)
@@ -409,7 +418,7 @@ class Ban(Node):
 
 @dataclass(frozen=True)
 class Bound(Node):
-    component: Name
+    subject: Expression
     operator: str
     value: Expression
     condition: Expression | None

@@ -83,6 +83,7 @@ def _merged(index: int, versions: list[Feature]) -> Feature:
         extent = min(low for low, _ in ranges), max(high for _, high in ranges)
     kind = "real" if any(feature.kind == "real" for feature in versions) else versions[0].kind
     labels = _labels(label for feature in versions for label in feature.categories)
+    listed = {value for feature in versions for value in feature.values}
     return replace(
         versions[0],
         optional=any(f.optional for f in versions),
@@ -90,6 +91,7 @@ def _merged(index: int, versions: list[Feature]) -> Feature:
         index=index,
         range=extent,
         categories=labels,
+        values=tuple(sorted(listed)) if all(f.values for f in versions) else (),
     )
 
 

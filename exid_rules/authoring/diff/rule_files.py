@@ -48,13 +48,24 @@ def _ending(program: Program) -> AnyOf:
     return AnyOf(tuple(condition for condition, _ in program.state_endings))
 
 
-def _behaviour(evaluator: Evaluator, states: States, names: Sequence[str]) -> NDArray[Any]:
+def _sums(program: Program) -> list[str]:
+    return [*map(ties.shown, range(len(ties.lines)))] if (ties := program.tying) else []
+
+
+def _behaviour(
+    evaluator: Evaluator, states: States, names: Sequence[str], sums: Sequence[str]
+) -> NDArray[Any]:
     """One row for each state, of all that a file says about it, with actions in this order."""
     trace, space = states.trace(evaluator), evaluator.program.space
     own = space.names
     padded = (np.pad(block, [(0, 0), (0, 1)]) for block in space.blocks(trace.decision))
     columns = [own.index(name) if name in own else -1 for name in names]
-    said = np.hstack([block[:, columns] for block in padded]).astype(np.float32)
+    rooms = np.full((len(states), len(sums)), np.inf)
+    for at, tied in enumerate(_sums(evaluator.program)):
+        rooms[:, sums.index(tied)] = np.where(trace.decision.is_tied, trace.decision.room, np.inf)[
+            :, at
+        ]
+    said = np.hstack([*(block[:, columns] for block in padded), rooms]).astype(np.float32)
     said[~trace.sound] = np.nan
     return np.column_stack([said, states.comes_out(_ending(evaluator.program))])
 
@@ -62,7 +73,8 @@ def _behaviour(evaluator: Evaluator, states: States, names: Sequence[str]) -> ND
 def changed_rows(evaluators: Sequence[Evaluator], states: Sequence[States]) -> Mask:
     """Where two files differ, each on the same rows as it reads them."""
     names = sorted({name for each in evaluators for name in each.program.space.names})
-    return unlike(*map(partial(_behaviour, names=names), evaluators, states))
+    sums = sorted({tied for each in evaluators for tied in _sums(each.program)})
+    return unlike(*map(partial(_behaviour, names=names, sums=sums), evaluators, states))
 
 
 def _differs(old: Encoding, new: Encoding) -> Formula:
@@ -71,6 +83,13 @@ def _differs(old: Encoding, new: Encoding) -> Formula:
             [*old.advised, *old.forbidden], [*new.advised, *new.forbidden], strict=True
         ):
             yield first != second
+        for name in old.rooms | new.rooms:
+            if name in old.rooms and name in new.rooms:
+                yield old.rooms[name] != new.rooms[name]
+            else:
+                own = old if name in old.rooms else new
+                assert own.program.tying
+                yield own.rooms[name] < own.program.tying.unbound[[*own.rooms].index(name)]
         names = [component.name for component in new.program.schema.components]
         for at, component in enumerate(old.program.schema.components):
             other = names.index(component.name)

@@ -1,13 +1,16 @@
 """What every lint is given, and how it reports."""
 
+from dataclasses import replace
 from functools import cached_property
 
+from exid_rules.analysis.prover import NoState
 from exid_rules.analysis.reach import deciding_states
 from exid_rules.analysis.rivals import Contest
 from exid_rules.analysis.search import Found, Search
 from exid_rules.backends.evaluator import Evaluator
 from exid_rules.backends.z3_rules import Encoding
 from exid_rules.core.arrays import Floats
+from exid_rules.semantics.open_rules import deciding
 from exid_rules.semantics.schema import Feature
 from exid_rules.semantics.states import as_example, show_state
 from exid_rules.semantics.terms import Node
@@ -29,8 +32,15 @@ class Inquiry:
 
     @cached_property
     def deciding(self) -> dict[int, Found]:
-        """By rule number, a state that the rule decides."""
-        return deciding_states(self.search, self.evaluator, self.encoding)
+        """By rule number, a state that the rule decides, if only for what a `...` passes on."""
+        program, search = self.program, self.search
+        found = deciding_states(search, self.evaluator, self.encoding)
+        for at in {at for rule in program.rules for at in rule.advice.passed}:
+            view = replace(program, tree=deciding(program.tree, at))
+            own = deciding_states(search, Evaluator(view), Encoding(view, search.space))
+            setting = (rule.number for rule in program.rules if at in dict(rule.advice.settings))
+            found |= {n: own[n] for n in setting if found[n] is NoState.IMPOSSIBLE}
+        return found
 
     @cached_property
     def contest(self) -> Contest:

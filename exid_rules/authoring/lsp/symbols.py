@@ -29,7 +29,7 @@ _EXPECTS_MEASURE = re.compile(r"\s*keep\s+\w*$")
 _EXPECTS_PERIOD = re.compile(r"\s*budget\b.*\sper\s+([\d.]+\s*)?\w*$")
 _EXPECTS_UNIT = re.compile(r"\s*(param|measure)\b.*=.*[\w)\]]\s+per\s+\w*$")
 _READS_ACTION = re.compile(
-    r"\s*(next|reward|measure|budget|fitted|let|ends|outcome|action|\w+\s+(depends|rises|falls))\b"
+    r"\s*(next|reward|measure|budget|never(?!.*\bif\b)|fitted|let|ends|outcome|action|\w+\s+(depends|rises|falls))\b"
 )
 _EXPECTS_VALUE_OF = re.compile(r"(\w+)\s*([=!]?=|(not\s+)?in\s*\{[^}]*?)\s*\w*$")
 

@@ -12,6 +12,7 @@ from exid_rules.logs.assemble.order import RowOrder
 from exid_rules.logs.log import NAME_THE_ZONE
 from exid_rules.logs.parse.roles import NAMED
 from exid_rules.logs.parse.rows import Rows, Typed
+from exid_rules.semantics.numbers import shortest
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Schema
 from exid_rules.syntax import nodes as syntax
@@ -51,6 +52,7 @@ def of_ranges(rows: Rows) -> Iterator[str]:
         )
         if extent is None or column.feature.kind == "flag":
             continue
+        yield from _of_list(rows, column) if column.feature.values else ()
         # A little room, for values that differ from an end only as float32 does.
         (low, high), name = extent, f"`{column.feature.column}`"
         room, values = 1e-6 * max(map(abs, column.feature.range or [0])), column.values
@@ -76,6 +78,20 @@ def of_ranges(rows: Rows) -> Iterator[str]:
                 f"{name} is outside its range, [{low:g}, {high:g}], in most rows: it runs from "
                 f"{runs}. Check the units"
             )
+
+
+def _of_list(rows: Rows, column: Typed) -> Iterator[str]:
+    listed, values = column.feature.values, column.values
+    if len(
+        others := np.flatnonzero(
+            ~np.isin(np.float32(values), np.array(listed, np.float32)) & (values == values)
+        )
+    ):
+        yield (
+            f"`{column.feature.column}` is not {listing(map(shortest, listed), 'or')} in "
+            f"{counted(len(others), 'row')}, such as {rows.origin.place(int(others[0]))}. "
+            "Those are read as they are"
+        )
 
 
 def of_numbering(program: Program, rows: Rows) -> Iterator[str]:

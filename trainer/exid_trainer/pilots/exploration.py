@@ -52,7 +52,7 @@ def others(rules: RuleSet, states: Reals, actions: NDArray[Any]) -> tuple[NDArra
     """
     decision, space = rules.decide_checked(states, limits_only=True), rules.space
     if isinstance(space, NumericActions):
-        unit = np.diag(np.maximum(_MOVE * space.widths, space.steps))
+        unit = np.diag(np.maximum(_MOVE * space.widths, space.gaps))
         moves = [*-unit, *unit, *-2 * unit, *2 * unit]
         options = [space.nearest(decision, actions + move) for move in moves]
         return np.array(options), np.arange(len(moves)) < 2 * len(unit)
