@@ -16,6 +16,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
+from sklearn.ensemble import (
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import LinearRegression
 
 import exid_rules
 import exid_trainer
@@ -49,7 +56,9 @@ def trained(cell: str, seed: int, lines: str) -> tuple[Run, pl.DataFrame]:
     with tempfile.TemporaryDirectory() as scratch:
         rules_path, log_path = field()["write_cell"](cell, seed, how, Path(scratch))
         rules = exid_rules.parse(f"{rules_path.read_text()}\n{lines}\n")
-        return exid_trainer.train(rules, exid_rules.read_log(log_path, rules)), pl.read_csv(log_path)
+        return exid_trainer.train(rules, exid_rules.read_log(log_path, rules)), pl.read_csv(
+            log_path
+        )
 
 
 def acting(run: Run) -> Callable[[Any], Any]:
@@ -108,7 +117,6 @@ def promises(seeds: range) -> None:
 def budgets(seeds: range) -> None:
     """Every policy gives its calls to the cases whose gain over their best free action is most."""
     from econml.dr import DRLearner
-    from sklearn.ensemble import RandomForestRegressor
 
     problem = field()["problem_of"](FIELD, "outreach")[0]
     cases = problem.start(50_000, rng := np.random.default_rng(LUCK))
@@ -116,8 +124,10 @@ def budgets(seeds: range) -> None:
 
     def mean_reward(action: int) -> Any:
         taken = np.full(len(rows), action)
-        draws = (np.full((1, len(rows)), z) for z in sys.modules["world"].ndtri(np.arange(0.5, 200) / 200))
-        return np.mean([problem.follow(cases, taken, problem.chance(cases, taken, z))[1] for z in draws], 0)
+        draws = (np.full((1, len(rows)), z) for z in ndtri(np.arange(0.5, 200) / 200))
+        return np.mean(
+            [problem.follow(cases, taken, problem.chance(cases, taken, z))[1] for z in draws], 0
+        )
 
     def ranked(worth: Any, calls: int) -> Any:
         actions, extra = worth[:, :2].argmax(axis=1), worth[:, 2] - worth[:, :2].max(axis=1)
@@ -132,12 +142,25 @@ def budgets(seeds: range) -> None:
         today = rewards[rows, np.where((usual == 2) & ~is_kept, 0, usual)].mean()
         possible = rewards[rows, ranked(rewards, calls)].mean() - today
         for seed in seeds:
-            run, log = trained("outreach", seed, f"budget (action == call) <= {calls} per 100 cases")
+            run, log = trained(
+                "outreach", seed, f"budget (action == call) <= {calls} per 100 cases"
+            )
             taken = log["action"].replace_strict(problem.actions, range(3)).to_numpy()
-            earned = problem.follow({"spend": log["spend"].to_numpy()}, taken, {"renewed": log["renewed"].to_numpy()})[1]
+            earned = problem.follow(
+                {"spend": log["spend"].to_numpy()}, taken, {"renewed": log["renewed"].to_numpy()}
+            )[1]
             options = [run.act(cases)]
-            for final in None, RandomForestRegressor(min_samples_leaf=100, random_state=0):
-                peer = DRLearner(random_state=0, **({"model_final": final} if final else {}))
+            for final in (
+                LinearRegression(),
+                RandomForestRegressor(min_samples_leaf=100, random_state=0),
+            ):
+                peer = DRLearner(
+                    model_propensity=RandomForestClassifier(min_samples_leaf=50, random_state=0),
+                    model_regression=HistGradientBoostingRegressor(max_depth=3, random_state=0),
+                    model_final=final,
+                    min_propensity=0.02,
+                    random_state=0,
+                )
                 peer.fit(earned, taken, X=log[names].to_numpy().astype(float))
                 effects = peer.const_marginal_effect(np.column_stack([*cases.values()]))
                 options.append(ranked(np.c_[0 * rows, effects], calls))
@@ -161,14 +184,23 @@ def kitchen(_: range) -> None:
     )
     run = exid_trainer.train(rules, exid_rules.read_log(real / "kitchen-demand.csv", rules))
     later = pl.read_csv(real / "kitchen-later.csv")
-    later = later.with_columns(exid_rules.act_on(run, later.drop("prep"))["prep"].fill_null(later["prep"]))
+    later = later.with_columns(
+        exid_rules.act_on(run, later.drop("prep"))["prep"].fill_null(later["prep"])
+    )
     print(run.summary["estimate"]["sentence"])
     for factor in 1, 4 / 3:
         days = later.with_columns((pl.col("demand") * factor).round())
-        looks = (exid_trainer.monitor(run, exid_rules.read_log(days[:n], rules)) for n in range(10, 201, 10))
-        first = next((s.transitions for s in looks if any(a["kind"] == "promise" for a in s.alarms)), None)
+        looks = (
+            exid_trainer.monitor(run, exid_rules.read_log(days[:n], rules))
+            for n in range(10, 201, 10)
+        )
+        first = next(
+            (s.transitions for s in looks if any(a["kind"] == "promise" for a in s.alarms)), None
+        )
         short = (days["demand"] > days["prep"]).sum()
-        print(f"demand times {factor:.2f}: short on {short} of {len(days)} days, alarm on day {first}")
+        print(
+            f"demand times {factor:.2f}: short on {short} of {len(days)} days, alarm on day {first}"
+        )
 
 
 def main() -> None:

@@ -106,7 +106,7 @@ class Simulation:
 
     def standing(
         self, policy: Policy, incumbent: Policy | None, is_budgeted: bool = False
-    ) -> tuple[Interval, list[Interval]]:
+    ) -> tuple[Interval, list[Gain]]:
         """Its gain and its figure for each of `constraints`, on the runs that a verdict has."""
         both, stretches = [policy, incumbent], self._stretches(_STEPS_TO_JUDGE)
         players = self._judged(both) if is_budgeted else Players.of(both, self.practice)
@@ -124,7 +124,7 @@ class Simulation:
             self.objective.units[stretches],
         )
         figures = (self._figures(totals, each)[0] for each in measures)
-        return gain.interval, [Gain.of(each, units).interval for each in figures]
+        return gain.interval, [Gain.of(each, units) for each in figures]
 
     def by_budget(
         self, policy: Policy, incumbent: Policy | None, scales: Sequence[float]
@@ -203,8 +203,9 @@ class Simulation:
         for line in lines:
             means = self._figures(totals, line)
             parts = {"policy": means[0], "incumbent": means[1], "difference": means[0] - means[1]}
+            least = 0 if means.min() >= 0 else -np.inf
             measures[line.name] = {
-                side + end: value
+                side + end: value if side == "difference" else max(value, least)
                 for side, part in parts.items()
                 for end, value in zip(("", "_low", "_high"), interval(part), strict=True)
             } | ({"per_episode": True} if line.per_episode else {})

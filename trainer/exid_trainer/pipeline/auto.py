@@ -52,10 +52,11 @@ class Auto(Learner):
         kind = Constrained if simulation and simulation.constraints else InModel
         contest = kind(*given, simulation) if simulation else ModelFree(*given)
         contest.search()
-        name, why = contest.best_of([*contest.candidates])
+        name, why = contest.best_of(contest.contenders)
         self.problem.context.progress("judging", 0, 1)
         best = self._best_rules(contest, name)
-        if name and best and best != name:
+        # A list of rules cannot tell which of its cases gain most, as a budget asks.
+        if name and best and best != name and not contest.candidates[name].spends_by_worth:
             winner, lead = partial(contest.verdict_on, name), partial(contest.lead, name, best)
             if prefers_rules(contest.verdict_on(best), winner, lead):
                 name, why = best, f"people can read it, and `{name}` is not surely a tenth ahead"

@@ -8,7 +8,7 @@ import numpy as np
 
 from exid_rules.backends.columns import evaluate
 from exid_rules.runtime.policy import Policy
-from exid_trainer.evaluation.gains import Interval
+from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.promises import excess, is_in_doubt
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import Estimate
@@ -17,18 +17,24 @@ from exid_trainer.pipeline.piloted import Piloted
 from exid_trainer.pipeline.selection import Choice
 from exid_trainer.planning.candidates import BOLD_PLAN, Searches
 from exid_trainer.planning.multipliers import Attempt, Prices, best_of, searched
+from exid_trainer.planning.param_search import movable_params
 
 # The first factor by which a price moves, and the most tries: for the plan, and from there on.
-_FOR_PLANS, _FOR_RULES = (3.0, 8), (1.6, 4)
+_FOR_PLANS, _FOR_RULES = (3.0, 7), (1.6, 4)
 # The report shows these multiples of the budgets.
 _SCALES = 0, 0.25, 0.5, 1, 1.5, 2, 3
+
+
+def _likely(figure: Gain) -> Interval:
+    """No price can narrow a doubt that is mostly for want of trying, so that is left to a pilot."""
+    return (figure._replace(untried=0) if figure.untried > figure.error else figure).interval
 
 
 class Constrained(InModel):
     def __init__(self, piloted: Piloted, imitation: Policy, simulation: Simulation) -> None:
         super().__init__(piloted, imitation, simulation)
         self.program = self.problem.rules.program
-        self._at, self._standing = cache(self._priced), cache(self._standing_of)
+        self._at, self._shortfalls = cache(self._priced), cache(self._shortfalls_of)
         self.attempts: list[Attempt] = []
         # A measure's spread may be unseen in the log, as that of a promise which it never breaks.
         columns, sizes = simulation.model.observed.inputs.columns, []
@@ -45,9 +51,9 @@ class Constrained(InModel):
 
     def _attempt(self, policy: Policy, prices: Prices) -> Attempt:
         """It is judged with no budget, since a price must hold the mean cost down by itself."""
-        gain, figures = self.simulation.standing(self._handed_over(policy), self.problem.incumbent)
+        gain, found = self.simulation.standing(self._handed_over(policy), self.problem.incumbent)
         count = len(self.program.promises)
-        figures[count:] = [Interval(each.value, each.value, each.value) for each in figures[count:]]
+        figures = [*map(_likely, found[:count]), *(Interval(*[g.value] * 3) for g in found[count:])]
         excesses = [*map(excess, self.simulation.constraints, figures)]
         return Attempt(prices, gain, figures, excesses / self._spreads)
 
@@ -62,13 +68,10 @@ class Constrained(InModel):
         self.attempts = self._settled(lambda each: each.plans(None)[BOLD_PLAN], free, _FOR_PLANS)
         self.searches = planned = self._at(prices := best_of(self.attempts).prices)
         found: list[Search] = [planned.plans, planned.corrected, planned.constant, planned.spending]
-        for search in Searches.tuned, Searches.readable:
-            boldest = partial(self._last_of, search)
-            found.append(
-                partial(
-                    search, self._at(best_of(self._settled(boldest, prices, _FOR_RULES)).prices)
-                )
-            )
+        has_params = bool(movable_params(self.program.syntax))
+        for search in [Searches.tuned, Searches.readable] if has_params else [Searches.readable]:
+            attempts = self._settled(partial(self._last_of, search), prices, _FOR_RULES)
+            found.append(partial(search, self._at(best_of(attempts).prices)))
         return found
 
     def _last_of(
@@ -76,33 +79,42 @@ class Constrained(InModel):
     ) -> Policy:
         return [Policy(self.problem.rules), *search(at, None).values()][-1]
 
-    def _standing_of(self, name: str) -> float:
-        """How far it is from keeping the promises, as it would be served."""
+    def _shortfalls_of(self, name: str) -> tuple[float, float]:
+        """How far it is from keeping the promises, as it would be served: surely, and likely."""
         policy, promises = self.candidates[name], self.program.promises
-        _, figures = self.simulation.standing(policy, self.problem.incumbent, is_budgeted=True)
-        return float(
+        _, found = self.simulation.standing(policy, self.problem.incumbent, is_budgeted=True)
+        sure, likely = (
             np.maximum(0, [*map(excess, promises, figures)] / self._spreads[: len(promises)]).sum()
+            for figures in ([each.interval for each in found], map(_likely, found))
         )
+        return float(sure), float(likely)
+
+    def _best_keeping(self, names: Collection[str], is_likely: bool) -> Choice:
+        left = [*names]
+        while (choice := super().best_of(left)).name and self._shortfalls(choice.name)[is_likely]:
+            left.remove(choice.name)
+        return choice
 
     def best_of(self, names: Collection[str]) -> Choice:
         """Of those that keep the promises. If the incumbent breaks one, a loss is no bar."""
         if not self.program.promises or not names:
             return super().best_of(names)
-        left = [*names]
-        while (choice := super().best_of(left)).name and self._standing(choice.name):
-            left.remove(choice.name)
+        choice = self._best_keeping(names, is_likely=False)
         ranked = sorted(names, key=lambda name: -self._gains[name].interval.low)
         verdict = self.verdict_on(choice.name or ranked[0])
-        if (verdict.recommendation == "switch" and choice.name) or not is_in_doubt(
-            verdict.promises
-        ):
+        if choice.name and verdict.recommendation == "switch":
             return choice
-        if kept := next((name for name in ranked if not self._standing(name)), None):
-            super().best_of([kept])
-            return Choice(kept, "of those that keep your promises, its lower bound is the best")
-        return Choice(
-            min(ranked, key=self._standing), "none keeps your promises, and it is nearest"
+        if not is_in_doubt(verdict.promises):
+            return self._best_keeping(names, is_likely=True)
+        sure = [name for name in ranked if not self._shortfalls(name)[0]]
+        nearest = min(
+            ranked, key=lambda name: (self._shortfalls(name)[1], -self._gains[name].value)
         )
+        # This cross-fits it.
+        super().best_of([name := sure[0] if sure else nearest])
+        if sure:
+            return Choice(name, "of those that keep your promises, its lower bound is the best")
+        return Choice(name, "none is sure to keep your promises, and it comes nearest")
 
     def verdict_on(self, name: str) -> Estimate:
         found, objective = super().verdict_on(name), self.judge.objective

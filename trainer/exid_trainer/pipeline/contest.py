@@ -70,6 +70,12 @@ class Contest(ABC):
             self._verdicts[name] = self.piloted.weighed(policy, found)
         return self._verdicts[name]
 
+    @property
+    def contenders(self) -> list[str]:
+        """For the run's policy. Under a budget, plans contend only with a `worth` to spend it by."""
+        spenders = [name for name, each in self.candidates.items() if each.spends_by_worth]
+        return [*spenders, *filter(None, [self.experts])] if spenders else [*self.candidates]
+
     def tradeoffs(self, policy: Policy) -> Iterator[dict[str, Any]]:
         """What this policy's promises and budgets cost."""
         yield from ()
