@@ -25,11 +25,14 @@ def require_ranges(program: Program) -> None:
     for feature in program.schema.features:
         if feature.lacks_range:
             kind = ": integer" if feature.kind == "integer" else ""
+            line = f"`state {feature.name}{kind} in [LOWEST, HIGHEST]`"
+            if feature.name.startswith("previous("):
+                line = f"`state earlier{kind} = {feature.name} in [LOWEST, HIGHEST] else 0`"
             report.add(
                 "missing-range",
                 program.declared.get(feature.name, NOWHERE),
                 f"`{feature.name}` has no range, and there is no log to take one from",
-                f"Write `state {feature.name}{kind} in [LOWEST, HIGHEST]`.",
+                f"Write {line}.",
             )
     report.raise_errors()
 

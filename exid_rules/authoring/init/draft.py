@@ -27,6 +27,7 @@ from exid_rules.authoring.init.starter import (
     identifier,
     starter_text,
 )
+from exid_rules.authoring.init.unrecorded import suggest_unrecorded
 from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.logs.log import LogOptions
 from exid_rules.runtime.ruleset import parse
@@ -186,7 +187,8 @@ def _with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
     named = [feature for feature in program.schema.features if not feature.absence_of]
     seen = named[: len(named) - draft.results]
     try:
-        draft = replace(draft, predictors=predictors(path, program, options, seen))
+        hidden = suggest_unrecorded(path, program, options, seen)
+        draft = replace(draft, predictors=predictors(path, program, options, seen), effects=hidden)
         if CASES in draft.roles or holds_cases(path, program, options, draft.rows):
             notes = [_CASE_REWARD if note == _REWARD else note for note in draft.notes]
             return replace(draft, roles=[*dict.fromkeys([*draft.roles, CASES])], notes=notes)
@@ -195,7 +197,7 @@ def _with_findings(draft: Draft, path: Path, options: LogOptions) -> Draft:
         effects = [each for each in effects if each.state in names]
         is_placed = any(each.role in {"time", "episode", "group", "step"} for each in draft.account)
         doubt = [] if effects or is_placed else [_IF_CASES]
-        return replace(draft, effects=effects, notes=[*draft.notes, *doubt])
+        return replace(draft, effects=[*effects, *hidden], notes=[*draft.notes, *doubt])
     except ExidError as error:
         note = (
             f"No effects are proposed, since the steps cannot be read: {str(error).splitlines()[0]}"

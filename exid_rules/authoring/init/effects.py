@@ -9,7 +9,7 @@ import numpy as np
 
 from exid_rules.authoring.init.identities import Term, find_identity
 from exid_rules.authoring.init.influence import Influences, curves_of
-from exid_rules.core.arrays import Floats, Mask
+from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import counted, percent
 from exid_rules.logs.log import Log, LogOptions
 from exid_rules.logs.precision import ROUNDING, last_digit
@@ -71,7 +71,7 @@ def _suggestions(program: Program, whole: Log) -> Iterator[Suggestion]:
     actions = program.space.columns(log.actions)
     decided = [t for f in program.space.variables for t in _terms(f, actions[f.name])]
     terms = [*(t for f, values in states.items() for t in _terms(f, values)), *decided]
-    delays = [t._replace(values=t.values[drawn]) for t in _delays(program, whole)]
+    delays = [*_delays(program, whole, drawn)]
     curves = {feature.name: curves_of(feature, values) for feature, values in states.items()}
     influences = Influences(curves, np.column_stack([term.values for term in decided]))
     for feature, values in states.items():
@@ -93,18 +93,16 @@ def _suggestions(program: Program, whole: Log) -> Iterator[Suggestion]:
             yield from _resets(feature, values, log.next_states[:, feature.index], decided)
 
 
-def _delays(program: Program, log: Log) -> Iterator[Term]:
+def _delays(program: Program, log: Log, rows: Ints) -> Iterator[Term]:
     """Of each numeric action. Before an episode's first row, nothing is under way."""
+    if not program.space.is_numeric:
+        return
     episodes = log.episodes if log.series is None else log.series
-    for part, values in (
-        zip(program.space.variables, log.actions.T, strict=False)
-        if program.space.is_numeric
-        else ()
-    ):
+    for part, values in zip(program.space.variables, log.actions.T, strict=True):
         for steps in range(1, _LONGEST_DELAY + 1):
             earlier = np.roll(values, steps) * (np.roll(episodes, steps) == episodes)
             earlier[:steps] = 0
-            yield _terms(part, earlier)[0]._replace(text=delayed(part.name, steps))
+            yield _terms(part, earlier[rows])[0]._replace(text=delayed(part.name, steps))
 
 
 def _best_identity(

@@ -6,11 +6,13 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 
 import exid_rules
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.estimate import judge_of
+from tests.support import hidden
 
 COLUMNS = "episode,stock,due,day,size,price,mood,age,demand,fixed,action"
 
@@ -58,6 +60,43 @@ def test_init_proposes_what_is_true_and_coverage_bears_it_out(cli, write):
     write("a.rules", re.sub(r"(?m)^# (?=next\()", "", text))
     statuses = {line: each["status"] for line, each in checked(cli, "a.rules", "log.csv").items()}
     assert statuses == dict.fromkeys(effects.values(), "holds")
+
+
+def deliveries():
+    """Each order arrives three steps later."""
+    orders = np.random.default_rng(0).integers(40, size=(4, 50))
+    arrived = np.pad(orders, [(0, 0), (4, 0)])[:, :50].cumsum(axis=1)
+    episodes = np.arange(4).repeat(50)
+    return pl.DataFrame({"episode": episodes, "stock": arrived.ravel(), "order": orders.ravel()})
+
+
+@pytest.mark.parametrize(
+    ("log", "action", "lines"),
+    [
+        (
+            lambda: hidden.bakery().drop("wanted"),
+            "baked",
+            ["outcome sold_uncapped: integer unrecorded", "sold = min(sold_uncapped, baked)"],
+        ),
+        (lambda: hidden.bakery().drop("sold").rename({"wanted": "sold"}), "baked", []),
+        (
+            lambda: hidden.shops().rename({"shop": "episode", "units": "sold"}),
+            "price",
+            ["sold depends on holiday, price, episode"],
+        ),
+        (hidden.machines, "action", ["next(up) = true if action == repair"]),
+        (deliveries, "order", ["next(stock) = stock + previous(order, 3 steps)"]),
+    ],
+    ids=["cap", "no cap", "level", "conditional", "delay"],
+)
+def test_init_proposes_what_the_log_does_not_record(log, action, lines, cli, write):
+    write("log.csv", log().write_csv())
+    found = json.loads(cli("init", "log.csv", "--action", action, "--json").stdout)
+    own = [e["text"] for e in found["effects"] if e["state"] in {"sold", "up", "stock"}]
+    assert own == lines
+    # With the `#` gone, they compile.
+    effects = exid_rules.parse("\n".join([found["text"], *own])).program.effects
+    assert bool(effects) == bool(lines)
 
 
 def test_a_practice_that_never_varies_shows_nothing_of_what_the_action_moves(cli, write):

@@ -72,7 +72,7 @@ class Contest(ABC):
 
     @property
     def contenders(self) -> list[str]:
-        """For the run's policy. Under a budget, plans contend only with a `worth` to spend it by."""
+        """For the run's policy. Under a budget, a plan contends only with a `worth` to spend by."""
         spenders = [name for name, each in self.candidates.items() if each.spends_by_worth]
         return [*spenders, *filter(None, [self.experts])] if spenders else [*self.candidates]
 
