@@ -161,6 +161,11 @@ def check_equation(observed: Observed, equation: Equation, params: Params) -> Li
     count, sizes = counted(int(tested.sum()), "row"), np.nan_to_num(np.abs(misses))
     if not equation.exact:
         error, usual = float(np.nanstd(misses)), _usual_step(observed, equation.target)
+        values = observed[equation.target][tested].astype(float)
+        # The remainder takes up a steady miss, but one that is wider than the values is a slip.
+        if (bias := abs(misses[tested].mean())) > np.ptp(values):
+            detail = f"in {count} it is off by {bias:.3g} on average, more than the values span"
+            return checked(observed, equation.span, "contradicted", detail, sizes, error=error)
         detail = f"in {count} it is off by about {error:.3g}, against {usual:.3g} with no formula"
         # Some room, since a formula that adds little is still no worse than none.
         if error <= 1.1 * usual:
