@@ -150,6 +150,15 @@ class Sentences:
             meanings["an estimate"] = "`exid-rules act` works it out from the earlier rows"
         return meanings
 
+    @property
+    def formulas(self) -> dict[str, str]:
+        """What each state, amount and outcome means that is worked out from others."""
+        return {
+            self.heading(line.name.text): self._number(line.formula)
+            for line in self.program.syntax.statements
+            if isinstance(line, s.State | s.Action | s.Outcome) and line.formula
+        }
+
     def _meaning(self, line: s.Node) -> str | None:
         match line:
             case s.Let():

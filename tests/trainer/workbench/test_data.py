@@ -91,6 +91,13 @@ def test_a_role_that_cannot_be_is_refused_and_a_single_one_moves(shop):
     assert having(Overview(shop).roles, "choice", "amount", "group") == ["Shop"]
 
 
+def test_a_column_whose_name_says_afterwards_is_no_state(empty):
+    drop(empty, "shop.csv", bakery().rename({"Waste": "Next delivery"}).write_csv())
+    with pytest.raises(ExidError, match="known only afterwards"):
+        Overview(empty).assign("Next delivery", "state")
+    assert empty.rule_files() == []
+
+
 def test_with_no_likely_name_the_decision_is_asked_for_and_parts_states_from_results(empty):
     rows = "".join(f"{n},{n % 5},{n % 4},{10 + n % 7}\n" for n in range(12))
     drop(empty, "a.csv", ",Level,Pour (kg),Spilt\n" + rows)
@@ -214,6 +221,7 @@ def test_any_table_of_events_is_drafted_as_one(empty, header, cells, events):
     Overview(empty).draft()
     add_line(empty, "reward = -given\nif reading > 100 -> given = 2")
     assert read(empty).actions[:4, 0].tolist() == [1, 2, 3, 0]
+    assert Overview(empty).formulas["given"].startswith("the total of ")
     Overview(empty).read_as(Events(events, "level", "dose"))
     assert Overview(empty).events == Events(events, "level", "dose")
     Overview(empty).read_as(None)
@@ -264,7 +272,7 @@ def test_a_folder_of_format_1_opens_whole(released):
     found = Suggestions.kept_in(released)
     assert (found.is_current(released), found.changes[0].answer) == (True, "rejected")
     units = pilot.status.units
-    pilot.check_record()
+    pilot.check_again()
     assert (pilot.warning(), pilot.status.units) == (None, units)
     before = {path: path.read_bytes() for path in released.root.rglob("*") if path.is_file()}
     migrate(released)

@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+from bs4 import BeautifulSoup
 from selenium.webdriver import ActionChains, Keys
 
 import exid_rules
@@ -51,6 +52,12 @@ def change(path, old, new):
         path.read_text("utf-8").replace(old, new), "utf-8"
     )
     scratch.replace(path)
+
+
+def printed(browser, first=0):
+    """Each name with its decision."""
+    rows = BeautifulSoup(browser.fetched("Print them"), "html.parser").select("tr:has(td)")
+    return [[cell.text for cell in row.select("td")[first : first + 2]] for row in rows]
 
 
 def fits_a_phone(browser):
@@ -169,7 +176,7 @@ def deciding(browser, folder):
     browser.until(lambda: "age is over 65" in "".join(browser.texts(".new")), "the edited rule")
     browser.until(lambda: float(browser.texts(".edited .gain b")[0]) < gain - 0.5, "a lower gain")
     browser.press("Undo my edits")
-    browser.until(lambda: not browser.texts(".edited"), "the run's own rules")
+    browser.until(lambda: not browser.texts(".edited .verdict"), "the run's own rules")
     browser.press("Adopt the new rules")
     browser.sees("offers.rules holds these rules")
     browser.until(lambda: "Out of date" not in browser.text, "the end of the warning")
@@ -179,7 +186,9 @@ def using(browser, folder):
     browser.press("Use them")
     card = browser.fetched("Print the card").decode()
     assert ("never call" in card, "Out of date" in card) == (True, False)
-    today = folder.parent / "today.csv"
+    (today := folder.parent / "today.csv").write_text("Name,Years\nAnn,70\n")
+    browser.drop(today)
+    browser.sees("there is no column age.\nIts columns are")
     pl.DataFrame({"Name": ["Ann", HOSTILE, "=Cy"], "age": [70, 25, 60]}).write_csv(today)
     browser.drop(today)
     browser.sees("3 decisions")
@@ -191,7 +200,7 @@ def using(browser, folder):
     assert (name, decision, reason[:5]) == ("Ann", "call", "Rule ")
     sheet = openpyxl.load_workbook(io.BytesIO(browser.fetched("Download a workbook"))).active
     assert [cell.value for cell in sheet[4][:2]] == ["=Cy", "call"]
-    assert "<td>Ann</td><td>call</td>" in browser.fetched("Print them").decode()
+    assert printed(browser)[:2] == [["Ann", "call"], [HOSTILE, "wait"]]
     assert browser.title == "Use · exid-rules"
 
 
@@ -233,11 +242,14 @@ def piloting(browser, folder):
     browser.sees("the columns episode and age")
     browser.drop(cases)
     browser.sees("no decision and its result are filled in yet")
-    assert {"Name 1", "Drawn for today's practice", "call"} <= set(browser.texts(".listed td"))
+    assert {"Name 1", "Drawn for today's practice"} <= set(browser.texts(".listed td"))
     browser.drop(cases)
     browser.sees("none was added")
-    assert browser.fetched("Print them").count(b"<td>Name ") == 100
-    rows = pl.read_csv(record).with_columns(pl.col("Approach").fill_null("wait"))
+    rows = pl.read_csv(record)
+    given = rows["Approach"].fill_null("decide as usual")
+    assert printed(browser, 1) == [[*pair] for pair in zip(names, given, strict=True)]
+    assert {*given} == {"call", "wait", "decide as usual"}
+    rows = rows.with_columns(pl.col("Approach").fill_null("wait"))
     assert len(rows) == 100
     called, luck = (
         (rows["Approach"] == "call").to_numpy(),

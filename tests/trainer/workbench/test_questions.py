@@ -44,9 +44,7 @@ def file(empty):
             "Sold could not pass Stock plus Order (units)",
         ),
         (
-            lambda lines: lines.put(
-                questions.limit_line("order_units >", 90, "stock", "heat_c >", 20)
-            ),
+            lambda lines: questions.with_limit(lines, "order_units >", 90, "stock", "heat_c >", 20),
             questions.promises_in,
             "never order_units > 90 - stock if heat_c > 20",
             "Order (units) never over 90 − Stock if Heat (°C) is over 20",
@@ -85,6 +83,21 @@ def test_an_answer_that_would_break_the_file_is_refused(file):
     with pytest.raises(ExidError, match="that was not added: the limits leave no"):
         questions.answer(file, lambda lines: lines.put("never order_units > -5"))
     assert file.read() == before
+
+
+def test_a_limit_may_rest_on_a_column_with_a_blank_whose_row_is_then_left_out(empty):
+    drop(empty, "shop.csv", bakery().with_columns(bakery()["Stock"].scatter(0, None)).write_csv())
+    Overview(empty).draft()
+    file = RuleFile.chosen_in(empty)
+    assert " optional\n" in file.read()
+    questions.answer(
+        file, lambda lines: questions.with_limit(lines, "order_units >", 90, "stock", "", None)
+    )
+    assert "\nnever order_units > 90 - stock\n" in file.read()
+    assert Overview(empty).account()[1:] == [
+        "Left out: 1 row with a missing value.",
+        "Left out: 3 rows with no row just after to show what followed.",
+    ]
 
 
 def test_a_column_called_reward_stays_in_the_goal_when_more_is_added(workspace):

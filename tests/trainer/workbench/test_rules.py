@@ -7,10 +7,11 @@ from exid_rules.core.errors import ExidError
 from exid_rules.runtime.policy import Policy
 from exid_trainer.workbench import cases, marks
 from exid_trainer.workbench.history import TYPED
+from exid_trainer.workbench.overview import Overview
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.phrasebook import PHRASES
 from exid_trainer.workbench.suggestions import Suggestion, Suggestions
-from tests.trainer.workbench.folders import LOG, RULES
+from tests.trainer.workbench.folders import LOG, RULES, bakery, drop, work
 
 
 def test_saving_keeps_line_ends_merges_an_outside_edit_and_never_settles_a_conflict(workspace):
@@ -49,6 +50,21 @@ def test_each_rule_and_limit_has_its_counts_and_the_log_is_read_again_when_it_ch
     assert notes() == [*wanted, "applies to 1 row · broken in 1"]
     workspace.write("log.csv", LOG.replace("0,old,go", "0,old,stop"))
     assert notes()[::2] == ["3 rows · log agrees 100.0%", "applies to 1 row · never broken"]
+
+
+@pytest.mark.parametrize(
+    ("effect", "finding"),
+    [
+        ("next(stock) ~ stock + order_units - sold", "✓ the log bears it out"),
+        ("next(stock) ~ stock + order_units - sold + 500", "✕ the log contradicts it"),
+        ("waste rises with heat_c", "? the log cannot test it"),
+    ],
+)
+def test_an_effect_is_borne_out_only_by_evidence(empty, effect, finding):
+    drop(empty, "shop.csv", bakery().write_csv())
+    Overview(empty).draft()
+    (file := RuleFile.chosen_in(empty)).edit(lambda lines: lines.put(effect), TYPED)
+    assert [n.text for n in marks.effect_notes(empty, "shop.csv", file.compiled())] == [finding]
 
 
 def test_a_case_has_its_nearest_changes_and_becomes_a_line_once(workspace):
@@ -101,6 +117,17 @@ def test_suggestions_go_in_and_out_in_any_order_and_last_until_the_advice_change
     workspace.write("a.rules", both.replace("x > 7", "x > 6"))
     with pytest.raises(ExidError, match=r"has changed\. Search again"):
         answer(1, "open")
+
+
+def test_the_search_keeps_whole_states_whole_and_asks_before_it_retires_an_example(shared, empty):
+    for name in "shop.csv", "shop.rules":
+        drop(empty, name, (shared / "cases" / "workbench" / name).read_bytes())
+    before = (file := RuleFile.chosen_in(empty)).read()
+    work(empty, "refine")
+    found = Suggestions.kept_in(empty)
+    at = [each.kind for each in found.changes].index("overrules")
+    assert "no longer holds" in found.answer(empty, at, "accepted")[0]
+    assert file.read() == before
 
 
 @pytest.mark.parametrize("phrase", PHRASES)

@@ -72,11 +72,14 @@ def test_gains_compare_only_for_one_goal_and_log_and_runs_keep_their_order(folde
     work(folder)
     folder.write("calls.rules", RULES.replace("price = 5", "price = 6"))
     work(folder)
+    folder.write("calls.rules", RULES)
+    folder.write("calls.csv", pl.read_csv(folder.path("calls.csv")).head(200).write_csv())
+    work(folder)
     shutil.copytree(folder.path(RUN), folder.path("runs/run-10"))
     os.utime(folder.path("runs/run-10/manifest.json"), (0, 0))
-    assert folder.runs() == ["runs/run-10", "runs/run-3", "runs/run-2", RUN]
-    _, dearer, second, first = (goal_and_log_of(folder.run(name)) for name in folder.runs())
-    assert first == second != dearer
+    assert folder.runs() == ["runs/run-10", "runs/run-4", "runs/run-3", "runs/run-2", RUN]
+    _, shorter, dearer, second, first = (goal_and_log_of(folder.run(n)) for n in folder.runs())
+    assert (first == second, len({first, dearer, shorter})) == (True, 3)
 
 
 def test_edited_rules_are_judged_again_and_adopted_beside_a_later_limit(folder):
@@ -105,11 +108,24 @@ def test_edited_rules_are_judged_again_and_adopted_beside_a_later_limit(folder):
     assert not proposal.is_adopted
     proposal.adopt()
     assert file.read() == edited.replace("> 98", "> 90").replace("> 75", "> 80")
+    # One more edit, on the Rules screen, does not hand the decisions back to the run.
+    folder.write(file.name, file.read().replace("> 80", "> 85"))
+    assert usual_decider(folder) == RULES_ALONE
 
 
 def test_adopting_a_runs_own_rules_leaves_it_up_to_date(folder):
     Proposal(folder, RUN).adopt()
     assert (outdated(folder, folder.run(RUN)), usual_decider(folder)) == ([], RUN)
+
+
+def test_the_check_of_a_later_log_follows_that_log(folder):
+    rows, pilot = pl.read_csv(folder.path("calls.csv")), Pilot(folder, RUN)
+    folder.write("later.csv", rows.head(100).write_csv())
+    pilot.check("later.csv")
+    folder.write("later.csv", rows.head(200).write_csv())
+    assert "has not been checked" in pilot.warning()
+    pilot.check_again()
+    assert (pilot.warning(), pilot.status.transitions) == (None, 200)
 
 
 def decided(folder, run, text):
@@ -131,6 +147,21 @@ def test_each_decision_stands_beside_its_name_and_text_stays_text(folder):
     assert (cell.value, cell.data_type, found.warning(folder)) == ("=1+1", "s", None)
     folder.write("calls.rules", RULES.replace("> 20", "> 25"))
     assert "Out of date" in found.warning(folder)
+
+
+def test_a_blank_or_a_value_out_of_range_is_told_beside_the_decision(folder):
+    folder.write("calls.rules", RULES.replace("100]", "100] optional").replace("> 98", "< 5"))
+    found = decided(folder, RULES_ALONE, "Name,spend\nAnn,700\nBob,\n")
+    assert [row[2].rpartition(". ")[2] for row in found.rows] == [
+        "Outside its range: spend",
+        "Blank: spend",
+    ]
+
+
+def test_a_typed_case_gets_the_reason_that_staff_would(folder):
+    run, (row,) = folder.run(RUN), decided(folder, RUN, "Name,spend\nAnn,70\n").rows
+    found = cases.answer(run, cases.read_case(run.rules.schema, {"spend": "70"}))
+    assert ([found.action, found.why], found.why[:5]) == (row[1:3], "Rule ")
 
 
 def test_a_decision_that_a_later_limit_forbids_is_not_handed_out(folder):
@@ -171,11 +202,11 @@ def test_a_pilot_keeps_names_heeds_the_order_of_dates_and_takes_an_export(empty,
     actions = pl.col("Decision").replace("decide as usual", None)
     done = calls.lived(shown.with_columns(action=actions).cast({"spend": pl.Float64}))
     drop(empty, "export.csv", done.select("decision_id", "action", "reward").write_csv())
-    pilot.check_record()
+    pilot.check_again()
     assert (pilot.status.recommendation, pilot.status.units) == ("switch", 300)
     assert not pilot.is_unchecked
     empty.write("export.csv", done.select("decision_id", "action", reward=0).write_csv())
-    assert "record has not been checked" in pilot.warning()
+    assert "has not been checked" in pilot.warning()
     with pytest.raises(ExidError, match="under way"):
         pilot.make_plan(0.3, 10, None)
 

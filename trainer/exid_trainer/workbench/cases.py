@@ -1,5 +1,6 @@
 """Single situations: a typed one and what would alter its action, and those that were overruled."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from exid_rules.authoring.diagrams.plane import held_state
 from exid_rules.backends.answers import binding_limits, show_advice
 from exid_rules.core.arrays import Floats, Ints, Mask
 from exid_rules.core.errors import ExidError, StateError, listing
+from exid_rules.exports.sentences import AS_USUAL
 from exid_rules.logs.reader import read_decisions
 from exid_rules.runtime.folder import Run
 from exid_rules.runtime.policy import Policy
@@ -23,6 +25,7 @@ from exid_trainer.workbench.limits import LaterLimits
 from exid_trainer.workbench.marks import decisions_if_any
 from exid_trainer.workbench.provenance import is_unchanged
 from exid_trainer.workbench.reading import recorded_options
+from exid_trainer.workbench.reasons import reasons_for, words_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import Workspace
 
@@ -46,12 +49,19 @@ class Answer:
     action: str
     why: str
     lines: dict[int, str]
-    """The rule that matches, and the limits that apply."""
+    """The author's own rule that matches, and the limits that apply."""
     changes: list[Change]
 
 
 def askable(schema: Schema) -> list[Feature]:
     return [feature for feature in schema.features if not feature.absence_of]
+
+
+def options_of(feature: Feature) -> dict[str, str]:
+    """Each value as it would be typed, with its words. A number has none."""
+    if feature.kind == "flag":
+        return {"false": "no", "true": "yes"}
+    return {label.name: label.text for label in feature.categories}
 
 
 def as_typed(schema: Schema, state: Floats) -> dict[str, str]:
@@ -95,17 +105,17 @@ def _answers(policy: Policy, states: Floats) -> list[str]:
     """The rules alone may advise several actions, or none."""
     rules, explained = policy.rules, policy.explain(states)
     decision, actions = explained.decision, rules.space.of_codes(explained.actions)
+    names = words_of(policy).action_names
 
     def said(row: int) -> str:
         if explained.defers[row]:
-            return (
-                "as usual"
-                if policy.deferral or policy.learned or decision.rule[row]
-                else "no advice"
-            )
+            is_meant = policy.deferral or policy.learned or decision.rule[row]
+            return AS_USUAL if is_meant else "no advice"
         if policy.network or policy.learned or not decision.covered[row]:
-            return show_action(rules, actions[row])
-        return show_advice(rules.program, decision, row)
+            written = show_action(rules, actions[row])
+        else:
+            written = show_advice(rules.program, decision, row)
+        return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), written)
 
     return list(map(said, range(len(states))))
 
@@ -123,16 +133,14 @@ def objection_to(workspace: Workspace, policy: Policy, state: Floats) -> str | N
 def answer(policy: Policy, state: Floats) -> Answer:
     rules, program = policy.rules, policy.rules.program
     try:
-        (why,) = actions_with_reasons(policy, state[None])["why"]
+        (why,) = reasons_for(policy, actions_with_reasons(policy, state[None]), state[None])
     except StateError as error:
         raise ExidError(error.cause) from None
     matched = [program.rules[n - 1] for n in rules.evaluator.trace(state[None]).matched if n]
     numbers = [program.line(each.span) for each in (*matched, *binding_limits(program, state))]
     lines = {n: program.source[program.source.line_span(n)].strip() for n in sorted(numbers)}
-    explained = policy.explain(state[None])
-    is_learned = policy.network or policy.learned
-    if is_learned and explained.support[0] == "log" and not explained.defers[0]:
-        why += ". The log has cases like this one, and the policy learned from them"
+    if policy.learned and policy.explain(state[None]).support[0] != "log":
+        why += ". The log has nothing like this case"
     return Answer(_answers(policy, state[None])[0], why, lines, nearest_changes(policy, state))
 
 

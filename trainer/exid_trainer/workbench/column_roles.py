@@ -96,6 +96,10 @@ def declaration(survey: Survey, column: str, role: str, name: str, taken: set[st
     try:
         if role in _SIGNS and columns.feature_of(held, 0).categories:
             raise columns.Unfit("it holds words. Make it another result, and give each a worth")
+        if role == "state" and (fold(column).startswith("next_") or fold(column) == "reward"):
+            raise columns.Unfit(
+                "its name says that it is known only afterwards. Rename it in the log"
+            )
         if role == "state":
             return [columns.state_line(held, name, taken)]
         if role in RESULTS:

@@ -11,6 +11,7 @@ from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import DECISIONS, Workspace, run_stem
 
 Cell = str | int | float | None
+GAIN = "Gain over the usual decision"
 
 
 class Decisions(BaseModel):

@@ -24,7 +24,7 @@ from exid_trainer.workbench.decisions import Decisions, file_for, key_for
 from exid_trainer.workbench.history import TYPED
 from exid_trainer.workbench.log_files import add_file
 from exid_trainer.workbench.marks import completions
-from exid_trainer.workbench.messages import section_without_commands, without_commands
+from exid_trainer.workbench.messages import about_cases, section_without_commands, without_commands
 from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.proposal import RULES_ALONE, policy_of
 from exid_trainer.workbench.rule_file import RuleFile
@@ -85,7 +85,10 @@ def add_requests(site: FastAPI, workspace: Workspace) -> None:
             found = Cases(workspace, policy_of(workspace, run), path).decide(run)
             workspace.keep(file_for(key_for(run)), found)
 
-        return await received(name, request, decide)
+        try:
+            return await received(name, request, decide)
+        except ExidError as error:
+            raise ExidError(about_cases(workspace.shortened(error))) from None
 
     def decisions_under(key: str) -> tuple[Decisions, list[str]]:
         if (found := Decisions.kept_in(workspace, key)) is None:

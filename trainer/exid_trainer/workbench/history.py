@@ -1,6 +1,7 @@
 """Every version of a rule file, each as a plain file."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -35,17 +36,19 @@ class History:
     """The rule file's."""
 
     def versions(self) -> list[Version]:
-        """The newest first."""
-        folder, found = f"{HISTORY}/{self.name}", []
-        for path in sorted(self.workspace.path(folder).glob(f"*{RULES_ENDING}"), reverse=True):
+        return [*self._newest_first()]
+
+    def _newest_first(self) -> Iterator[Version]:
+        folder = self.workspace.path(f"{HISTORY}/{self.name}")
+        for path in sorted(folder.glob(f"*{RULES_ENDING}"), reverse=True):
             stamp, _, how = path.stem.partition(" - ")
             with suppress(ValueError):
                 time = datetime.fromisoformat(stamp.replace(".", ":", 2)).replace(tzinfo=UTC)
-                found.append(Version(path, time, how))
-        return [each for each in found if not each.path.is_symlink()]
+                if not path.is_symlink():
+                    yield Version(path, time, how)
 
     def keep(self, text: str, how: str) -> None:
-        now, last = datetime.now(UTC), next(iter(self.versions()), None)
+        now, last = datetime.now(UTC), next(self._newest_first(), None)
         if text == (old := last.text if last else ""):
             return
         is_spell = last and how == last.how and how.startswith(TYPED) and now - last.time < _SPELL

@@ -16,7 +16,7 @@ from exid_rules.logs.log import LogOptions
 from exid_rules.logs.parse.from_table import opened
 from exid_rules.logs.parse.rows import Rows
 from exid_rules.runtime.ruleset import read_source
-from exid_trainer.workbench.workspace import Workspace, is_rules, stamp
+from exid_trainer.workbench.workspace import CHOICES, Workspace, is_rules, stamp
 
 MOST_COLUMNS = 200
 _GLANCE, _EXAMPLES = 1000, 3
@@ -125,7 +125,9 @@ def add_file(workspace: Workspace, scratch: Path) -> str:
 
 
 def choose_first_files(workspace: Workspace) -> None:
-    """In a folder that was filled by other means."""
+    """In a folder that was filled by other means, and has never been opened."""
+    if workspace.path(CHOICES).exists():
+        return
     for chosen, names in (
         (workspace.log, workspace.logs()),
         (workspace.rules, workspace.rule_files()),

@@ -32,6 +32,10 @@ _SECONDS_PER_QUESTION = 0.5
 _kept: dict[str, tuple[object, Any]] = {}
 
 
+class NoGoal(ExidError):
+    """Neither a line nor a column says what a decision earned."""
+
+
 @dataclass(frozen=True)
 class Note:
     """Stands beside the line on which `span` starts."""
@@ -102,9 +106,7 @@ def transitions_in(workspace: Workspace, name: str, rules: RuleSet) -> Log:
         except ExidError as error:
             if rules.program.reward or "no column `reward`" not in str(error):
                 raise
-            raise ExidError(
-                "there is no goal yet. Say what it is on the Questions screen"
-            ) from None
+            raise NoGoal("there is no goal yet. Say what it is on the Questions screen") from None
 
     return remembered("transitions", workspace, name, rules.program, read)
 

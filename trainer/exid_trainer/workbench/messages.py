@@ -36,6 +36,11 @@ def without_commands(message: str) -> str:
     return "".join(each for each in sentences if not _COMMAND.search(each)).strip()
 
 
+def about_cases(message: str) -> str:
+    """What is wrong with a day's cases is mended in their file, and not in a run's rules."""
+    return re.sub(r" If it has another name, add `from[^\n]*| `--bad-rows[^\n]*", "", message)
+
+
 def section_without_commands(html: str) -> str:
     def mended(found: re.Match[str]) -> str:
         words = without_commands(found[3]) if _COMMAND.search(found[3]) else found[3]

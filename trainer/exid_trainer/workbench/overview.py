@@ -15,12 +15,20 @@ from exid_trainer.workbench import drafting
 from exid_trainer.workbench.column_roles import DECISIONS, assigned, roles_in, uses_in
 from exid_trainer.workbench.drafting import Events
 from exid_trainer.workbench.log_files import MOST_COLUMNS, Survey, surveyed
-from exid_trainer.workbench.marks import transitions_in
+from exid_trainer.workbench.marks import NoGoal, decisions_in, transitions_in
+from exid_trainer.workbench.questions import Subjects
 from exid_trainer.workbench.reading import SWITCHES, spelling_in, with_choice
 from exid_trainer.workbench.rule_file import RuleFile, compiled
 from exid_trainer.workbench.workspace import Workspace
 
 _HOW = "changed on the Data screen"
+
+
+def _left_out(count: int, why: str) -> str:
+    """`why` is as the reader counts them."""
+    if why.endswith("so with no next state"):
+        why = "with no row just after to show what followed"
+    return f"Left out: {counted(count, 'row')} {why}."
 
 
 @dataclass(frozen=True)
@@ -85,11 +93,23 @@ class Overview:
     def account(self) -> list[str]:
         """What comes of reading it so."""
         rules = compiled(self.lines.text, self.file.name if self.file else "the draft")
-        log, schema = transitions_in(self.workspace, self.log, rules), rules.schema
+        try:
+            log, schema = transitions_in(self.workspace, self.log, rules), rules.schema
+        except NoGoal:
+            count = len(decisions_in(self.workspace, self.log, rules.program).states)
+            return [f"It has {counted(count, 'decision')}. The questions ask for the goal."]
         column = schema.group or schema.episode
         whose = f", for {log.sources:,} different values of `{column}`" if column else ""
         said = f"It gives {counted(len(log), 'decision')} to learn from{whose}."
-        return [said, *(f"{counted(n, 'row')} left out: {why}." for why, n in log.left_out.items())]
+        return [said, *(_left_out(count, why) for why, count in log.left_out.items())]
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """Nothing if the file has a mistake, which `account` tells of."""
+        with suppress(ExidError):
+            columns = self.survey.places if self.survey else ()
+            return Subjects(compiled(self.lines.text, "").program, columns).words.formulas
+        return {}
 
     def draft(self, lines: Lines | None = None) -> None:
         """As a new file. Any other stays as it is."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from exid_rules.logs.parse.join import gathered
 from exid_rules.logs.parse.roles import request_for
 from exid_rules.logs.reader import read_log
 from exid_rules.runtime.destination import MANIFEST, PLAN, PROGRESS
-from exid_rules.runtime.folder import Run
 from exid_rules.runtime.ruleset import RuleSet
 from exid_trainer.pilots.arms import assigned
 from exid_trainer.pilots.plan import Plan, Status, has_begun, load_plan, load_status, mark_begun
@@ -26,26 +24,19 @@ from exid_trainer.workbench.decisions import Decisions
 from exid_trainer.workbench.provenance import outdated
 from exid_trainer.workbench.reading import options_for, recorded_options
 from exid_trainer.workbench.todays_cases import Cases, options_for_later
-from exid_trainer.workbench.workspace import PILOTS, Workspace, run_label, run_stem
+from exid_trainer.workbench.workspace import PILOTS, StoredRun, run_label, run_stem
 
 
 class _Checked(BaseModel):
     """What the pilot's verdict came from."""
 
+    log: str
     digests: dict[str, str]
     options: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Pilot:
-    workspace: Workspace
-    name: str
-    """The run's."""
-
-    @cached_property
-    def run(self) -> Run:
-        return self.workspace.run(self.name)
-
+class Pilot(StoredRun):
     @property
     def folder(self) -> Path:
         """Opening the run has shown that none of its files leads outside."""
@@ -90,11 +81,12 @@ class Pilot:
         own = (f"{self.name}/{file}" for file in (MANIFEST, PLAN, PROGRESS))
         return self.workspace.stamps(self.record, self._checked, *own, *self.workspace.logs())
 
-    @property
-    def _inputs(self) -> _Checked:
-        names = [self.record, *(n for n in self.workspace.logs() if n not in self.trained_on)]
+    def _inputs(self, log: str) -> _Checked:
+        others = (name for name in self.workspace.logs() if name not in self.trained_on)
+        names = [self.record, *others] if self.has_record else [n for n in others if n == log]
         digests = {name: self.workspace.digest(name) for name in names}
-        return _Checked(digests=digests, options=options_for_later(self.workspace, self.run))
+        options = options_for_later(self.workspace, self.run)
+        return _Checked(log=log, digests=digests, options=options)
 
     @property
     def _checked(self) -> str:
@@ -102,16 +94,20 @@ class Pilot:
 
     @property
     def is_unchecked(self) -> bool:
-        """Whether the record, or a log that may hold its results, is not as it was last checked."""
-        if not self.has_record:
-            return False
-        return not self.status or self.workspace.record(self._checked, _Checked) != self._inputs
+        """Whether the record or a later log is not as it was when it was last checked."""
+        if (last := self.workspace.record(self._checked, _Checked)) and self.status:
+            return last != self._inputs(last.log)
+        return self.has_record
 
-    def check_record(self) -> None:
-        # Taken first, so that a save which comes during the check does not pass for checked.
-        inputs = self._inputs
-        self.check(self.record)
-        self.workspace.keep(self._checked, inputs)
+    def check_again(self) -> None:
+        last = self.workspace.record(self._checked, _Checked)
+        later = [last.log] if last and last.log != self.record else []
+        if self.has_record:
+            self.check(self.record)
+        for name in (
+            each for each in later if each in self.workspace.logs() or not self.has_record
+        ):
+            self.check(name)
 
     def caution(self) -> str | None:
         """Unless the latest verdict is to switch."""
@@ -131,7 +127,7 @@ class Pilot:
         changes = outdated(self.workspace, self.run)
         said = [f"since this run, {listing(changes)}"] if changes else []
         if self.status and self.is_unchecked:
-            said.append("the pilot's record has not been checked as it is now")
+            said.append("the pilot's record, or a later log, has not been checked as it is now")
         return f"Out of date: {'; '.join(said)}." if said else None
 
     def _read(self, names: list[str], rules: RuleSet, options: Mapping[str, Any]) -> Log:
@@ -208,5 +204,7 @@ class Pilot:
     def check(self, name: str) -> None:
         from exid_trainer.pilots.monitor import monitor
 
-        log = self.later_log(name, self.run.rules)
+        # Taken first, so that a save which comes during the check does not pass for checked.
+        inputs, log = self._inputs(name), self.later_log(name, self.run.rules)
         monitor(self.run, log, plan=self.plan).save(self.folder)
+        self.workspace.keep(self._checked, inputs)

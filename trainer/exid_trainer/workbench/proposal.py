@@ -2,17 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
 from exid_rules.authoring.rewrite.merge import merged
 from exid_rules.authoring.rewrite.tidy import without_remarks
 from exid_rules.core.errors import ExidError
-from exid_rules.runtime.folder import Run
 from exid_rules.runtime.policy import Policy
-from exid_rules.runtime.ruleset import parse
+from exid_rules.runtime.ruleset import RuleSet, parse
 from exid_trainer.config.settings import DECLARED, resolve_settings
 from exid_trainer.data.assignment import practised
 from exid_trainer.data.dataset import Dataset
@@ -21,26 +19,32 @@ from exid_trainer.report.outcome import Outcome
 from exid_trainer.workbench.marks import remembered, transitions_in
 from exid_trainer.workbench.provenance import advice_in, as_a_file, meaning_of, statements_in
 from exid_trainer.workbench.rule_file import RuleFile
-from exid_trainer.workbench.workspace import PROPOSALS, RULES_ENDING, Workspace, run_label, run_stem
+from exid_trainer.workbench.workspace import (
+    PROPOSALS,
+    RULES_ENDING,
+    StoredRun,
+    Workspace,
+    run_label,
+    run_stem,
+)
+
+if TYPE_CHECKING:
+    from exid_trainer.evaluation.judge import Judge
 
 # In place of a run's name: the rule file, as it is now.
 RULES_ALONE = ""
 
 
 @dataclass(frozen=True)
-class Proposal:
-    workspace: Workspace
-    name: str
-    """The run's."""
-
-    @cached_property
-    def run(self) -> Run:
-        return self.workspace.run(self.name)
-
+class Proposal(StoredRun):
     @property
     def file(self) -> RuleFile:
         """It is there once the expert has begun to edit."""
         return RuleFile(self.workspace, f"{PROPOSALS}/{run_stem(self.name)}{RULES_ENDING}")
+
+    @property
+    def last_adopted(self) -> RuleFile:
+        return RuleFile(self.workspace, f"{self.file.name}.adopted")
 
     @property
     def original(self) -> str:
@@ -72,7 +76,7 @@ class Proposal:
     def adopt(self) -> None:
         """What else the author has changed since the run, such as a new limit, stays."""
         file, text = RuleFile.chosen_in(self.workspace), self.text
-        now, last = file.read(), RuleFile(self.workspace, f"{self.file.name}.adopted")
+        now, last = file.read(), self.last_adopted
         bases = [*([last.read()] if last.exists() else []), as_a_file(self.run, self.run.rules)]
         base = next((each for each in bases if advice_in(each) == advice_in(now)), None)
         if base is None or (found := merged(base, text, now)).conflicts:
@@ -84,27 +88,37 @@ class Proposal:
         file.save(found.text, now, f"adopted from {run_label(self.name)}", "mine")
         self.workspace.write(last.name, text)
 
-    def judged(self) -> Briefing:
-        """As if the run had found the edited rules, but on the log as it is now.
+    def prepare(self) -> None:
+        """Fits the model while the expert is still reading. A fault is told at the first edit."""
+        with suppress(ExidError):
+            self._judge(self.file.compiled())
 
-        They come from a search of the log, so their gain is lowered by as much as the run's was.
-        """
+    def _judge(self, rules: RuleSet) -> "Judge":
         from exid_trainer.evaluation.estimate import judge_of
-        from exid_trainer.evaluation.rule_evidence import evidence_for
 
-        workspace, run, rules = self.workspace, self.run, self.file.compiled()
+        workspace, run = self.workspace, self.run
         given = {key: value for key, value in run.record["settings"].items() if key in DECLARED}
         settings, log = (
             resolve_settings(run.record["preset"], rules.schema, given),
             workspace.chosen_log(),
         )
 
-        def fitted() -> Any:
+        def fitted() -> "Judge":
             dataset = Dataset(rules, transitions_in(workspace, log, rules))
             return judge_of(dataset, settings.gamma, run.record["seed"], settings)
 
         with threadpool_limits(1):
-            judge = remembered("judge", workspace, log, rules.program, fitted, self.name)
+            return remembered("judge", workspace, log, rules.program, fitted, self.name)
+
+    def judged(self) -> Briefing:
+        """As if the run had found the edited rules, but on the log as it is now.
+
+        They come from a search of the log, so their gain is lowered by as much as the run's was.
+        """
+        from exid_trainer.evaluation.rule_evidence import evidence_for
+
+        run, judge = self.run, self._judge(rules := self.file.compiled())
+        with threadpool_limits(1):
             optimism = run.summary["readable"].get("optimism", 0)
             verdict = judge.compare(Policy(rules), None, optimism).as_json()
             evidence = evidence_for(rules, practised(judge.whole).log, judge.simulation)
@@ -119,7 +133,8 @@ def usual_decider(workspace: Workspace) -> str:
     for name in workspace.runs()[:1]:
         proposal = Proposal(workspace, name)
         with suppress(ExidError):
-            if proposal.is_edited and proposal.is_adopted:
+            adopted = proposal.last_adopted.read()
+            if adopted and meaning_of(adopted) != meaning_of(proposal.original):
                 return RULES_ALONE
         return name
     return RULES_ALONE

@@ -17,9 +17,10 @@ from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, fold
 from exid_rules.syntax import nodes as s
 from exid_rules.syntax.diagnostics import RulesError
+from exid_rules.syntax.text import Span
 from exid_trainer.workbench.column_roles import TAKEN, what_is_missing, with_named_goal
 from exid_trainer.workbench.log_files import surveyed
-from exid_trainer.workbench.reading import spelling_in
+from exid_trainer.workbench.reading import spelling_in, with_choice
 from exid_trainer.workbench.rule_file import RuleFile, compiled
 from exid_trainer.workbench.workspace import Workspace
 
@@ -297,13 +298,25 @@ def effects_in(subjects: Subjects) -> list[Written]:
     return [Written.of(subjects.effect_in_words(line), line) for line in effects]
 
 
-def limit_line(forbidden: str, value: float | None, less: str, when: str, at: float | None) -> str:
+def with_limit(
+    lines: Lines, forbidden: str, value: float | None, less: str, when: str, at: float | None
+) -> Lines:
     """`forbidden` is a named action, or a component with a sign. `less` and `when` may be empty."""
     if forbidden.endswith(("<", ">")):
         forbidden += f" {_number(value, 'the amount')}" + (f" - {less}" if less else "")
     if when.endswith(("<", ">")):
         when += f" {_number(at, 'the number at which it applies')}"
-    return f"never {forbidden}" + (f" if {when}" if when else "")
+    return _required(lines, less).put(f"never {forbidden}" + (f" if {when}" if when else ""))
+
+
+def _required(lines: Lines, name: str) -> Lines:
+    """A bound may not read a state that can be missing, so rows that lack it are left out."""
+    for state in (each for each in lines.of(s.State) if each.name.text == name):
+        if state.trait("optional"):
+            traits = (each for each in state.traits if each.word in {"optional", "carry"})
+            edits = ((Span(each.span.start - 1, each.span.end), "") for each in traits)
+            return with_choice(lines.edited(*edits), "drop_missing", True)
+    return lines
 
 
 def with_average(lines: Lines, term: str, sign: str, value: float | None) -> Lines:

@@ -7,26 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.backends.answers import binding_limits
-from exid_rules.core.arrays import Mask, Reals
+from exid_rules.core.arrays import Reals
 from exid_rules.core.errors import counted, listing
-from exid_rules.exports.sentences import AS_USUAL, Sentences
+from exid_rules.exports.sentences import AS_USUAL
 from exid_rules.logs.formats.source import Source
-from exid_rules.logs.log import USUAL, LogOptions
+from exid_rules.logs.log import LogOptions
 from exid_rules.logs.reader import read_situations
-from exid_rules.runtime.folder import record_of, remembered_options
+from exid_rules.runtime.folder import remembered_options
 from exid_rules.runtime.policy import Policy
-from exid_rules.semantics.actions import Actions
 from exid_rules.semantics.schema import fold
 from exid_rules.tables.answers import Columns, answers_to
-from exid_trainer.workbench.decisions import Decisions, present_meaning
-from exid_trainer.workbench.limits import LaterLimits, limits_in_words
+from exid_trainer.workbench.decisions import GAIN, Decisions, present_meaning
+from exid_trainer.workbench.limits import LaterLimits
 from exid_trainer.workbench.log_files import surveyed
 from exid_trainer.workbench.reading import spelling_in
+from exid_trainer.workbench.reasons import MADE, actions_in, reasons_for, words_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import Workspace, run_label
 
-_GAINS, _MADE = ("gain", "expected_gain"), "It counts against the budget"
+_GAINS = "gain", "expected_gain"
 FORBIDDEN = "do not follow: now forbidden"
 
 
@@ -92,23 +91,20 @@ class Cases:
     def _answers(self, columns: Columns, states: Reals) -> Columns:
         """The decision, the reason and the gain, in the card's words."""
         policy, space = self.policy, self.policy.rules.space
-        words = Sentences(policy.acting.rules.program, record_of(policy).get("headings"))
+        words, (actions, is_decided) = words_of(policy), actions_in(policy, columns)
         cells = [columns[each.name] for each in space.variables]
-        is_decided = np.array([cell is not None for cell in cells[0]], bool)
         if space.is_numeric:
-            actions = np.nan_to_num(np.array(cells, np.float32).T)
             found = {
                 f"Decision: {name}": [*own]
                 for name, own in zip(words.action_names.values(), cells, strict=True)
             }
         else:
-            actions = np.array([space.names.index(cell) if cell else 0 for cell in cells[0]], int)
             found = {"Decision": [words.action_names.get(cell) for cell in cells[0]]}
-        reasons = _reasons(policy, words, columns, states, actions, is_decided)
+        reasons = reasons_for(policy, columns, states)
         barred = LaterLimits.of(self.workspace, policy).objections(states, actions, is_decided)
         for own in found.values():
             for row in np.flatnonzero(~is_decided).tolist():
-                own[row] = "made already" if reasons[row] == _MADE else AS_USUAL
+                own[row] = "made already" if reasons[row] == MADE else AS_USUAL
             for row, limits in barred.items():
                 own[row], reasons[row] = FORBIDDEN, f"The rule file now says: {limits}"
         found["Reason"] = reasons
@@ -116,46 +112,5 @@ class Cases:
             (name for name in _GAINS if name in columns and name not in space.names), None
         ):
             gains = enumerate(columns[gain])
-            found["Gain over the usual decision"] = [None if at in barred else x for at, x in gains]
+            found[GAIN] = [None if at in barred else x for at, x in gains]
         return found
-
-
-def _reasons(
-    policy: Policy,
-    words: Sentences,
-    columns: Columns,
-    states: Reals,
-    actions: Actions,
-    is_decided: Mask,
-) -> list[str]:
-    """By the numbers of the rules on the card. A rule is cited only if the decision follows it."""
-    own, program = policy.acting.rules, words.program
-    trace, rules, limits = own.evaluator.trace(states), words.rules, limits_in_words(words)
-    explained = policy.acting.explain(states)
-    follows = own.space.follows(trace.decision, actions) & trace.decision.covered & is_decided
-
-    def reason(row: int) -> str:
-        if "arm" in columns and columns["arm"][row] == USUAL:
-            return "Drawn for today's practice"
-        if (why := columns["why"][row]).startswith("already decided"):
-            return _MADE
-        if "held back by the budget" in why:
-            return "The budget does not reach this case"
-        if (rule := trace.decision.rule[row]) and (
-            follows[row] or (policy.is_rules and not is_decided[row])
-        ):
-            said = f"Rule {rule}: {' and '.join(rules[rule - 1].when) or 'no earlier rule applies'}"
-        elif not is_decided[row]:
-            said = "No rule applies" if policy.is_rules else "Nothing is sure to do better"
-        elif program.budgets:
-            said = "The budget goes where it gains most"
-        elif policy.is_rules:
-            said = "The limits leave no other choice"
-        else:
-            is_known = explained.support[row] == "log"
-            said = "Learned from like cases" if is_known else "The log has nothing like this case"
-        if explained.bound[row] or (explained.limited[row] and not is_decided[row]):
-            said += f". Limit: {'; '.join(limits[x] for x in binding_limits(program, states[row]))}"
-        return said
-
-    return [*map(reason, range(len(states)))]

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -229,6 +229,16 @@ class Workspace:
             if self.path(name).is_file():
                 return name
         raise ExidError(f"{file}, which this run was trained on, is not in the folder")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    workspace: Workspace
+    name: str
+
+    @cached_property
+    def run(self) -> Run:
+        return self.workspace.run(self.name)
 
 
 def _number_of(run: str) -> int:

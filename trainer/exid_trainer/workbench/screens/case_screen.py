@@ -7,11 +7,11 @@ from nicegui import ui
 from exid_rules.core.errors import listing
 from exid_rules.semantics.printer import show_range
 from exid_rules.semantics.schema import Feature
-from exid_rules.semantics.states import show_value
 from exid_trainer.report.briefing import sentence
 from exid_trainer.workbench import cases, lanes
 from exid_trainer.workbench.cases import Answer
 from exid_trainer.workbench.proposal import RULES_ALONE, policy_of
+from exid_trainer.workbench.reasons import words_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.shell import Screen, address
 from exid_trainer.workbench.screens.widgets import (
@@ -64,18 +64,26 @@ class CaseScreen(Screen):
         self.answer.props("aria-live=polite")
         self.soon(self._decide)
 
+    def _heading(self, name: str) -> str:
+        return words_of(self.policy).heading(name)
+
+    def _supposing(self, name: str, value: str) -> str:
+        options = cases.options_of(
+            next(f for f in self.policy.rules.schema.features if f.name == name)
+        )
+        return f"{self._heading(name)} were {options.get(value, value) or 'missing'}"
+
     def _field(self, feature: Feature) -> ui.input | ui.select:
         name, may_lack = feature.name, feature.name in self.policy.rules.schema.absence_flags
-        if feature.kind in {"category", "flag"}:
-            codes = [label.code for label in feature.categories] or [0, 1]
-            options = {word: word for word in (show_value(feature, code) for code in codes)}
+        label = self._heading(name)
+        if options := cases.options_of(feature):
             options |= {"": "(missing)"} if may_lack else {}
             self.typed[name] = (
                 self.typed[name] if self.typed[name] in options else next(iter(options))
             )
-            return choice(name, options, self.typed[name], lambda word: self._set({name: word}))
+            return choice(label, options, self.typed[name], lambda word: self._set({name: word}))
         field = ui.input(
-            name, value=self.typed[name], on_change=lambda e: self._set({name: e.value})
+            label, value=self.typed[name], on_change=lambda e: self._set({name: e.value})
         )
         extent = (
             show_range(feature.extent).strip().removeprefix("in [").rstrip("]").replace(",", " to")
@@ -114,14 +122,14 @@ class CaseScreen(Screen):
             )
             text(found.action, "div", "action barred" if objection else "action")
             markup(sentence(found.why), "p")
+            if found.lines:
+                text("Your own lines that apply here:", classes="note")
             for number, line in found.lines.items():
                 text(f"{number:>3}  {line}", "pre")
         text("What would change it", "h2")
         for change in found.changes:
             with box("actions spread change"):
-                moves = listing(
-                    f"{name} were {value or 'missing'}" for name, value in change.values.items()
-                )
+                moves = listing(self._supposing(*each) for each in change.values.items())
                 with box():
                     text(f"If {moves}: ", "span")
                     text(change.action, "b")

@@ -7,12 +7,15 @@ from nicegui import ui
 from exid_rules.core.errors import counted, listing
 from exid_trainer.report.briefing import sentence
 from exid_trainer.workbench import lanes
-from exid_trainer.workbench.decisions import Decisions, file_for
+from exid_trainer.workbench.decisions import GAIN, Decisions, file_for
 from exid_trainer.workbench.screens.shell import address
 from exid_trainer.workbench.screens.widgets import Drop, Panel, box, button, grid, markup, say, text
 from exid_trainer.workbench.workspace import LOG_ENDINGS, Workspace
 
 _MOST_SHOWN, _PER_PAGE = 1000, 25
+_ROUGH = (
+    "One case's gain is a rough estimate, and may be below zero where its rule gains on the whole."
+)
 
 
 class CasesPanel:
@@ -52,6 +55,8 @@ class CasesPanel:
             saving = button("Download a workbook", to=address("/decisions.xlsx", key=self.key))
             saving.props["download"] = "Decisions.xlsx"
         table: Panel = Panel(self.workspace, "listed")
+        if GAIN in found.headings:
+            text(_ROUGH, classes="note")
 
         def draw() -> None:
             rows, width = (

@@ -28,6 +28,7 @@ from exid_trainer.workbench.screens.widgets import (
     choice,
     difference,
     explained,
+    meanings,
     notice,
     refusals,
     say,
@@ -43,13 +44,14 @@ _CHOICES = {
 }
 _TYPED = {"timezone": "Time zone", "encoding": "Encoding"}
 _PLACING = {role: ROLES[role] for role in ("time", "episode", "group", "ignored")}
-_ROWS = {"decision": "One decision", "event": "One event, such as a reading or a dose"}
+_ROWS = {"decision": "One decision", "event": "One event, such as a dose"}
 
 
 class _Found(NamedTuple):
     overview: Overview
     sheets: list[str]
     kinds: list[str]
+    formulas: dict[str, str]
     failure: str | None
 
 
@@ -131,7 +133,9 @@ class DataScreen(Screen):
                 kinds = drafting.kinds_in(found.survey, found.events.column)
         except ExidError as error:
             failure = explained(self.workspace, error)
-        return _Found(found, sheets_in(self.workspace.path(found.log)), kinds, failure)
+        return _Found(
+            found, sheets_in(self.workspace.path(found.log)), kinds, found.formulas, failure
+        )
 
     async def _edit(self, change: Callable[..., None], *arguments: Any) -> None:
         """`change` is a method of `Overview`."""
@@ -173,6 +177,7 @@ class DataScreen(Screen):
         elif survey := overview.survey:
             self._rows(overview, survey, found.kinds)
             self._columns(overview, survey)
+            meanings(found.formulas)
         else:
             text("A file of arrays says itself what each one is.", classes="note")
         self._reading_options(overview.lines, self.is_open)
@@ -304,6 +309,8 @@ class DataScreen(Screen):
                 overview.account,
                 lambda said: say("\n".join(said), "good"),
             )
+            if fit.has_failed and not fit.is_deleted:
+                self.options.props("open")
 
         self.soon(read)
         with box("actions"):

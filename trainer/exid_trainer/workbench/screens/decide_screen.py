@@ -1,11 +1,13 @@
 """Decide: a run's briefing, its new rules beside the old, and the cases that they overrule."""
 
+from functools import lru_cache, partial
 from typing import Any
 
 from nicegui import ui
 
 from exid_rules.core.errors import counted
 from exid_rules.runtime.destination import MANIFEST, PLAN, PROGRESS
+from exid_trainer.report.briefing import Briefing
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.cases import overruled_cases
 from exid_trainer.workbench.pilot import Pilot
@@ -21,13 +23,25 @@ from exid_trainer.workbench.screens.widgets import (
     report_part,
     text,
 )
-from exid_trainer.workbench.workspace import run_label
+from exid_trainer.workbench.workspace import Workspace, run_label
 
 _RULE_CLICKED = """(event) => {
     const rule = event.target.closest("[data-rule]");
     if (rule) emit(Number(rule.dataset.rule));
 }"""
 _AFTER_THE_RULES = "changes", "grounds", "pilot", "beliefs", "over_time"
+
+
+@lru_cache(4)
+def _sections(workspace: Workspace, run: str, _stamps: object) -> tuple[Briefing, list[str]]:
+    """Drawing their figures takes seconds."""
+    brief = Pilot(workspace, run).briefing()
+    return brief, [
+        report_part("verdict", brief),
+        "".join(report_part(name, brief) for name in _AFTER_THE_RULES),
+        report_part("lines", brief, True),
+        "".join(report_part(name, brief) for name in ("maps", "workings")),
+    ]
 
 
 class DecideScreen(Screen):
@@ -47,26 +61,17 @@ class DecideScreen(Screen):
         self.origin_of(self.name)
         own = [f"{self.name}/{file}" for file in (MANIFEST, PLAN, PROGRESS)]
         Panel(workspace, "decision").follow(
-            lambda: workspace.stamps_of(*own),
+            stamps := partial(workspace.stamps_of, *own),
             lanes.THINKING,
             "Opening the run",
-            self._sections,
+            lambda: _sections(workspace, self.name, stamps()),
             self._draw,
         )
         with ui.dialog().props("transition-duration=0") as self.dialog:
             self.card = box("card cases")
 
-    def _sections(self) -> list[str]:
-        self.brief = brief = Pilot(self.workspace, self.name).briefing()
-        return [
-            report_part("verdict", brief),
-            "".join(report_part(name, brief) for name in _AFTER_THE_RULES),
-            report_part("lines", brief, True),
-            "".join(report_part(name, brief) for name in ("maps", "workings")),
-        ]
-
-    def _draw(self, sections: list[str]) -> None:
-        verdict, first, lines, last = sections
+    def _draw(self, found: tuple[Briefing, list[str]]) -> None:
+        self.brief, (verdict, first, lines, last) = found
         markup(verdict).classes("briefing")
         self._next_steps()
         if self.brief.run.readable:

@@ -74,7 +74,8 @@ class PilotScreen(Screen):
         text("3. Follow the results" if plan and plan.affordable else "Or watch it in use", "h2")
         checking, self.failure = Panel(workspace, "checking"), Panel(workspace, "failure")
         watch(
-            lambda: (pilot.has_record, workspace.logs()), lambda: checking.show(self._ask_for_log)
+            lambda: (pilot.has_record, workspace.logs()),
+            lambda: checking.show(lambda: self._ask_for_log(plan)),
         )
         Panel(workspace, "results").follow(
             lambda: pilot.stamps, lanes.THINKING, "", self._progress, self._draw_progress
@@ -126,7 +127,7 @@ class PilotScreen(Screen):
         panel.wipe()
         return True
 
-    def _ask_for_log(self) -> None:
+    def _ask_for_log(self, plan: Plan | None) -> None:
         pilot = self.pilot
         if pilot.has_record:
             say(
@@ -139,6 +140,8 @@ class PilotScreen(Screen):
             with box("actions"):
                 log = choice("A later log", logs, logs[0]).classes("wide")
                 button("Check it", lambda: self._check(log.value))
+        elif plan and plan.affordable and not pilot.has_record:
+            text("The first decisions start a record, in which you fill in what came of each.")
         elif not pilot.has_record:
             text(
                 "A later log, added on the Data screen, can be checked "
@@ -153,7 +156,7 @@ class PilotScreen(Screen):
         pilot, failure = self.pilot, None
         try:
             if pilot.is_unchecked:
-                pilot.check_record()
+                pilot.check_again()
                 refresh_report(pilot.run, pilot.folder)
         except ExidError as error:
             failure = error
@@ -167,7 +170,7 @@ class PilotScreen(Screen):
             is_early = isinstance(failure, UnfilledError)
             say(explained(self.workspace, failure), "plain" if is_early else "error")
         if failure and html:
-            say("Out of date: what follows is from the record as it was before", "warning")
+            say("Out of date: what follows is from an earlier check", "warning")
         markup(html).classes("briefing")
         if html and self.pilot.has_record:
             text("4. Learn from it", "h2")

@@ -28,22 +28,25 @@ class ProposalPanel:
         self.workspace, self.proposal, self.brief = workspace, Proposal(workspace, name), brief
         self.editor: Editor | None = None
         file = self.proposal.file
-        with box("pair rules"):
-            with box("briefing"):
-                self._own_rules()
-            new = Panel(workspace, "new briefing")
-        editing = Panel(workspace, "editing")
-        self.refusal = Panel(workspace, "refusal")
+        text("The new rules", "h2")
+        with box("proposal"):
+            adopting, self.refusal = Panel(workspace, "adopting"), Panel(workspace, "refusal")
+            # Above the lists, whose length changes with each edit.
+            with box("pair edit"):
+                editing, gain = Panel(workspace, "editing"), Panel(workspace, "edited briefing")
+            with box("pair rules" if brief.rules else ""):
+                if brief.rules:
+                    with box("briefing"):
+                        self._own_rules()
+                self.new = Panel(workspace, "new briefing")
 
         def inputs() -> object:
             return workspace.stamps(file.name)
 
         self.looks = [
             editing.follow(file.exists, lanes.WATCHING, "", file.exists, self._editing),
-            new.follow(inputs, lanes.MODELLING, "Judging them", self._judged, self._new_rules),
-            Panel(workspace, "adopting").follow(
-                inputs, lanes.WATCHING, "", self._standing, self._offer
-            ),
+            gain.follow(inputs, lanes.MODELLING, "Judging them", self._judged, self._new_rules),
+            adopting.follow(inputs, lanes.WATCHING, "", self._standing, self._offer),
         ]
 
     def _look(self) -> None:
@@ -53,8 +56,6 @@ class ProposalPanel:
     def _own_rules(self) -> None:
         brief = self.brief
         text("Your rules, as they were judged", "h2")
-        if not brief.rules:
-            text("You gave no advice, so the new rules come from the log alone.", classes="note")
         words = Sentences(brief.run.rules.program, brief.run.record.get("headings"))
         with box("advice", "ol"):
             for (when, then), found in zip(words.rules, brief.rules, strict=True):
@@ -67,30 +68,38 @@ class ProposalPanel:
                         "note",
                     )
 
-    def _judged(self) -> tuple[Briefing, str, str]:
-        """With the HTML of the rules, and of their verdict if they have been edited."""
+    def _judged(self) -> tuple[str, str]:
+        """The HTML of the rules, and of their verdict if they have been edited."""
         proposal = Proposal(self.workspace, self.proposal.name)
         if not proposal.is_edited:
-            return self.brief, report_part("advice", self.brief), ""
+            return report_part("advice", self.brief), ""
         brief = proposal.judged()
-        return brief, report_part("advice", brief), report_part("verdict", brief)
+        verdict = report_part("verdict", brief) + report_part("commitments", brief)
+        return report_part("advice", brief), verdict
 
-    def _new_rules(self, found: tuple[Briefing, str, str]) -> None:
-        _, rules, verdict = found
-        markup(rules)
+    def _new_rules(self, found: tuple[str, str]) -> None:
+        rules, verdict = found
+        self.new.show(lambda: markup(rules))
         if verdict:
             text(f"With your edits, on {self.workspace.log}", "h3")
-            markup(verdict).classes("edited")
+            markup(verdict)
 
     def _editing(self, is_begun: bool) -> None:
         if not is_begun:
             return
         file = self.proposal.file
-        text("Edit the new rules", "h2")
-        text("Change a number or a rule. The figures above follow, and the first takes longest.")
+        text("Edit the new rules", "h3")
+        text("Change a number or a rule, and the gain follows.", classes="note")
         first = next(iter((lines := file.lines()).of(s.Branch)), None)
         self.editor = Editor(
             file, self._look, lines.source.line(first.span.start) if first else None
+        )
+        Panel(self.workspace, "preparing").follow(
+            self.workspace.stamps,
+            lanes.MODELLING,
+            "Getting ready to judge your edits",
+            self.proposal.prepare,
+            lambda _: None,
         )
         self.looks.append(
             Panel(self.workspace, "mistakes").follow(

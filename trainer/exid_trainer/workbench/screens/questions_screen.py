@@ -15,10 +15,21 @@ from exid_trainer.workbench.questions import Change, Subjects, Written
 from exid_trainer.workbench.reading import options_for
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.shell import Screen
-from exid_trainer.workbench.screens.widgets import Panel, box, button, choice, number_field, text
+from exid_trainer.workbench.screens.widgets import (
+    Panel,
+    box,
+    button,
+    choice,
+    meanings,
+    number_field,
+    text,
+)
 
 _TITLE = "Say what the log cannot"
-
+_NEEDS_IT = (
+    "That is blank in some rows, and this limit needs it. Those rows will be left out, and a case "
+    "without it will get no decision."
+)
 
 FoundT = TypeVar("FoundT")
 
@@ -57,6 +68,7 @@ class QuestionsScreen(Screen):
 
     def _ask(self, subjects: Subjects) -> None:
         self.looks: list[Callable[[], None]] = []
+        meanings(subjects.words.formulas)
         self._goal(subjects)
         self._looked_at(subjects)
         self._caps(subjects)
@@ -238,12 +250,15 @@ class QuestionsScreen(Screen):
                 at.move()
                 self._submit(
                     "Add the limit",
-                    lambda lines: lines.put(
-                        questions.limit_line(
-                            what.value, amount.value, less.value, when.value, at.value
-                        )
+                    lambda lines: questions.with_limit(
+                        lines, what.value, amount.value, less.value, when.value, at.value
                     ),
                 )
+            caution = text(_NEEDS_IT, classes="note")
+            caution.set_visibility(False)
+            less.on_value_change(
+                lambda event: caution.set_visibility(event.value in subjects.schema.absence_flags)
+            )
         with box(tag="details"):
             text("An average must be kept", "summary")
             with box("form"):

@@ -7,7 +7,7 @@ from functools import partial
 
 from nicegui import background_tasks, ui
 
-from exid_rules.core.errors import counted
+from exid_rules.core.errors import ExidError, counted
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.text import Source
@@ -92,7 +92,11 @@ class RulesScreen(Screen):
 
     async def _inspect(self) -> None:
         """The quickest findings come first. The next keystroke cancels the rest."""
-        name, typed = self.file.name, self.file.read()
+        try:
+            name, typed = self.file.name, self.file.read()
+        except ExidError:
+            # The editor says why.
+            return
         rules, diagnostics = await lanes.TYPING.run(marks.compile_text, typed, name)
         before, self.found = self.found, _Findings(Source(typed, name), diagnostics)
         self.found.coverage = marks.carried(before.coverage, before.source, self.found.source)

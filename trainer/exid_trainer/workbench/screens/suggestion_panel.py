@@ -20,7 +20,7 @@ class SuggestionPanel:
     def __init__(self, workspace: Workspace, jobs: Jobs) -> None:
         self.workspace, self.jobs = workspace, jobs
         self.focused: int | None = None
-        text("Or change your own rules a little", "h2")
+        text("Or take a few small changes, one by one", "h2")
         self.look = Panel(workspace, "suggestions").follow(
             lambda: (workspace.stamps(SUGGESTIONS), jobs.stamp),
             lanes.WATCHING,

@@ -15,6 +15,7 @@ from nicegui import background_tasks, ui
 
 from exid_rules.authoring.rewrite.merge import hunks
 from exid_rules.core.errors import ExidError, counted, first_line
+from exid_rules.syntax.diagnostics import RulesError
 from exid_trainer.report.briefing import section, sentence
 from exid_trainer.workbench.lanes import Lane
 from exid_trainer.workbench.messages import section_without_commands, without_commands
@@ -62,6 +63,16 @@ def difference(old: str, new: str, most: int = 200) -> None:
                 text(f"{sign} {line[:_LONGEST_LINE]}", "div", "came" if sign == "+" else "went")
             if changed[most:]:
                 text(f"and {counted(len(changed) - most, 'more line')}", "div")
+
+
+def meanings(formulas: Mapping[str, str]) -> None:
+    """Of the names that are no column of the log."""
+    if formulas:
+        text("These are worked out from the log. The Rules screen can change how.", classes="note")
+        with box("meanings", "dl"):
+            for name, words in formulas.items():
+                text(name, "dt")
+                text(words, "dd")
 
 
 def number_field(label: str, value: float | None = None) -> ui.number:
@@ -123,6 +134,20 @@ def explained(workspace: Workspace, error: Exception) -> str:
         return workspace.shortened(error)
     logging.getLogger(__package__).error("unexpected failure", exc_info=error)
     return f"exid-rules itself failed, and your files are unharmed: {first_line(error)}"
+
+
+def failure(workspace: Workspace, error: Exception) -> Callable[[], None]:
+    """Returns what draws it. A mistake in the rule file leads to its line."""
+    message = explained(workspace, error)
+    found = error.diagnostics if isinstance(error, RulesError) else ()
+    lines = [x.line for x in found if x.severity == "error" and x.source.name == workspace.rules]
+
+    def draw() -> None:
+        with notice(message, "error"):
+            for line in lines[:1]:
+                button("Show the line", to=f"/rules?line={line}")
+
+    return draw
 
 
 @contextmanager
@@ -201,9 +226,9 @@ class Panel(ui.element):
         try:
             result = await lane.run(work)
         except Exception as error:
-            message = explained(self._workspace, error)
+            told = failure(self._workspace, error)
             if turn == self._turn:
-                self.show(lambda: say(message, "error"))
+                self.show(told)
                 self.has_failed = True
             return
         if turn != self._turn:
