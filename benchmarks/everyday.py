@@ -1,6 +1,7 @@
 """The default method on real records, on the worked examples, and where no action matters.
 
-python -m benchmarks.everyday [folsom] [engines] [vouchers] [heating] [mountaincar] [idle] [wide]
+python -m benchmarks.everyday [folsom] [engines] [vouchers] [kitchen] [heating] [mountaincar]
+    [idle] [wide]
 """
 
 import argparse
@@ -76,6 +77,33 @@ def vouchers() -> None:
     row("`train`", trained(policy.rules, log, 0)[1])
 
 
+def kitchen() -> None:
+    """`kitchen.rules` truly gains 8.5 a day. The later days have their demand."""
+    real, causes = SHARED / "real", "weekday, temperature, is_holiday"
+    later = pl.read_csv(real / "kitchen-later.csv")
+
+    def profit(prep: pl.Series) -> float:
+        return float(
+            np.mean(10 * np.minimum(later["demand"], prep).to_numpy() - 2 * prep.to_numpy())
+        )
+
+    readings = {
+        "unrecorded": "outcome demand: integer unrecorded\noutcome sold: integer\n"
+        f"sold = min(demand, prep)\ndemand depends on {causes}",
+        "read from the sales": f'outcome demand: integer from "sold"\ndemand depends on {causes}',
+        "with no causes": 'outcome demand: integer from "sold"',
+    }
+    for name, lines in readings.items():
+        text = f"{(real / 'kitchen.rules').read_text()}\n{lines}\n"
+        rules = exid_rules.parse(f"{text}reward = 10 * min(demand, prep) - 2 * prep\n")
+        log = exid_rules.read_log(real / "kitchen-till.csv", rules)
+        row(name, said(vars(exid_trainer.estimate(exid_rules.Policy(rules), log))))
+        for seed in SEEDS:
+            run, account = trained(rules, log, seed)
+            prep = exid_rules.act_on(run, later.drop("prep"))["prep"].fill_null(later["prep"])
+            row(name, seed, f"{profit(prep) - profit(later['prep']):+.1f} a day", account)
+
+
 def heating() -> None:
     def value(control: heat_pump.Controller) -> str:
         return "{:.1f} | {} short rests".format(*heat_pump.daily_reward_and_short_rests(control))
@@ -147,7 +175,7 @@ def wide() -> None:
 
 
 def main() -> None:
-    every = folsom, engines, vouchers, heating, mountaincar, idle, wide
+    every = folsom, engines, vouchers, kitchen, heating, mountaincar, idle, wide
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

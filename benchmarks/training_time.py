@@ -48,7 +48,7 @@ def main() -> None:
     print("| Log | Ours | Peer | Ratio |\n|---|---|---|---|")
     for log in sorted(arguments.folder.glob("*.csv")):
         rules = log.with_suffix(".rules").read_text(encoding="utf-8")
-        older = re.sub("action depends on.*", "", rules)
+        older = re.sub(r"action depends on.*| per episode|, episode\b", "", rules)
         both = cost(rules, log, None), cost(older, log, arguments.peer)
         shown = " | ".join(f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in both)
         print(f"| {log.stem} | {shown} | {both[0][0] / both[1][0]:.2f} |", flush=True)

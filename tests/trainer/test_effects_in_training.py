@@ -8,6 +8,7 @@ import exid_rules
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.demo import garden
 from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.findings import findings
 from exid_trainer.model.model import Model
 from tests.support.logs import quickly
 
@@ -50,7 +51,7 @@ def blueprint(effects):
     ],
 )
 def test_a_line_is_checked_against_the_log(line, status):
-    found = blueprint(line).as_json()
+    found = findings(blueprint(line))
     assert [each["status"] for each in found["effects"]] == [status]
     assert any(line in warning for warning in found["warnings"]) == (status == "contradicted")
 

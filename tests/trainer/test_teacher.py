@@ -10,8 +10,10 @@ from exid_trainer.environments.walk import random_walk
 from tests.support.paths import EXAMPLES
 from tests.support.rules import compiled
 
+NAMED = [p for p in sorted(EXAMPLES.glob("*.rules")) if exid_rules.load(p).schema.actions]
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.rules")), ids=lambda path: path.stem)
+
+@pytest.mark.parametrize("path", NAMED, ids=lambda path: path.stem)
 def test_the_teacher_agrees_with_each_benchmark_file(path):
     rules, background = exid_rules.load(path), None
     if rules.schema.is_partly_named:

@@ -13,6 +13,7 @@ from exid_rules.syntax.text import Source
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.estimate import judge_of
 from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.findings import findings
 from exid_trainer.report.briefing import Briefing, section
 from tests.support import hidden
 from tests.support.hidden import example, read
@@ -23,7 +24,7 @@ SLOW = "state level in [-9, 9]\naction dose in [0, 9]\n"
 def found(text, frame):
     blueprint = Blueprint(Dataset(*read(text, frame)), np.random.default_rng(0))
     blueprint.fit_readings()
-    return blueprint.as_json()
+    return findings(blueprint)
 
 
 def verdict(text, advice, frame):
@@ -126,7 +127,7 @@ def test_what_lay_past_the_cap_counts_in_a_reward_and_a_measure():
 def test_an_equation_with_an_if_is_exact_there_and_learned_elsewhere():
     judge = judge_of(Dataset(*read(example("machine"), hidden.machines())), 0.9, 0)
     world, count = judge.models[0].plain(None), 4000
-    assert {each["status"] for each in judge.blueprint.as_json()["effects"]} == {"holds"}
+    assert {each["status"] for each in findings(judge.blueprint)["effects"]} == {"holds"}
 
     def lasts(up, age, action):
         luck = world.luck_of(np.resize(world.own_rows, count), np.random.default_rng(0))

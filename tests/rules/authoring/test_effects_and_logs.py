@@ -12,6 +12,7 @@ import pytest
 import exid_rules
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.estimate import judge_of
+from exid_trainer.model.findings import findings
 from tests.support import hidden
 
 COLUMNS = "episode,stock,due,day,size,price,mood,age,demand,fixed,action"
@@ -165,7 +166,7 @@ assert not {"torch", "sklearn"} & set(sys.modules)"""
 def test_coverage_says_what_train_does(cli, write):
     rules = exid_rules.load(write("a.rules", RULES + "reward = -demand"))
     log = exid_rules.read_log(write("log.csv", shop()), rules)
-    trained = judge_of(Dataset(rules, log), 0.9, 0).blueprint.as_json()
+    trained = findings(judge_of(Dataset(rules, log), 0.9, 0).blueprint)
     assert list(checked(cli, "a.rules", "log.csv").values()) == trained["effects"]
 
 

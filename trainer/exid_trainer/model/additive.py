@@ -103,10 +103,16 @@ class Posterior:
         return {cause.name for term in self.variances for cause, _ in term}
 
     @property
-    def scores(self) -> Doubles:
-        """The residuals, each weighted by what its row tells."""
+    def residuals(self) -> tuple[Doubles, Doubles]:
+        """With their precisions, on the scale of a step of Newton's method."""
         response, weights = self._working()
-        return (response - self.predicted) * (weights if self._is_curved else np.sqrt(weights))
+        return response - self.predicted, weights / self.noise
+
+    def extended(self, terms: Iterable[Term]) -> "Posterior":
+        other = copy(self)
+        other.variances = dict(self.variances)
+        other.extend(terms)
+        return other
 
     def predicted_from(self, rows: np.ndarray) -> Doubles:
         """For every row, with the same terms and shrinkage, but the weights of these rows alone."""

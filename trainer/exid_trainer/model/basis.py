@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from exid_rules.core.arrays import Floats
 
 Columns = dict[str, NDArray[Any]]
-Part = Literal["line", "bend", "curve", "wiggle", "smooth", "levels"]
+Part = Literal["line", "bend", "curve", "wiggle", "smooth", "levels", "regime"]
 
 # Whole numbers with no more values than a month has days may each have a level of their own.
 _MOST_LEVELS = 32
@@ -47,6 +47,8 @@ class Cause:
     trends: Floats | None = None
     """(waves, 2): each wave's constant and slope, which are taken out of it. The line then has
     the whole trend, and carries it beyond the log."""
+    regime: tuple[float, float] | None = None
+    """For a split: the values between which the part `regime` is 1."""
 
     @classmethod
     def of(
@@ -78,6 +80,8 @@ class Cause:
     def part(self, part: Part, inputs: "Inputs") -> Floats:
         """(columns, rows)"""
         values = inputs.columns[self.name]
+        if part == "regime" and self.regime:
+            return ((values > self.regime[0]) & (values <= self.regime[1]))[None].astype(np.float32)
         if part == "levels" or self.named:
             return (values == self.levels[:, None]) - np.float32(1 / len(self.levels))
         if part == "line" or self.trends is None:

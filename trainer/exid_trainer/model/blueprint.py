@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,6 @@ from exid_trainer.model.causes import (
 )
 from exid_trainer.model.censoring import Bounds, unstated_caps
 from exid_trainer.model.equations import check_equation, fit_params
-from exid_trainer.model.findings import findings
 from exid_trainer.model.levels import Levels, levels_of
 from exid_trainer.model.line_checks import LineCheck
 from exid_trainer.model.mechanisms import Base
@@ -289,6 +287,9 @@ class Blueprint:
         """Each unknown's form. There are two readings if decisions predict an unknown that the
         expert says they do not cause: that those who decided saw it coming, or that they do."""
         mended = {name: self.form(name) for name in self.unknowns}
+        for form in [*mended.values(), *self._as_written.values()]:
+            for head in form.heads:
+                head.split_by_regime()
         return [mended | self._as_written, mended] if self._as_written else [mended]
 
     def order(self, forms: Mapping[str, FittedForm]) -> list[str]:
@@ -342,9 +343,6 @@ class Blueprint:
         rough, unknown = self.rough.get(name), self.unknowns[name]
         has_traits = rough and params_in(rough.value) & {*self.observed.lasting}
         return not (unknown.cap or unknown.levels or has_traits)
-
-    def as_json(self) -> dict[str, Any]:
-        return findings(self)
 
     @property
     def obstacle(self) -> str | None:

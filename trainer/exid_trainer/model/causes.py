@@ -96,7 +96,8 @@ def _has_noise(form: FittedForm) -> bool:
 def may_have_levels(observed: Observed, form: FittedForm) -> bool:
     if not _has_noise(form) or observed.codes(form.unknown.name):
         return False
-    return any(differ_by_unit(head.whole.scores, observed.units[head.rows]) for head in form.heads)
+    scores = ((np.multiply(*head.whole.residuals), head.rows) for head in form.heads)
+    return any(differ_by_unit(own, observed.units[rows]) for own, rows in scores)
 
 
 def _outdoes_earlier_states(observed: Observed, form: FittedForm, lag: str) -> bool:

@@ -11,6 +11,7 @@ from exid_trainer.data.dataset import Dataset
 from exid_trainer.data.holdout import sampled
 from exid_trainer.data.seeds import stream
 from exid_trainer.model.blueprint import MOST_ROWS, Blueprint
+from exid_trainer.model.findings import findings
 from exid_trainer.model.line_checks import LineCheck
 
 
@@ -22,7 +23,7 @@ def examine_effects(rules: RuleSet, log: Log) -> dict[str, Any]:
         dataset = Dataset(dataset.rules, sampled(log, MOST_ROWS, rows))
         warnings.append(f"the effects were checked on {MOST_ROWS:,} of {len(log):,} transitions")
     with threadpool_limits(1):
-        found = Blueprint(dataset, world).as_json()
+        found = findings(Blueprint(dataset, world))
     # A line that had nothing to be tested on gets no check, and must not just vanish.
     checked = {each["line"] for each in found["effects"]}
     for effect in rules.program.effects:

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from exid_rules.core.arrays import Doubles
 from exid_rules.core.errors import listing, percent
 from exid_rules.semantics.printer import show_number
+from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.variables import level_of
-
-if TYPE_CHECKING:
-    from exid_trainer.model.blueprint import Blueprint
 
 _NINE_IN_TEN = np.array([-1.645, 1.645])
 
 
-def findings(blueprint: "Blueprint") -> dict[str, Any]:
+def findings(blueprint: Blueprint) -> dict[str, Any]:
     params = {
         name: dict(zip(("value", "low", "high"), each, strict=False))
         for name, each in blueprint.fitted.items()
@@ -41,7 +39,7 @@ def _trait(name: str, kind: str, stated: bool, mean: float, spread: float, ends:
     return about | {"mean": mean, "spread": spread, "low": low, "high": high}
 
 
-def _traits(blueprint: "Blueprint") -> Iterator[dict[str, Any]]:
+def _traits(blueprint: Blueprint) -> Iterator[dict[str, Any]]:
     for name, each in blueprint.fitted.items():
         if each.spread:
             ends = np.clip(each.value + each.spread * _NINE_IN_TEN, *each.range)
@@ -55,7 +53,7 @@ def _traits(blueprint: "Blueprint") -> Iterator[dict[str, Any]]:
                 yield _trait(name, "ratio", is_stated, 1, found.spread, np.exp(ends))
 
 
-def _caps(blueprint: "Blueprint") -> Iterator[dict[str, Any]]:
+def _caps(blueprint: Blueprint) -> Iterator[dict[str, Any]]:
     for name, unknown in blueprint.unknowns.items():
         if cap := unknown.cap:
             share = float(np.abs(unknown.bounds(blueprint.observed, blueprint.params).sides).mean())

@@ -16,6 +16,7 @@ from exid_trainer.model.basis import Cause, Inputs, log_shift, main_terms, produ
 from exid_trainer.model.censoring import Bounds
 from exid_trainer.model.levels import Levels
 from exid_trainer.model.mechanisms import Base, Level, Params, Spread
+from exid_trainer.model.regimes import best_split
 from exid_trainer.model.variables import REWARD, Observed, decided, level_of
 
 # A whole number with no more values, or no more changes, than this is a pick among them.
@@ -26,6 +27,8 @@ _MOST_CATEGORIES = 16
 _MOST_WEIGHT_RATIO = 25
 _LEAST_SPREAD = 0.02
 _FEWEST_ROWS_FOR_SPREAD = 60
+# A split must cut the held-out loss by this share, and by this many standard errors.
+_MOST_SPLITS, _LEAST_GAIN_OF_SPLIT, _SPLIT_ERRORS = 3, 0.01, 1.5
 _QUANTILES = (np.arange(15) + 0.5) / 15
 
 
@@ -79,6 +82,7 @@ class Head:
                 floor = np.quantile(sizes, 0.99) ** 2 / _MOST_WEIGHT_RATIO
                 precisions = 1 / np.maximum(sizes.astype(float) ** 2, floor)
                 self._select(precisions / precisions.mean())
+        self.splits = 0
 
     def _select(self, weights: Doubles) -> None:
         self.target = Target(
@@ -86,12 +90,28 @@ class Head:
         )
         self.whole = select_terms(self.target, self.causes, decided(self.observed.schema))
 
+    def split_by_regime(self) -> None:
+        """For as long as held-out rows then fit clearly better."""
+        while self.splits < _MOST_SPLITS:
+            if self.whole.is_exact or not (terms := best_split(self.whole)):
+                return
+            split = self.whole.extended(terms)
+            before = self.losses(self.held_out)
+            gains = before - self.losses(held_out := self._held_out_of(split))
+            noise = _SPLIT_ERRORS * gains.std() / np.sqrt(len(gains))
+            if not gains.mean() > max(_LEAST_GAIN_OF_SPLIT * before.mean(), noise):
+                return
+            self.whole, self.held_out, self.splits = split, held_out, self.splits + 1
+
     def selected(self, values: Doubles, rows: Mask) -> Posterior:
         """Chosen afresh on these rows. A fold that has none borrows the whole's."""
         if not rows.any() or self.whole.is_exact:
             return self.whole
         target = self.target._replace(values=values).take(rows)
-        return select_terms(target, self.causes, decided(self.observed.schema))
+        found = select_terms(target, self.causes, decided(self.observed.schema))
+        for _ in range(self.splits):
+            found = found.extended(best_split(found))
+        return found
 
     def crossed(self, by_fold: Any) -> Doubles:
         """For each row, the figure of the fold that holds it out."""
@@ -100,9 +120,14 @@ class Head:
     @cached_property
     def held_out(self) -> Doubles:
         """With the whole's terms, which is enough to compare two forms."""
-        return self.crossed([self.whole.predicted_from(self.folds != at) for at in range(FOLDS)])
+        return self._held_out_of(self.whole)
+
+    def _held_out_of(self, posterior: Posterior) -> Doubles:
+        return self.crossed([posterior.predicted_from(self.folds != at) for at in range(FOLDS)])
 
     def losses(self, predicted: Doubles) -> Doubles:
+        if self.sides is not None:
+            return surprises(self.own - predicted, self.spread_of(predicted).low, self.sides)
         if self.family == "gaussian":
             return self.target.weights * (self.own - predicted) ** 2
         return -np.log(expit(np.where(self.own, predicted, -predicted)).clip(1e-4))

@@ -13,6 +13,7 @@ from exid_trainer.evaluation.estimate import judge_of
 from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.verdict import Estimate
 from exid_trainer.learners.base import Learner
+from exid_trainer.model.findings import findings
 from exid_trainer.pilots.expectations import visited_by, watch_for
 from exid_trainer.pipeline.auto import Auto
 from exid_trainer.pipeline.cross_fit import crossed_optimism
@@ -52,7 +53,7 @@ def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | N
     found = verdict_on(policy, lambda: _cross_fitted(judge, learner, method, policy))
     estimate = found.as_json() if found else None
     visited = visited_by(policy, judge) if found and judge.simulation else problem.log.states[:0]
-    judged: dict[str, Any] = judge.blueprint.as_json() | {"estimate": estimate}
+    judged: dict[str, Any] = findings(judge.blueprint) | {"estimate": estimate}
     judged["warnings"] += _guesswork(policy, visited)
     readable = judged["readable"] = None
     if isinstance(learner, Auto) and learner.readable:
