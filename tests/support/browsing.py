@@ -94,12 +94,17 @@ class Browser(webdriver.Chrome):
         typing = ActionChains(self).key_down(Keys.CONTROL).send_keys(Keys.END).key_up(Keys.CONTROL)
         typing.send_keys(*keys).perform()
 
+    def add(self, text: str) -> None:
+        """At the editor's end, and in one go: each key would set off all of the checks."""
+        self.type_at_end()
+        self.paste(text)
+
     def edit(self, old: str, new: str) -> None:
-        """Selects the first such text in the editor, and types over it."""
+        """Selects the first such text in the editor, and pastes over it."""
         self.until(lambda: self.one(".cm-content[aria-label]").click() or True, "the editor")
         at, size = (len(text.encode("utf-16-le")) // 2 for text in (self.typed.split(old)[0], old))
         self.execute_script(f"{_VIEW}.dispatch({{selection: {{anchor: {at}, head: {at + size}}}}})")
-        ActionChains(self).send_keys(new or Keys.DELETE).perform()
+        self.paste(new)
 
     @property
     def typed(self) -> str:

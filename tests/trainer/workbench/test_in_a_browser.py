@@ -262,7 +262,8 @@ def piloting(browser, folder):
         rows.with_columns(profit=-9 * called + luck).write_csv(record)
         browser.sees("The pilot is over: stay as you are")
         swap()
-        browser.sees("The pilot is over: stay as you are")
+        browser.sees("The pilot is over: stay as you are. The results are below")
+        browser.until(lambda: "over: switch" not in browser.text, "the end of the old verdict")
     browser.until(holds(folder / "runs/run-1/report.html", "over: stay"), "the report")
     browser.press("Use")
     browser.sees("The recommendation is not to switch")
@@ -284,7 +285,7 @@ def test_nothing_typed_is_lost(browser, tmp_path):
         fits_a_phone(browser)
 
         # This limit leaves no action, which only the solver sees.
-        browser.type_at_end("never order_units > 12 - stock\n")
+        browser.add("never order_units > 12 - stock\n")
         browser.until(holds(file, "12 - stock\n"), "the saving")
         browser.press("Train")
         train(browser)
@@ -292,7 +293,7 @@ def test_nothing_typed_is_lost(browser, tmp_path):
         browser.press("Rules")
         browser.one(".mark.error")
 
-    browser.type_at_end("# while it was away")
+    browser.add("# while it was away")
     browser.sees("This browser holds your typing")
     browser.get("about:blank")
     change(file, "12 - stock", "900 - stock")
@@ -308,16 +309,20 @@ def test_nothing_typed_is_lost(browser, tmp_path):
 
 
 def marking(browser, file):
-    browser.type_at_end(f"# {HOSTILE}\nif sto")
+    browser.add(f"# {HOSTILE}\nif ")
+    browser.type_at_end("sto")
     browser.until(lambda: browser.texts(".cm-completionLabel")[:1] == ["stock"], "the completion")
     change(file, "# Drafted", "# 🙂 Drafted")
-    browser.type_at_end("k < 20 -> order_units = 20\n")
+    browser.add("k < 20 -> order_units = 20\n")
     browser.until(lambda: "🙂" in browser.typed, "the outside edit")
     browser.until(lambda: browser.texts(".mark.error") == ["stok"], "the mark")
     browser.sees("Did you mean stock?")
+    browser.press("Questions")
+    browser.press("Show the line")
+    browser.until(lambda: "if stok" in "".join(browser.texts(".cm-activeLine")), "the line")
     change(file, "stok", "stock")
     browser.sees("the goal: today a decision earns")
-    browser.type_at_end("never order_units > 10 if stock < 5\nnext(stock) = stock + order_units\n")
+    browser.add("never order_units > 10 if stock < 5\nnext(stock) = stock + order_units\n")
     low = bakery().filter(pl.col("Stock") < 20)
     browser.sees("✕ the log contradicts it")
     browser.until(lambda: browser.texts(".mark.warning"), "the limit's warning")
@@ -333,7 +338,7 @@ def losing_messages(browser, file):
     browser.execute_script(LOSE_AN_ANSWER)
     browser.type_at_end("# one line")
     browser.until(holds(file, "# one line"), "the saving")
-    browser.paste(long := "-" * 1_100_000)
+    browser.paste(long := f"\n#{'-' * 998}" * 1100)
     browser.until(lambda: file.stat().st_size > 1_100_000, "the long text")
     browser.edit(long, "")
     browser.until(lambda: file.read_text("utf-8") == f"{before}# one line", "the short text")
@@ -355,6 +360,7 @@ def sharing(browser, file):
         swap()
     browser.refresh()
     browser.sees("were changed elsewhere")
+    assert browser.one("aside").value_of_css_property("opacity") == "0.45"
     assert [each[:13] for each in browser.texts(".conflict pre")] == [
         "if stock < 22",
         "if stock < 23",

@@ -11,6 +11,7 @@ import pytest
 import exid_rules
 from exid_rules.core.errors import ExidError
 from exid_trainer.workbench import cases
+from exid_trainer.workbench.messages import about_cases
 from exid_trainer.workbench.overview import Overview
 from exid_trainer.workbench.pilot import Pilot
 from exid_trainer.workbench.proposal import RULES_ALONE, Proposal, policy_of, usual_decider
@@ -156,6 +157,15 @@ def test_a_blank_or_a_value_out_of_range_is_told_beside_the_decision(folder):
         "Outside its range: spend",
         "Blank: spend",
     ]
+
+
+def test_a_case_that_the_limits_leave_no_action_is_named_with_what_to_do(folder):
+    folder.write("calls.rules", f"{RULES}never wait if spend > 100\n")
+    with pytest.raises(ExidError) as refusal:
+        decided(folder, RULES_ALONE, "Name,spend\nAnn,70\nBob,700\n")
+    assert about_cases(folder.shortened(refusal.value)).startswith(
+        "today.csv, row 3: the limits leave no action. Correct that row"
+    )
 
 
 def test_a_typed_case_gets_the_reason_that_staff_would(folder):

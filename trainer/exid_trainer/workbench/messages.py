@@ -38,6 +38,11 @@ def without_commands(message: str) -> str:
 
 def about_cases(message: str) -> str:
     """What is wrong with a day's cases is mended in their file, and not in a run's rules."""
+    message = re.sub(
+        r"the limits on lines? .* leave no action",
+        "the limits leave no action. Correct that row, or take it out and decide it yourself",
+        message,
+    )
     return re.sub(r" If it has another name, add `from[^\n]*| `--bad-rows[^\n]*", "", message)
 
 

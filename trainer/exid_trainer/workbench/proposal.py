@@ -89,9 +89,9 @@ class Proposal(StoredRun):
         self.workspace.write(last.name, text)
 
     def prepare(self) -> None:
-        """Fits the model while the expert is still reading. A fault is told at the first edit."""
+        """The first judgement fits the model, so it is made while the expert is still reading."""
         with suppress(ExidError):
-            self._judge(self.file.compiled())
+            self.judged()
 
     def _judge(self, rules: RuleSet) -> "Judge":
         from exid_trainer.evaluation.estimate import judge_of

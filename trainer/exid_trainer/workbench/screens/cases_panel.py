@@ -25,7 +25,10 @@ class CasesPanel:
         """`decider` tells the server who decides: a `run` or a `pilot`."""
         self.workspace, self.key = workspace, key
         columns = listing((f"`{name}`" for name in needed), most=30)
-        words = f"give a file with the columns {columns}. Any other, such as a name, is kept"
+        words = f"give a file with the column{'s' if needed[1:] else ''} {columns}. "
+        if "episode" in needed:
+            words += "The `episode` is any name or number that tells one case from another. "
+        words += "Any other column, such as a name, is kept"
         markup(sentence(words), "p")
         drop = Drop("Drop today's cases here.", address("/cases", **decider) + "&", LOG_ENDINGS)
         refusal = Panel(workspace, "refusal")

@@ -44,7 +44,7 @@ _CHOICES = {
 }
 _TYPED = {"timezone": "Time zone", "encoding": "Encoding"}
 _PLACING = {role: ROLES[role] for role in ("time", "episode", "group", "ignored")}
-_ROWS = {"decision": "One decision", "event": "One event, such as a dose"}
+_ROWS = {"decision": "One decision", "event": "One event"}
 
 
 class _Found(NamedTuple):

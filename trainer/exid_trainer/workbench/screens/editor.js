@@ -32,8 +32,8 @@ export default {
   data: () => ({ conflicts: [], trouble: "", remark: "", isSaved: true }),
   template: `
     <div>
-      <div v-if="trouble" class="notice error" role="alert"><q-icon name="cancel" /><p>{{ trouble }}</p></div>
-      <div v-if="conflicts.length" class="notice warning conflict" role="alert">
+      <div v-if="trouble" class="notice error unsent" role="alert"><q-icon name="cancel" /><p>{{ trouble }}</p></div>
+      <div v-if="conflicts.length" class="notice warning conflict unsent" role="alert">
         <q-icon name="warning" />
         <div>
           <p>The same lines of {{ name }} were changed elsewhere. Your typing is kept, and is not in the file until you choose.</p>

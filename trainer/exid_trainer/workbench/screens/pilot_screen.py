@@ -41,6 +41,9 @@ class PilotScreen(Screen):
             text(title, "h1")
             self.pilot = pilot = Pilot(workspace, self.run_chooser())
         self.origin_of(pilot.name)
+        Panel(workspace, "standing").follow(
+            lambda: pilot.stamps, lanes.WATCHING, "", self._standing, self._announce
+        )
         self.look = Panel(workspace, "piloting").follow(
             lambda: pilot.stamps,
             lanes.COUNTING,
@@ -49,6 +52,17 @@ class PilotScreen(Screen):
             self._steps,
             lambda plan: [plan],
         )
+
+    def _standing(self) -> Progress | None:
+        status = self.pilot.status
+        return Progress(status) if status and not self.pilot.is_unchecked else None
+
+    @staticmethod
+    def _announce(found: Progress | None) -> None:
+        """Above the cases, so that nobody hands out more without seeing it."""
+        if found and (found.status.stop or found.status.alarms):
+            is_good = found.tone == "switch"
+            say(f"{found.heading}. The results are below", "good" if is_good else "warning")
 
     def _steps(self, plan: Plan | None) -> None:
         workspace, pilot = self.workspace, self.pilot

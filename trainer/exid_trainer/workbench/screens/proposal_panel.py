@@ -95,7 +95,7 @@ class ProposalPanel:
             file, self._look, lines.source.line(first.span.start) if first else None
         )
         Panel(self.workspace, "preparing").follow(
-            self.workspace.stamps,
+            lambda: None,
             lanes.MODELLING,
             "Getting ready to judge your edits",
             self.proposal.prepare,

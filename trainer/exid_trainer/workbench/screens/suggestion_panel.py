@@ -110,10 +110,13 @@ class SuggestionPanel:
 
         def ask(notes: list[str]) -> None:
             if notes:
-                said = "\n".join(f"{note}." for note in notes)
+                said = "\n".join(f"{note.replace(' is now ', ' will be ')}." for note in notes)
                 with notice(f"nothing is changed yet. If you go on:\n{said}", "warning"):
                     button("Go on", lambda: self._answer(at, answer, True))
                     button("Leave it", self.asking.wipe)
+                self.asking.client.run_javascript(
+                    f"getHtmlElement({self.asking.id}).scrollIntoView({{block: 'center'}})"
+                )
 
         self.focused = at
         await self.asking.load(lanes.THINKING, "", work, ask)

@@ -115,7 +115,9 @@ class TrainScreen(Screen):
             return
         job = jobs.latest if jobs.latest and jobs.latest.order.task != REFINE else None
         if failure := jobs.failure:
-            with notice(f"the last training failed. {failure}", "error"):
+            with notice(
+                f"the last training failed, with the files as they were then:\n{failure}", "error"
+            ):
                 button("Go to the data", to="/")
                 button("Go to the rules", to="/rules")
         elif job and job.state == "cancelled":
