@@ -83,9 +83,8 @@ def kitchen() -> None:
     later = pl.read_csv(real / "kitchen-later.csv")
 
     def profit(prep: pl.Series) -> float:
-        return float(
-            np.mean(10 * np.minimum(later["demand"], prep).to_numpy() - 2 * prep.to_numpy())
-        )
+        sold = np.minimum(later["demand"].to_numpy(), prep.to_numpy())
+        return float(np.mean(10 * sold - 2 * prep.to_numpy()))
 
     readings = {
         "unrecorded": "outcome demand: integer unrecorded\noutcome sold: integer\n"

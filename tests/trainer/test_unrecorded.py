@@ -44,6 +44,12 @@ def titrated():
     return exid_trainer.train(rules, log, steps=200, plan_rounds=3, most_rules=3)
 
 
+def test_over_the_log_the_decisions_gains_add_up_to_the_verdicts(titrated):
+    log, said = exid_rules.read_log(hidden.patients(), titrated.rules), titrated.summary["estimate"]
+    total = np.nansum(titrated.explain(log.states).gains) / said["episodes"]
+    assert total == pytest.approx(said["gain"], rel=0.5)
+
+
 def test_a_traits_mean_and_spread_are_fitted_and_reported(titrated):
     (trait,), kept = titrated.summary["traits"], titrated.summary["params"]["kept"]
     assert (trait["mean"], trait["spread"]) == pytest.approx((0.3, 0.1), abs=0.025)

@@ -85,7 +85,7 @@ class Auto(Learner):
             "tradeoffs": [*contest.tradeoffs(policy)],
         }
         if verdict and verdict.supported and verdict.changed:
-            policy = contest.with_worth(policy)
+            policy = contest.with_worth(policy, verdict)
         return replace(policy, imitation=None) if self._imitation_undoes(policy) else policy
 
     def _is_file(self, contest: Contest, name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exid_rules.authoring.rewrite.draft import Draft
-from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.policy import Policy, served
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.judge import Judge
@@ -80,7 +80,7 @@ class Contest(ABC):
         """What this policy's promises and budgets cost."""
         yield from ()
 
-    def with_worth(self, policy: Policy) -> Policy:
+    def with_worth(self, policy: Policy, verdict: Estimate) -> Policy:
         """So that `act` can give each decision's gain."""
         return policy
 
@@ -144,11 +144,16 @@ class InModel(Contest):
             self.optimism |= zip(by_fold[0], optimism, strict=True)
         return select({}, None)
 
-    def with_worth(self, policy: Policy) -> Policy:
+    def with_worth(self, policy: Policy, verdict: Estimate) -> Policy:
         # Under a budget, it would change what the policy does.
         if self.simulation.budgets:
             return policy
-        return replace(policy, worth=self.unpriced.worth(policy))
+        valued, states = replace(policy, worth=self.unpriced.worth(policy)), self.problem.log.states
+        actions, defers = served(policy, states)
+        # Over the practice's own states, the decisions' gains add up to the policy's (Kakade and
+        # Langford, 2002). Figures that do not even have its sign would only mislead.
+        total = valued.gains(states, actions)[~defers].sum()
+        return valued if self.problem.incumbent or total * (verdict.gain or 0) > 0 else policy
 
     def _lows(self, gains: dict[str, Gain]) -> dict[str, float]:
         return {n: gain.interval.low - self.optimism.get(n, 0) for n, gain in gains.items()}

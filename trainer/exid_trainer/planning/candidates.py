@@ -139,7 +139,7 @@ class Searches:
         return advantages(self.problem, guide, simulation.practice, *sample, rng)
 
     def worth(self, policy: Policy) -> Network:
-        """Of actions near this policy's, with the boldest plan followed afterwards."""
+        """Of actions near this policy's, with it followed afterwards."""
         self.plans(None)
         guide = self._planned[None][1]._replace(policy=policy, is_literal=True)
         table, steps = (

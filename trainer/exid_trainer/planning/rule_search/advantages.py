@@ -19,6 +19,7 @@ from exid_trainer.model.world import Step, World
 _OFFSETS = np.array([-2.5, -1.2, -0.55, -0.2, 0, 0.2, 0.55, 1.2, 2.5], np.float32)
 # The actions tried in each state, each with its draws of luck, come to about this many.
 _TRIES, _USUAL_DRAWS = 48, 8
+_STEPS_AHEAD = 4
 # In typical advantages: where little is at stake, this keeps the rules near the plan.
 _PULL = 0.05
 # The standard deviation of a normal variable, in its mean absolute values.
@@ -35,7 +36,8 @@ class Guide(NamedTuple):
     is_to_copy: bool = False
     """Whether the policy is a cautious one, which has turned down what the model says is better."""
     is_literal: bool = False
-    """Whether the critic is taken at its word, even where it ranks the policy's action low."""
+    """Whether the figures are taken at their word, even where they rank the policy's action low.
+    The policy itself is then followed for some steps, before the critic stands for the rest."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,18 @@ def advantages(
     def worth(world: World, luck: Floats, sides: int = 1) -> Floats:
         every, taken = np.tile(rows, sides), np.concatenate([actions] * sides)
         step = world.step(states[every], carried[every], taken, luck[:, every])
-        return guide.worth(step).reshape(sides, *tried.shape)
+        earned, lasting = np.zeros(len(every), np.float32), np.ones(len(every), np.float32)
+        for _ in range(_STEPS_AHEAD * (guide.is_literal and problem.has_several_steps)):
+            earned += lasting * step.rewards
+            lasting *= ~step.ended * np.float32(problem.context.settings.gamma)
+            # A state's options all meet the same luck.
+            lenders, uniform = rng.choice(world.own_rows, count), rng.random(count, np.float32)
+            taken, defers = served(guide.policy, step.following)
+            if len(left := every[defers]):
+                taken[defers] = practice.act(step.following[defers], lenders[left], uniform[left])
+            luck = guide.plain.luck_of(lenders, rng)
+            step = world.step(step.following, step.carried, taken, luck[:, every])
+        return (earned + lasting * guide.worth(step)).reshape(sides, *tried.shape)
 
     lucks = _stratified(guide.plain, max(2, _TRIES // (parts * options)), count, rng)
     gains = np.mean([worth(guide.plain, luck)[0] for luck in lucks], axis=0)
@@ -127,7 +140,10 @@ def advantages(
     def over_usual(figures: Floats) -> Floats:
         return figures - _between(tried, figures, usual).mean(axis=0)[..., None]
 
-    first, second = worth(guide.doubtful, _stratified(guide.plain, 1, count, rng)[0], 2)
+    # Literal figures are shown without their doubt.
+    first = second = gains
+    if not guide.is_literal:
+        first, second = worth(guide.doubtful, _stratified(guide.plain, 1, count, rng)[0], 2)
     gains, doubts = over_usual(gains), _SPREAD * np.abs(over_usual((first - second) / 2))
     if guide.is_to_copy:
         gains[defers] = -np.abs(gains[defers])
