@@ -33,7 +33,7 @@ COMMANDS = {
     "refine": "Propose better rules, with the evidence.",
     "export": "Write a policy as an ONNX graph.",
     "collect": "Make a simulated log, or cut a log down.",
-    "rounds": "Learn from a simulator's pictures, in a video model.",
+    "rounds": "Learn from a simulator's pictures, in a model of it.",
     "bench": "Train and score a grid of logs, methods and seeds.",
 }
 

@@ -45,8 +45,9 @@ def command(
 ) -> None:
     """Learn from a simulator's pictures, within a budget of real steps.
 
-    Each round collects steps, fits a video model to them, and improves the policy inside it. The
-    policy starts as RULES, and the round that earned the most is kept.
+    Each round collects steps, fits a model to them, and improves the policy inside it. The model
+    predicts the states that RULES name, or else whole frames. The policy starts as RULES, and each
+    round's races the best so far.
     """
     rules = load(rules_path, env=env)
     output.print_diagnostics(rules.diagnostics)
@@ -73,12 +74,15 @@ def command(
         output.print_json(run.summary)
         return
     rows = [_cells(row, run.summary["kept"]) for row in run.summary["rounds"]]
-    output.print_table([("round", "real steps", "return", "over", ""), *rows], ">>><<")
+    heads = "round", "real steps", "model", "return", "95% interval", "over", ""
+    output.print_table([heads, *rows], ">><>><<")
     click.echo("\nThe best of several returns flatters it: `evaluate` gives a fresh one.")
     click.echo(f"Saved in {folder}, with {REPORT}")
 
 
 def _cells(row: Mapping[str, Any], kept: int) -> tuple[object, ...]:
     over = counted(row["episodes"], "episode") if row["episodes"] else "part of an episode"
-    mark = "kept" if row["round"] == kept else ""
-    return row["round"] or "rules", f"{row['real_steps']:,}", f"{row['return']:.4g}", over, mark
+    low, high = row["return_low"], row["return_high"]
+    interval = "" if low is None else f"{low:.4g} to {high:.4g}"
+    head = row["round"] or "rules", f"{row['real_steps']:,}", row["model"] or ""
+    return *head, f"{row['return']:.4g}", interval, over, "kept" if row["round"] == kept else ""

@@ -8,7 +8,7 @@ import numpy as np
 from exid_rules.runtime.manifest import mapped
 from exid_rules.semantics.schema import Schema
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _UNSTATED = {
     "kind": "decisions",
     "sentence": "nothing unrecorded swayed both a decision and its result",
@@ -34,6 +34,11 @@ def migrate(record: dict[str, Any], version: int, schema: Schema) -> None:
         if (frames := record.get("frames")) and schema.picture:
             cells = np.frombuffer(b64decode(frames["cells"]), np.uint8)
             frames["cells"] = cells.reshape(-1, 2, *schema.picture.frame)
+    if version < 4:
+        for row in record.get("summary", {}).get("rounds", ()):
+            row |= {"model": None, "return_low": None, "return_high": None}
+            if row["round"]:
+                row |= {"model": "video", "state_errors": [], "explained": None}
 
 
 def _recommendation(estimate: dict[str, Any]) -> dict[str, Any]:

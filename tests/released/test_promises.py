@@ -171,6 +171,8 @@ def test_stored_arrays_move_out_of_the_manifest_and_keep_their_values(cli):
     assert stored not in Path("again/manifest.json").read_text()
     assert exid_rules.load_policy("again").record["frames"]["cells"].tobytes() == b64decode(stored)
     assert "svg+xml" in report_of(cli, "again")
+    rounds = exid_rules.load_policy("again").summary["rounds"]
+    assert [row["model"] for row in rounds] == [None, "video", "video"]
     stored = json.loads((HERE / "runs/auto-2/manifest.json").read_text())["watch"]["forecasts"]
     exid_rules.load_policy(HERE / "runs/auto-2").save("auto")
     law = exid_rules.load_policy("auto").record["watch"]["forecasts"]["laws"][0]

@@ -10,6 +10,7 @@ actions left, stay, right
 state ball = column of 255
 state paddle = column of 100 to 150 in rows 4
 """
+HEIGHT = "state height = row of 255\n"
 RULES = DECLARED + "if ball < paddle -> left\nif ball > paddle -> right\notherwise -> stay\n"
 
 

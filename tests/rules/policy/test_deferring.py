@@ -114,7 +114,7 @@ def test_a_run_keeps_where_it_defers_and_what_was_tried(text, tmp_path):
     parts = {"deferral": linear(rules, [0], -1), "imitation": imitation_of(rules), "gate": gate}
     (run := Run(rules, linear(rules, [0] * len(rules.action_names)), **parts)).save(tmp_path / "r")
     loaded = exid_rules.load_policy(tmp_path / "r")
-    assert json.loads((tmp_path / "r/manifest.json").read_text())["format_version"] == 3
+    assert json.loads((tmp_path / "r/manifest.json").read_text())["format_version"] == 4
     assert 0 < run.explain(GRID).defers.mean() < 1
     assert actions_with_reasons(loaded, GRID) == actions_with_reasons(run, GRID)
     np.testing.assert_array_equal(loaded.act(GRID), run.act(GRID))

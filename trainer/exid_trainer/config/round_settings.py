@@ -19,17 +19,26 @@ _MOST_CELLS = 2 * 10**9
 @dataclass(frozen=True, kw_only=True)
 class RoundSettings:
     budget: int = setting(100_000, "Real steps in all.", (1, 10**7))
-    rounds: int = setting(9, "Times that the policy is improved.", (1, 1000), paper=15)
+    rounds: int = setting(6, "Times that the policy is improved.", (1, 1000), paper=15)
+    model: str = setting(
+        "auto",
+        "What is predicted: the named states, the video, or the states while they suffice.",
+        ("auto", "states", "video"),
+        paper="video",
+    )
     gamma: float = setting(
-        0.97, "Discount; a `discount` line changes the default.", (0, 0.99999), paper=0.95
+        0.99, "Discount; a `discount` line changes the default.", (0, 0.99999), paper=0.95
     )
     temperature: float = setting(0.5, "Of the policy that is measured and saved.", AT_LEAST_0)
     device: str = setting("cpu", "A torch device, such as cuda.")
     threads: int = setting(2, "CPU threads.", (1, 1024))
 
+    state_steps: int = setting(2000, "Steps of fitting the state model in a round.", COUNT)
+    state_rollouts: int = setting(1536, "Rollouts in a batch, in the state model.", BATCH)
+
     video_steps: int = setting(
-        800,
-        "Steps of fitting the model in a round. The first has 3 times as many.",
+        600,
+        "Steps of fitting the video model in a round. Its first has 3 times as many.",
         COUNT,
         paper=15_000,
     )
@@ -38,19 +47,19 @@ class RoundSettings:
         3, "The mean length of a run of frames, each predicted from the last.", (1, 50), paper=6
     )
     video_rate: float = setting(2e-3, "Adam's highest rate for the model.", SHARE, paper=1e-4)
-    video_width: int = setting(32, "Channels of its first layer.", WIDTH, paper=96)
-    video_depth: int = setting(3, "Times that it halves the frame.", (0, 8), paper=6)
+    video_width: int = setting(16, "Channels of its first layer.", WIDTH, paper=96)
+    video_depth: int = setting(1, "Times that it halves the frame.", (0, 8), paper=6)
     video_patch: int = setting(
         4, "The side of the squares that it cuts a large frame into.", (1, 16), paper=1
     )
     video_levels: int = setting(16, "Values that a predicted cell can have.", (2, 256), paper=256)
     video_bytes: int = setting(1, "The size of its latent, in bytes.", (1, 64), paper=16)
 
-    ppo_steps: int = setting(12, "Batches of rollouts in a round.", COUNT, paper=1000)
-    ppo_rollouts: int = setting(64, "Rollouts in a batch.", BATCH, paper=16)
-    ppo_horizon: int = setting(50, "Steps in a rollout.", (1, 50))
-    ppo_rate: float = setting(1e-3, "Adam's rate for the policy.", SHARE, paper=1e-4)
-    advice_weight: float = setting(3.0, "What advice adds to an action's score.", AT_LEAST_0)
+    ppo_steps: int = setting(40, "Batches of rollouts in a round.", COUNT, paper=1000)
+    ppo_rollouts: int = setting(96, "Rollouts in a batch, in the video model.", BATCH, paper=16)
+    ppo_horizon: int = setting(24, "Steps in a rollout.", (1, 50), paper=50)
+    ppo_rate: float = setting(2e-3, "Adam's rate for the policy.", SHARE, paper=1e-4)
+    advice_weight: float = setting(1.0, "What advice adds to an action's score.", AT_LEAST_0)
 
     @property
     def steps_per_round(self) -> int:

@@ -22,6 +22,15 @@ def declared_environment(schema: Schema) -> str:
     return schema.environment
 
 
+def _register_minatar() -> None:
+    try:
+        from minatar.gym import register_envs
+    except ImportError:
+        raise gymnasium.error.DependencyNotInstalled("pip install 'exid-rules[minatar]'") from None
+    if not any(spec.namespace == "MinAtar" for spec in gymnasium.registry.values()):
+        register_envs()
+
+
 def make_environment(id: str, arguments: Mapping[str, Any] | None = None) -> Env:
     """`id` may be `package.module:Name-v0`, which imports that module."""
     try:
@@ -29,6 +38,8 @@ def make_environment(id: str, arguments: Mapping[str, Any] | None = None) -> Env
         with contextlib.redirect_stdout(sys.stderr):
             if id.startswith(("MiniGrid-", "BabyAI-")):
                 import minigrid  # noqa: F401  (registers its environments)
+            if id.startswith("MinAtar/"):
+                _register_minatar()
             if id.startswith("ALE/"):
                 return Atari(id, **arguments or {})
             return gymnasium.make(id, **arguments or {})

@@ -1,4 +1,4 @@
-"""The report on a run of `rounds`: what each round earned, and how true the model's frames were."""
+"""The report on a run of `rounds`: what each round earned, and how true the last model was."""
 
 from functools import partial
 
@@ -27,7 +27,7 @@ def _draw_frames(run: Run, figure: Figure) -> None:
 
 
 def rounds_page(run: Run) -> str:
-    frames = picture((9, 3.3), partial(_draw_frames, run))
+    frames = picture((9, 3.3), partial(_draw_frames, run)) if "frames" in run.record else None
     return (
         templates().get_template("rounds.html").render(run=run, summary=run.summary, frames=frames)
     )

@@ -16,6 +16,7 @@ from torch.nn.functional import silu
 from exid_rules.core.arrays import Ints
 from exid_rules.semantics.pictures import BRIGHTEST, Bytes, Picture
 from exid_trainer.config.round_settings import RoundSettings
+from exid_trainer.research.simple.footage import OUTCOMES
 from exid_trainer.research.simple.latent import Latent
 from exid_trainer.research.simple.palette import palette_of
 
@@ -29,9 +30,8 @@ _LEAST_SHARE = 1e-3
 class Prediction(NamedTuple):
     cells: Tensor
     """Logits: (n, down, across, cells in a patch, levels)."""
-    reward: Tensor
-    """Logits for its being below 0, 0 and above 0."""
-    ending: Tensor
+    outcomes: Tensor
+    """Logits."""
     divergence: Tensor
     """Of the latent, if it was read off the real frame."""
 
@@ -54,13 +54,15 @@ class Predictor(nn.Module):
     """Each cell's commonest value."""
 
     def __init__(
-        self, picture: Picture, actions: int, frames: Bytes, settings: RoundSettings
+        self, picture: Picture, actions: int, frames: Bytes, highest: int, settings: RoundSettings
     ) -> None:
         """`frames` are real ones, from which come the palette and each cell's first guess."""
         super().__init__()
-        self.picture, self.levels = picture, settings.video_levels
+        values, is_ordered = np.arange(max(highest, 1) + 1), picture.kind == "pixels"
+        tally = np.bincount(frames.ravel(), minlength=len(values))[values]
+        palette = palette_of(values, tally, settings.video_levels, is_ordered)
+        self.picture, self.levels = picture, len(palette)
         self.patch = min(settings.video_patch, max(1, max(picture.frame[:2]) // _FEWEST_PATCHES))
-        palette = palette_of(picture, frames, self.levels)
         self.register_buffer("palette", torch.from_numpy(palette))
         nearest: Ints = np.abs(np.arange(BRIGHTEST + 1)[:, None] - palette).argmin(axis=1)
         self.register_buffer("level_of", torch.from_numpy(nearest))
@@ -93,7 +95,7 @@ class Predictor(nn.Module):
         self.steer = nn.ModuleList(nn.Linear(context, 2 * width) for width in widths)
         self.paint = nn.Linear(top, cells * (self.levels + 1))
         self.outcome = nn.Sequential(
-            nn.Linear(context + top, context), nn.SiLU(), nn.Linear(context, 4)
+            nn.Linear(context + top, context), nn.SiLU(), nn.Linear(context, OUTCOMES)
         )
 
     def levels_in(self, frames: Tensor) -> Tensor:
@@ -155,4 +157,4 @@ class Predictor(nn.Module):
         own, stays = painted.split([self.habit[0, 0].numel(), self.habit.shape[2]], -1)
         cells = own.unflatten(-1, (-1, self.levels)) + self.habit
         cells.scatter_add_(-1, stacks[:, -1, ..., None], stays[..., None].float())
-        return Prediction(cells, outcome[:, :3], outcome[:, 3], divergence)
+        return Prediction(cells, outcome, divergence)

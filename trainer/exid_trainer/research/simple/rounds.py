@@ -1,8 +1,6 @@
-"""`rounds`: SimPLe's loop. Collect real steps, fit a video model, improve the policy inside it."""
+"""`rounds`: SimPLe's loop. Take real steps, fit a model to them, improve the policy inside it."""
 
 import hashlib
-import io
-import statistics
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from exid_rules.core.errors import ExidError, StateError
-from exid_rules.logs.writer import Transitions
+from exid_rules.core.errors import ExidError
 from exid_rules.runtime.folder import Run
 from exid_rules.runtime.manifest import Manifest
 from exid_rules.runtime.policy import Policy
@@ -21,19 +18,21 @@ from exid_trainer.config.round_settings import RoundSettings, resolve_round_sett
 from exid_trainer.config.settings import resolve_settings
 from exid_trainer.environments.bridge import Bridge
 from exid_trainer.environments.factory import Env
-from exid_trainer.environments.recorder import Recorder
 from exid_trainer.nn.checkpoints import Checkpoints
 from exid_trainer.nn.context import Context, Progress, how_made, running
 from exid_trainer.research.simple.footage import Footage
-from exid_trainer.research.simple.frame_errors import frame_errors
+from exid_trainer.research.simple.learned_world import LearnedWorld
 from exid_trainer.research.simple.ppo import Improver
+from exid_trainer.research.simple.race import Race
+from exid_trainer.research.simple.real_steps import RealSteps
+from exid_trainer.research.simple.state_world import StateWorld
 from exid_trainer.research.simple.video_world import VideoWorld
 
 METHOD = "rounds"
-_FIRST_FIT = 3
-# In exploring, a random action is held for a heavy-tailed time (Dabney et al., 2021), since
-# dithering never gets far.
-_HOLDING_CHANCE, _LONGEST_HOLD = 0.1, 100
+_WORLDS: dict[str, type[LearnedWorld]] = {"states": StateWorld, "video": VideoWorld}
+# States that explain less of the rewards and endings leave out most of what the task is about.
+# One round may only have had too few rewards to learn from.
+_LEAST_EXPLAINED, _TRIES = 1 / 3, 2
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,11 @@ class Rounds:
                 "`rounds` takes only frames and rewards from its simulator"
             )
         settings = resolve_round_settings(preset, schema, given)
+        if not _models(rules, settings):
+            raise ExidError(
+                f"`model` is states, but {name} names nothing in the picture, as in "
+                "`state ball = row of 255`"
+            )
         return cls(rules, env, arguments, seed, preset, settings)
 
     @cached_property
@@ -92,21 +96,20 @@ class Rounds:
     def run(self, progress: Progress | None, checkpoints: Checkpoints) -> Run:
         shared = {"device": self.settings.device, "threads": self.settings.threads}
         with running(resolve_settings("default", None, shared), self.seed, progress) as context:
-            policy, rows = _Loop(self, replace(context, checkpoints=checkpoints)).run()
-        frames = [row.pop("frames", None) for row in rows][-1]
+            loop = _Loop(self, replace(context, checkpoints=checkpoints))
+            policy, rows = loop.run()
         summary = {
             "method": METHOD,
             "environment": self.environment,
             "real_steps": rows[-1]["real_steps"],
-            "kept": _best(rows),
+            "kept": loop.real.race.leader,
             "rounds": rows,
-            "warnings": ["no round earned as much as the rules, so they are kept"]
-            if not _best(rows)
-            else [],
+            "warnings": _warnings(loop.real.race),
         }
         name = Path(self.rules.program.source.name).name
-        frames["cells"] = np.array(frames["cells"], np.uint8)
-        record = self.head | {"rules_name": name, "summary": summary, "frames": frames}
+        record = self.head | {"rules_name": name, "summary": summary}
+        if frames := rows[-1].pop("frames", None):
+            record["frames"] = frames | {"cells": np.array(frames["cells"], np.uint8)}
         return Run(**vars(policy), record=record)
 
 
@@ -126,82 +129,58 @@ def learn_in_rounds(
     return Rounds.of(rules, env, {}, seed, preset, settings).run(progress, Checkpoints())
 
 
-def _best(rows: list[dict[str, Any]]) -> int:
-    """On a tie the later, which has learned from more."""
-    return max(rows, key=lambda row: (row["return"], row["round"]))["round"]
+def _models(rules: RuleSet, settings: RoundSettings) -> list[str]:
+    """Those that the run may use, the cheapest first."""
+    possible = [*_WORLDS] if rules.schema.unpictured.moving[1:] else ["video"]
+    return [name for name in possible if settings.model in (name, "auto")]
+
+
+def _warnings(race: Race) -> list[str]:
+    if not race.leader:
+        return ["no round earned as much as the rules, so they are kept"]
+    if race.is_settled(race.leader, 0) and race.mean(race.leader) >= race.mean(0):
+        return []
+    return [f"the budget held too few episodes to tell round {race.leader} from the rules"]
 
 
 class _Loop:
     def __init__(self, plan: Rounds, context: Context) -> None:
-        self.rules, self.settings, self.env = plan.rules, plan.settings, plan.env
-        self.context = context
+        self.rules, self.settings, self.context = plan.rules, plan.settings, context
+        self.real = RealSteps(plan.rules, plan.env, plan.settings, context)
+        self.rows: list[dict[str, Any]] = [{"model": None}]
 
     def run(self) -> tuple[Policy, list[dict[str, Any]]]:
-        settings, context = self.settings, self.context
-        first, figures = self._played(0, Policy(self.rules))
-        world, improver = VideoWorld(first, settings, context), Improver(first, settings, context)
-        best, rows, parts = improver.network.copy(), [figures], [first]
-        for number in context.steps("rounds", settings.rounds, (world, improver, best, rows)):
-            # Earlier rounds' steps are read back after a resume, and never taken again.
-            parts += [self._played(at, None)[0] for at in range(len(parts), number)]
-            footage, stage = Footage.together(parts), f"round {number}"
-            steps = settings.video_steps * (_FIRST_FIT if number == 1 else 1)
-            loss = world.fit(footage, f"{stage}, modelling", steps, number == 1)
-            promised = improver.improve(world, footage, f"{stage}, improving")
-            fresh, figures = self._played(number, improver.policy(improver.network))
-            errors, frames = frame_errors(world, fresh, context.rng(stage))
-            figures |= {"model_loss": loss, "model_reward": promised, "frame_errors": errors}
-            rows.append(figures | ({"frames": frames} if number == settings.rounds else {}))
-            parts.append(fresh)
-            if _best(rows) == number:
-                best.parameters.copy_(improver.network.parameters)
-        return improver.policy(best) if _best(rows) else Policy(self.rules), rows
-
-    def _played(self, number: int, policy: Policy | None) -> tuple[Footage, dict[str, Any]]:
-        """A round's real steps, and what the policy earned in those that measured it."""
-        count = self.settings.steps_per_round
-        measured = count if number == self.settings.rounds else count // 2
-        if (stored := self.context.checkpoints.stored(key := f"real steps {number}")) is not None:
-            steps = dict(np.load(io.BytesIO(stored)))
-        else:
-            assert policy
-            steps = self._collected(number, policy, measured)
-            np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **steps)
-            self.context.checkpoints.store(key, packed.getvalue())
-        episodes, rewards = steps["episode"][:measured], steps["rewards"][:measured]
-        totals = np.bincount(episodes, rewards).tolist()
-        whole = totals[: len(totals) - (not steps["terminals"][measured - 1])]
-        figures = {
-            "round": number,
-            "real_steps": count * (number + 1),
-            "return": statistics.fmean(whole or totals),
-            "episodes": len(whole),
-            "real_reward": float(rewards.mean()),
+        settings, context, real, rows = self.settings, self.context, self.real, self.rows
+        first = real.take({0: Policy(self.rules)})
+        self.improvers = {
+            name: Improver(_WORLDS[name](first, settings, context), first)
+            for name in _models(self.rules, settings)
         }
-        return Footage.of(self.rules, steps, self.context.device), figures
+        for number in context.steps("rounds", settings.rounds, (*self.improvers.values(), rows)):
+            real.read_back(number)
+            name, stage = self._next_model(), f"round {number}"
+            improver, footage = self.improvers[name], Footage.together(real.parts)
+            loss = improver.world.fit(footage, f"{stage}, modelling")
+            promised = improver.improve(footage, f"{stage}, improving")
+            challenger = improver.policy(improver.network)
+            fresh = real.take({real.race.leader: self._leader(), number: challenger})
+            if real.race.leader == number:
+                improver.kept.parameters.copy_(improver.network.parameters)
+            row = {"model": name, "model_loss": loss, "model_reward": promised}
+            row |= {"frame_errors": [], "state_errors": [], "explained": None}
+            rows[-1].pop("frames", None)
+            rows.append(row | improver.world.tested(fresh, context.rng(stage)))
+        real.read_back(settings.rounds + 1)
+        return self._leader(), [real.figures(number) | row for number, row in enumerate(rows)]
 
-    def _collected(self, number: int, policy: Policy, measured: int) -> Transitions:
-        """First the policy as it would be handed over, and then with some random actions."""
-        count, stage = self.settings.steps_per_round, f"round {number}, collecting"
-        seed = int((rng := self.context.rng(stage)).integers(2**31))
-        recorder, held, left = Recorder(self.env, self.rules, seed), 0, 0
-        for step in range(count):
-            try:
-                decision = self.rules.decide_checked(recorder.state)
-            except StateError as error:
-                raise ExidError(f"{recorder.bridge.name}, {stage}: {error.cause}") from None
-            allowed, is_aimless = ~decision.forbidden[0], not (number or decision.covered[0])
-            if step >= measured and not left and (is_aimless or rng.random() < _HOLDING_CHANCE):
-                held, left = rng.choice(np.flatnonzero(allowed)), min(rng.zipf(2), _LONGEST_HOLD)
-            if left and allowed[held]:
-                chances, left = np.eye(len(allowed))[held], left - 1
-            else:
-                chances, left = policy.chances_given(recorder.state, decision)[0], 0
-            recorder.explore(chances, allowed, 0)
-            if (step + 1) % 500 == 0 or step + 1 == count:
-                self.context.progress(stage, step + 1, count)
-        steps = recorder.transitions(count)
-        if not np.isfinite(steps["rewards"]).all():
-            raise ExidError(f"{recorder.bridge.name}, {stage}: a reward is not a finite number")
-        del steps["propensities"]
-        return steps
+    def _leader(self) -> Policy:
+        if improver := self.improvers.get(self.rows[self.real.race.leader]["model"]):
+            return improver.policy(improver.kept)
+        return Policy(self.rules)
+
+    def _next_model(self) -> str:
+        """The cheapest, until it falls short. Then the pixels must have what the rules left out."""
+        (cheapest, *_), (*_, fullest) = self.improvers, self.improvers
+        shares = [row.get("explained") for row in self.rows[-_TRIES:]]
+        is_blind = all(share is not None and share < _LEAST_EXPLAINED for share in shares)
+        return fullest if is_blind or self.rows[-1]["model"] == fullest else cheapest

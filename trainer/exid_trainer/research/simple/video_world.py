@@ -1,39 +1,35 @@
-"""`VideoWorld`: what follows a decision on a picture, for many rows at once."""
+"""`VideoWorld`: predicts the next frame, and the rules read their states off that."""
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from exid_rules.backends.history import advance
-from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
-from exid_rules.semantics.states import readings, with_picture
-from exid_trainer.config.round_settings import RoundSettings
-from exid_trainer.model.variables import decision_columns, next_of
-from exid_trainer.model.world import Step
-from exid_trainer.nn.context import Context
-from exid_trainer.nn.loop import diverged, without_subnormals
-from exid_trainer.research.simple.footage import Footage
+from exid_rules.core.arrays import Floats, Ints
+from exid_rules.runtime.inputs import network_scaling
+from exid_rules.runtime.scaler import Scaling
+from exid_rules.semantics.states import readings
+from exid_trainer.research.simple.footage import OUTCOMES, Footage
+from exid_trainer.research.simple.learned_world import (
+    HORIZONS,
+    OUTCOME_WEIGHT,
+    LearnedWorld,
+    tested_runs,
+)
 from exid_trainer.research.simple.predictor import Prediction, Predictor
 
 # A cell that is 97% sure of its value teaches no more, so a ball is not lost in the background.
 _CAP = 0.03
-# A step's one reward stands against all the cells that move in it.
-_OUTCOME_WEIGHT = 10
-_SAMPLED_FRAMES, _WARM_UP, _RECORDS = 1000, 0.05, 10
-
-
-class Scene(NamedTuple):
-    """States whose frames stay on the device, as bytes."""
-
-    stacks: Tensor
-    named: Floats
-    """The `unpictured` states."""
-    carried: Doubles
+# The share of a batch that is drawn evenly from the outcomes. A reward that comes once in a hundred
+# steps is otherwise met too seldom to be learned.
+_EVEN_SHARE = 0.25
+# The palette and the policy's inputs come from a sample of so many cells.
+_SAMPLED_CELLS = 10**7
+_FIRST_FIT = 3
+_SHOWN = (1, 2, 5, 10, 20, 50)
 
 
 def frame_loss(cells: Tensor, levels: Tensor) -> Tensor:
@@ -42,112 +38,102 @@ def frame_loss(cells: Tensor, levels: Tensor) -> Tensor:
     return (surprise - _CAP).relu().flatten(1).sum(1)
 
 
-def _pace(step: int, steps: int) -> float:
-    """The share of the highest rate: a short rise, and then a cosine."""
-    return min(step / (_WARM_UP * steps), (1 + math.cos(math.pi * step / (steps + 1))) / 2)
+class VideoWorld(LearnedWorld):
+    def _built(self, footage: Footage, rng: np.random.Generator) -> nn.Module:
+        settings, picture = self.settings, self.schema.picture
+        assert picture
+        self.picture, self.rollouts = picture, settings.ppo_rollouts
+        self.entries = np.arange(self.schema.size)
+        self._rate = settings.video_rate
+        self._sample = rng.permutation(len(footage))[: max(1, _SAMPLED_CELLS // picture.size)]
+        frames = footage.shown(footage.numbers[self._sample, -1]).cpu().numpy()
+        self.predictor = Predictor(
+            picture, len(self.schema.actions), frames, footage.highest, settings
+        )
+        return nn.utils.convert_conv2d_weight_memory_format(self.predictor, torch.channels_last)
 
+    @property
+    def _steps(self) -> int:
+        return self.settings.video_steps * (1 if self.fits else _FIRST_FIT)
 
-class VideoWorld:
-    changing = "parameters", "rewards"
-
-    def __init__(self, footage: Footage, settings: RoundSettings, context: Context) -> None:
-        schema, rng = footage.rules.schema, context.rng("video")
-        assert schema.picture
-        self.schema, self.named, self.settings = schema, footage.dataset.rules, settings
-        self.context = context
-        frames = footage.shown(rng.choice(footage.numbers[:, -1], _SAMPLED_FRAMES)).cpu().numpy()
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(int(rng.integers(2**31)))
-            self.predictor = Predictor(schema.picture, len(schema.actions), frames, settings)
-        nn.utils.convert_conv2d_weight_memory_format(self.predictor, torch.channels_last)
-        self.parameters = list(self.predictor.to(context.device).parameters())
-        self.rewards = np.zeros(3, np.float32)
-        """The mean of the real rewards below 0, at 0 and above 0."""
-
-    def fit(self, footage: Footage, stage: str, steps: int, is_first: bool) -> float:
-        """Returns the mean loss of its last steps.
-
-        Most rows of a batch go on to the footage's next step, and there see the frame that the
+    def _losses(self, footage: Footage, rng: np.random.Generator) -> Iterator[Tensor]:
+        """Most rows of a batch go on to the footage's next step, and there see the frame that the
         model has just predicted, as a rollout will. The others start again from real frames.
-        """
-        settings, predictor, tensor = self.settings, self.predictor, self.context.tensor
-        rng, log = self.context.rng(stage), footage.log
-        adam = torch.optim.Adam(self.parameters, fused=True)
-        signs = np.sign(log.rewards).astype(np.int64) + 1
-        counts = np.bincount(signs, minlength=3)
-        self.rewards[:] = np.bincount(signs, log.rewards, 3) / counts.clip(1)
-        facts, size = np.stack([log.actions, signs, log.terminated]), settings.video_batch
-        rows, goes_on, losses = np.zeros(size, np.int64), np.zeros(size, bool), []
+
+        Rare outcomes are oversampled. Weights undo that for the frames, and for the outcomes a
+        shift of their logits does (Menon et al., 2021), which leaves the rare ones their pull."""
+        predictor, tensor, size = self.predictor, self.context.tensor, self.settings.video_batch
+        counts, even = np.bincount(footage.outcomes, minlength=OUTCOMES), int(size * _EVEN_SHARE)
+        shown, by_outcome = np.flatnonzero(counts), footage.outcomes.argsort(kind="stable")
+        boosts = 1 + even / size * (counts > 0) * (len(footage) / len(shown) / counts.clip(1) - 1)
+        boost, firsts = tensor(boosts), counts.cumsum() - counts
+        rows, goes_on = np.zeros(size, np.int64), np.zeros(size, bool)
         stacks = predictor.levels_in(footage.stacks(rows))
-        with without_subnormals():
-            for step in range(1, steps + 1):
-                rows = np.where(goes_on, rows + 1, rng.integers(len(footage), size=size))
-                real = predictor.levels_in(footage.shown(footage.numbers[rows]))
-                stacks = stacks.where(tensor(goes_on).view(-1, 1, 1, 1, 1), real[:, :-1])
-                loss, predicted = self._learn(stacks, real[:, -1], tensor(facts[:, rows]), rng)
-                adam.param_groups[0]["lr"] = settings.video_rate * _pace(step, steps)
-                adam.step()
-                stacks = torch.cat([stacks[:, 1:], predicted[:, None]], 1)
-                # It is weaned from real frames only as its own become worth learning from.
-                weaned = min(1, 2 * step / steps - 0.5) if is_first else 1
-                goes_on = rng.random(size) < weaned * (1 - 1 / settings.video_clip)
-                goes_on &= footage.steps_left[rows] > 1
-                losses.append(loss)
-                if step % max(1, steps // _RECORDS) == 0 or step == steps:
-                    mean, losses = torch.stack(losses).mean().item(), []
-                    if not math.isfinite(mean):
-                        raise diverged(stage, step)
-                    self.context.progress(stage, step, steps)
-        return mean
+        for step in range(1, self._steps + 1):
+            rows = np.where(goes_on, rows + 1, rng.integers(len(footage), size=size))
+            wanted, goes_on[:even] = rng.choice(shown, even), False
+            rows[:even] = by_outcome[firsts[wanted] + rng.integers(counts[wanted])]
+            real = predictor.levels_in(footage.shown(footage.numbers[rows]))
+            stacks = stacks.where(tensor(goes_on).view(-1, 1, 1, 1, 1), real[:, :-1])
+            actions, outcomes = tensor(footage.actions[rows]), tensor(footage.outcomes[rows])
+            luck = tensor(rng.random((size, predictor.latent.size), np.float32))
+            found: Prediction = predictor(stacks, actions, luck, real[:, -1])
+            frames = (frame_loss(found.cells, real[:, -1]) + found.divergence) / boost[outcomes]
+            outcome = functional.cross_entropy(found.outcomes + boost.log(), outcomes)
+            yield frames.mean() + OUTCOME_WEIGHT * outcome
+            predicted = predictor.likeliest(found.cells.detach())
+            stacks = torch.cat([stacks[:, 1:], predicted[:, None]], 1)
+            # It is weaned from real frames only as its own become worth learning from.
+            weaned = 1 if self.fits else min(1, 2 * step / self._steps - 0.5)
+            goes_on = rng.random(size) < weaned * (1 - 1 / self.settings.video_clip)
+            goes_on &= footage.steps_left[rows] > 1
 
-    def _learn(
-        self, stacks: Tensor, following: Tensor, facts: Tensor, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
-        """Sets the gradients. Returns the loss, and the levels that it predicted."""
-        predictor, (actions, signs, ended) = self.predictor, facts
-        luck = self.context.tensor(rng.random((len(stacks), predictor.latent.size), np.float32))
-        found: Prediction = predictor(stacks, actions, luck, following)
-        outcome = functional.cross_entropy(found.reward, signs)
-        outcome += functional.binary_cross_entropy_with_logits(found.ending, ended.float())
-        loss = (frame_loss(found.cells, following) + found.divergence).mean()
-        loss += _OUTCOME_WEIGHT * outcome
-        predictor.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.parameters, 1, foreach=True)
-        return loss.detach(), predictor.likeliest(found.cells.detach())
+    def _seen(self, footage: Footage, rows: Ints) -> Tensor:
+        return footage.stacks(rows)
 
-    def luck_of(self, rows: Ints, rng: np.random.Generator) -> Floats:
-        """(draws, rows): one for the ending, and one for each byte of the latent."""
-        return rng.random((1 + self.predictor.latent.count, len(rows)), np.float32)
-
-    @torch.no_grad()
-    def move(self, scene: Scene, actions: Tensor, luck: Floats) -> tuple[Scene, Floats, Mask]:
-        """The next scene, the expected rewards and the endings. Rules see the predicted frame."""
-        predictor, tensor, program = self.predictor, self.context.tensor, self.named.program
-        found: Prediction = predictor(
-            predictor.levels_in(scene.stacks), actions, tensor(luck[1:].T)
-        )
+    def _predicted(
+        self, seen: Tensor, actions: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Mapping[str, Floats], Tensor]:
+        predictor = self.predictor
+        luck = self.context.tensor(rng.random((len(seen), predictor.latent.count), np.float32))
+        found: Prediction = predictor(predictor.levels_in(seen), actions, luck)
         frames = predictor.frames_of(predictor.likeliest(found.cells))
-        stacks = torch.cat([scene.stacks[:, 1:], frames[:, None]], 1)
-        chances = (
-            torch.column_stack([found.reward.softmax(1), found.ending.sigmoid()]).cpu().numpy()
-        )
-        shown = {"obs_0": np.zeros(len(actions), np.float32)}
-        shown |= readings(self.schema, frames.cpu().numpy()) if self.schema.features else {}
-        columns = decision_columns(program, scene.named, actions.cpu().numpy())
-        with np.errstate(all="ignore"):
-            named, carried = advance(
-                program, columns | {next_of(n): v for n, v in shown.items()}, scene.carried
-            )
-        named = np.nan_to_num(named, copy=False)
-        ended = (luck[0] < chances[:, 3]) | self.named.evaluator.endings(named)[0]
-        return Scene(stacks, named, carried), chances[:, :3] @ self.rewards, ended
+        shown = readings(self.schema, frames.cpu().numpy()) if self.schema.features else {}
+        return torch.cat([seen[:, 1:], frames[:, None]], 1), shown, found.outcomes
 
-    def step(self, states: Floats, carried: Doubles, actions: NDArray[Any], luck: Floats) -> Step:
-        """As `World.step`, on whole states. `move` saves copying the frames to and fro."""
-        picture = self.predictor.picture
-        stacks = self.context.tensor(picture.frames_in(states[:, : picture.size]))
-        scene = Scene(stacks, states[:, [0, *self.schema.named_entries]], carried)
-        scene, rewards, ended = self.move(scene, self.context.tensor(actions), luck)
-        following = with_picture(self.schema, scene.stacks.cpu().numpy(), scene.named)
-        return Step(following, scene.carried, rewards, ended, {})
+    def scaling(self, footage: Footage) -> Scaling:
+        return network_scaling(self.schema, footage.states(self._sample))
+
+    def states(self, seen: Tensor, named: Tensor) -> Tensor:
+        beside = self.schema.size - self.picture.size
+        return torch.cat([seen.flatten(1), named[:, named.shape[1] - beside :]], 1)
+
+    def tested(self, fresh: Footage, rng: np.random.Generator) -> dict[str, Any]:
+        """The mean errors by steps ahead, given the real actions, and one run's frames.
+
+        A cell has *moved* if its real value is not the one that it started with. Merely rubbing
+        things out does well on those, so the usual frame is a second baseline, and all cells a
+        second measure."""
+        predictor, (rows, length) = self.predictor, tested_runs(fresh, rng)
+        scene = self.start(fresh, rows)
+        first = scene.seen[:, -1]
+        usual = predictor.frames_of(predictor.level_of[predictor.usual.long()])
+        errors, pairs = [], {}
+        for ahead in range(1, length + 1):
+            at = rows + ahead - 1
+            scene, *_ = self.move(scene, self.context.tensor(fresh.actions[at]), rng)
+            real, predicted = fresh.shown(fresh.numbers[at, -1]), scene.seen[:, -1]
+            if ahead in _SHOWN:
+                # As lists, which a checkpoint can hold.
+                pairs[ahead] = [real[0].tolist(), predicted[0].tolist()]
+            if ahead not in HORIZONS:
+                continue
+            found: dict[str, Any] = {"steps": ahead, "moved": {}, "all": {}}
+            for name, guess in {"model": predicted, "last": first, "usual": usual}.items():
+                misses = (guess.float() - real).abs()
+                misses = misses if self.picture.kind == "pixels" else misses.clamp(max=1)
+                moved = misses[real != first]
+                found["moved"][name] = moved.sum().item() / max(1, len(moved))
+                found["all"][name] = misses.mean().item()
+            errors.append(found)
+        return {"frame_errors": errors, "frames": {"steps": [*pairs], "cells": [*pairs.values()]}}
