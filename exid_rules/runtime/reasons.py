@@ -8,7 +8,7 @@ import numpy as np
 
 from exid_rules.backends.answers import binding_limits, show_advice, show_lines
 from exid_rules.core.arrays import Floats, Reals
-from exid_rules.core.errors import ExidError
+from exid_rules.core.errors import ExidError, listing
 from exid_rules.runtime.allocation import Purse
 from exid_rules.runtime.destination import READABLE
 from exid_rules.runtime.policy import Policy
@@ -52,7 +52,8 @@ def actions_with_reasons(
     program, outside = policy.rules.program, {f: outside_range(f, states) for f in schema.features}
     matched = policy.rules.evaluator.trace(states).matched
     by_file = None if policy.spends_by_worth else policy.learned
-    learned = by_file.evaluator.trace(states).decision.line if by_file else None
+    advised = by_file.evaluator.trace(states).decision if by_file else decision
+    learned = advised.line if by_file else None
     is_held = np.asarray(explained.held_back.any(axis=1))
     is_spare = (
         ~decision.covered
@@ -93,6 +94,9 @@ def actions_with_reasons(
             notes.append("under a budget, such a case gets the cheapest action")
         elif learned is not None and learned[row]:
             notes.append(f"decided by line {learned[row]} of {READABLE}")
+        if space.is_numeric and policy.is_rules and advised.covered[row] and not is_held[row]:
+            unset = [f"`{name}`" for name in compress(space.names, np.isnan(advised.actions[row]))]
+            notes += [f"no rule sets {listing(unset)}, so the middle is given"] if unset else []
         if explained.limited[row]:
             notes.append(by_limits(row))
         if policy.gate and explained.support[row] != "log":

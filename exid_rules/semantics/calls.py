@@ -102,7 +102,11 @@ class Calls:
         noun = "number" if function.takes == "numbers" else "argument"
         count = _COUNTS[function.count] + (" or more" if function.takes_more else "")
         message = f"`{function.name}` takes {count} {noun}{'s' if function.count > 1 else ''}"
-        self.report.add("wrong-kind", node.span, message, f"Write it like `{function.usage}`.")
+        help = f"Write it like `{function.usage}`."
+        if function.name == "previous" and extra == 1:
+            operand, steps = (text_of(each, self.report.source) for each in node.arguments)
+            message, help = "a delay needs its unit", f"Write `previous({operand}, {steps} steps)`."
+        self.report.add("wrong-kind", node.span, message, help)
         return False
 
     def _next(self, argument: s.Expression) -> Value | None:

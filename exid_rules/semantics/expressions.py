@@ -196,9 +196,8 @@ class Expressions:
             code, message = "misplaced", f"{text} is not a fixed number"
             help = "A table or curve holds numbers and `param`s."
         elif known == t.Known.FROM_HISTORY:
-            code, message = "misplaced", f"{text} cannot stand in a rule"
-            whole = self.report.source.excerpt(node.span, 100)
-            help = f"Give it a `state` line with a range: `state x = {whole} in [0, 24]`."
+            self.report_from_history(node.span, self.report.source.excerpt(node.span, 100))
+            return False
         else:
             code, message = "leaking-column", f"{text} is known only after the decision"
             help = "Use it in `reward`, `ends if`, a `measure` or an effect."
@@ -208,6 +207,13 @@ class Expressions:
                 help = f"Use `previous({text[1:-1]})`."
         self.report.add(code, node.span, message, help)
         return False
+
+    def report_from_history(self, span: Span, text: str) -> None:
+        help = (
+            f"Give it a `state` line with a range: `state x = {text} in [0, 24]`. "
+            "Only a delay, such as `previous(order, 1 steps)`, needs none."
+        )
+        self.report.add("misplaced", span, f"`{text}` cannot stand in a rule", help)
 
     def _fits(self, span: Span, further: int) -> bool:
         self._deepest = max(self._deepest, self._depth + further)

@@ -61,6 +61,10 @@ class Limits:
             left, right = map(self.expressions.number, (node.subject, node.value))
         if not (left and right):
             return None
+        for each in t.nodes_in(left, right):
+            if isinstance(each, t.Recalled):
+                self.expressions.report_from_history(node.span, each.name)
+                return None
         line = line_of(t.Fold(right, (("-", left),)))
         if line is None:
             help = (

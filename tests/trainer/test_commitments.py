@@ -9,6 +9,8 @@ from scipy.stats import norm
 
 import exid_rules
 import exid_trainer
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.evaluation.estimate import judge_of
 from exid_trainer.evaluation.gains import Interval
 from exid_trainer.evaluation.promises import recommended
 from exid_trainer.planning.multipliers import Attempt, best_of, searched
@@ -172,3 +174,46 @@ def test_act_gives_what_each_decision_gains_over_the_usual_one(promised):
     assert answers["gain"].to_list() == pytest.approx([0.75, 1.5, 3.5], abs=0.6)
     gains = exid_rules.act_on(promised, days(50, 3).drop("prep"))["gain"]
     assert gains.mean() == pytest.approx(promised.summary["estimate"]["gain"], rel=0.25)
+
+
+TILL = """time from "date"
+group from "shop"
+state warmth in [5, 25]
+action baked: integer in [0, 140]
+outcome sold: integer
+outcome demand: integer unrecorded
+sold = min(demand, baked)
+demand depends on warmth, group
+action depends on group
+reward = 3 * sold - 1.2 * baked
+measure short = demand > baked
+keep short <= 0.15
+"""
+
+
+def till(ample=1.0):
+    """Six shops that share their days and their weather. It keeps `wanted`, to check against."""
+    rng, sizes = np.random.default_rng(0), np.array([18, 25, 32, 40, 55, 70]).repeat(80)
+    wanted = np.rint(sizes * np.exp(rng.normal(0, 0.18, 480)))
+    baked = np.rint(ample * sizes * rng.uniform(0.8, 1.35, 480))
+    dates = np.tile(np.datetime64("2025-01-01") + np.arange(80), 6)
+    warmth = np.tile(rng.uniform(5, 25, 80).round(1), 6)
+    columns = {"shop": sizes, "date": dates, "warmth": warmth, "baked": baked, "wanted": wanted}
+    return pl.DataFrame(columns | {"sold": np.minimum(wanted, baked)})
+
+
+def test_a_few_shops_that_share_their_days_show_how_often_they_are_short():
+    rules, log = read(f"{TILL}otherwise -> baked = 50", frame := till())
+    judge = judge_of(Dataset(rules, log), 0.9, 0)
+    short = judge.compare(exid_rules.Policy(rules)).measures["short"]
+    assert short["incumbent"] == pytest.approx((frame["wanted"] > frame["baked"]).mean(), abs=0.03)
+    assert short["incumbent_high"] - short["incumbent_low"] < 0.15
+    weather = judge.blueprint.form("next(warmth)")
+    assert (weather.unknown.causes, len(weather.heads[0].rows)) == (("warmth",), 79)
+
+
+@pytest.mark.parametrize(("ample", "kinds"), [(1, ["promise"]), (1.25, [])])
+def test_monitor_watches_a_promise_on_what_the_till_caps(ample, kinds):
+    rules, log = read(TILL, till(ample))
+    alarms = exid_trainer.monitor(exid_rules.Policy(rules), log).alarms
+    assert [each["kind"] for each in alarms if each["kind"] == "promise"] == kinds

@@ -1,6 +1,7 @@
 """Limits that tie components, lists of numbers, and rules that end in `...`."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import exid_rules
@@ -181,3 +182,25 @@ def test_lists_are_sampled_stored_read_and_exported(tmp_path):
 )
 def test_a_likely_mistake_is_named(line, words):
     assert words in str(check(Source(HEAD + line))[0])
+
+
+def test_act_says_which_components_no_rule_sets():
+    policy = Policy(
+        exid_rules.parse(f"{HEAD}if x > 5 -> small = 2\notherwise -> small = 1, large = 1")
+    )
+    first, second = exid_rules.act_on(policy, pl.DataFrame({"x": [9, 1]}))["why"]
+    assert "no rule sets `large`, so the middle is given" in first
+    assert "no rule sets" not in second
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("never previous(small) + small + large > 9", "`previous(order, 1 steps)`"),
+        ("never small > previous(small, 3)", "`previous(small, 3 steps)`"),
+    ],
+)
+def test_a_delay_that_lacks_its_steps_is_shown_how(line, words):
+    with pytest.raises(exid_rules.RulesError) as caught:
+        exid_rules.parse(HEAD + line)
+    assert words in str(caught.value)

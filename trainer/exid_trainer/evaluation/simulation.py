@@ -194,7 +194,9 @@ class Simulation:
             return Gain.of(figures, units).interval
 
         (gain,), _ = self._gains(totals, stretches, incumbent)
-        if (lowered := gain.lowered(optimism)) is None:
+        # A promise can settle the matter where the sign of the gain is open.
+        lowered = gain.interval.lowered(optimism)
+        if gain.lowered(optimism) is None and not world.observed.program.promises:
             reason = "the gain hangs on decisions that the log has not tried in such states"
             return Grounds(Figures(reason=reason), reason=reason)
         (own, other), count = totals.discounted, len(np.unique(units))

@@ -147,7 +147,11 @@ class Blueprint:
             causes = [*causes, ENDING]
         rough = Base(self.rough[name].value) if name in self.rough else None
         has_level = any(line.on_unit for line in listed)
-        habits = [] if has_level else observed.habits
+        is_shared = observed.repeats(name).any()
+        if is_shared and not listed:
+            # What is the same for all units cannot follow from what sets them apart.
+            causes = [cause for cause in causes if observed.repeats(cause).any()]
+        habits = [] if has_level or is_shared else observed.habits
         every = tuple(dict.fromkeys([*causes, *directions, *habits]))
         stated = frozenset(every if listed else [*directions, *habits])
         directions = {} if rough else directions
@@ -181,7 +185,8 @@ class Blueprint:
     def _with_what_lasts(self, form: FittedForm) -> FittedForm:
         """A level for each unit, and earlier actions, where the log shows them."""
         observed, unknown = self.observed, form.unknown
-        if len(self.dataset.log) < FEWEST_ROWS or unknown.name == ENDING:
+        is_shared = observed.repeats(unknown.name).any()
+        if len(self.dataset.log) < FEWEST_ROWS or unknown.name == ENDING or is_shared:
             return form
         if not unknown.levels and may_have_levels(observed, form):
             levelled = best_form(observed, self._with_level(unknown), self.params)

@@ -131,6 +131,12 @@ class Kernel:
             inputs.known[key] = np.concatenate(parts)
         return inputs.known[key]
 
+    def constant(self, inputs: Inputs) -> Doubles:
+        """The weights that give 1 everywhere."""
+        weights = np.zeros((len(self.basis(inputs)), len(self.waves(inputs))))
+        weights[: None if any(cause.named for cause in self.actions) else 1, 0] = 1
+        return weights.ravel()
+
     def untried(self, inputs: Inputs) -> Floats:
         """From 0 to 1: how far the log has never shown these causes together."""
         if (key := (self, "untried")) not in inputs.known:
@@ -210,13 +216,22 @@ class Process:
     def _within(self, scores: Doubles) -> Doubles:
         if self._members is None:
             return scores
-        return scores - self.precisions * (self._members @ (scores @ self._members * self._shares))
+        levels = scores @ self._members * self._shares
+        return scores - self.precisions * (self._members @ levels.T).T
+
+    def _centred(self, weights: Doubles) -> Doubles:
+        """Where units have levels, those already hold the log's mean, so nothing may move it."""
+        if self._members is None:
+            return weights
+        sums = sum(design.sum(axis=1) for _, design in self.kernel.designs(self.inputs))
+        constant = self.kernel.constant(self.inputs.take(slice(1)))
+        return weights - np.multiply.outer(weights @ sums / self.inputs.count, constant)
 
     def mean(self, scores: Doubles) -> Doubles:
         """`scores` are the residuals times their precisions."""
         scores = self._within(scores)
         pull = sum(design @ scores[part] for part, design in self.kernel.designs(self.inputs))
-        return cho_solve(self._factor, pull) * self.size**2
+        return self._centred(cho_solve(self._factor, pull) * self.size**2)
 
     def size_of(self, errors: Doubles) -> float:
         """How far these draws move the fit, over its own rows."""
@@ -229,9 +244,8 @@ class Process:
         a wild cluster bootstrap of the residuals, since the rows of a unit may err together."""
         clusters, scores = clusters_of(units), self._within(scores)
         signs = clusters @ rng.choice([-1.0, 1.0], (clusters.shape[1], count))
-        noise = sum(
-            design @ (scores[part, None] * signs[part])
-            for part, design in self.kernel.designs(self.inputs)
-        )
+        # Clusters of time cut across units, so the flipped residuals gain levels of their own.
+        flipped = self._within(scores * signs.T).T
+        noise = sum(design @ flipped[part] for part, design in self.kernel.designs(self.inputs))
         prior = rng.standard_normal(np.shape(noise))
-        return cho_solve(self._factor, prior + noise * self.size).T * self.size
+        return self._centred(cho_solve(self._factor, prior + noise * self.size).T * self.size)

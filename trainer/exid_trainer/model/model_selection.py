@@ -50,6 +50,8 @@ class Unknown:
 
     def bounds(self, observed: Observed, params: Params) -> Bounds:
         values, inputs = observed[self.name], observed.inputs
+        if (repeats := observed.repeats(self.name)).any():
+            values = np.where(repeats, np.nan, values)
         if self.settled:
             values = np.where(np.isnan(self.settled(inputs, params)), values, np.nan)
         return Bounds.of(values, self.cap, observed.is_whole(self.name), inputs)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.columns import Columns as Evaluated
 from exid_rules.backends.history import recalled
-from exid_rules.core.arrays import Doubles, Floats, Ints
+from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
 from exid_rules.semantics.implied_states import delayed
 from exid_rules.semantics.program import Program
 from exid_rules.semantics.schema import Feature, Schema
@@ -170,6 +170,19 @@ class Observed:
         if (name, logged) not in self._causes:
             self._causes[name, logged] = Cause.of(name, self[name], self.codes(name), logged)
         return self._causes[name, logged]
+
+    def repeats(self, name: str) -> Mask:
+        """Of a variable that all units share, such as the weather: all rows but one of each stamp.
+        They are no further evidence, and would let a fold see what it holds out."""
+        values, stamps = self[name], self.dataset.stamps
+        if stamps is None or len(rows := np.flatnonzero(np.isfinite(values))) < 2:
+            return np.zeros(len(values), bool)
+        # A generator of its own, so that every fit keeps the same rows.
+        rows = np.random.default_rng(0).permutation(rows)
+        _, firsts, places = np.unique(stamps[rows], return_index=True, return_inverse=True)
+        kept = rows[firsts]
+        is_shared = np.ptp(values[kept]) > 0 and (values[rows] == values[kept][places]).all()
+        return np.isin(np.arange(len(values)), kept, invert=True) & is_shared
 
     @cached_property
     def folds(self) -> Ints:

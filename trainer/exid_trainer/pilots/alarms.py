@@ -18,7 +18,6 @@ from exid_rules.core.arrays import Ints, Mask
 from exid_rules.core.errors import counted, listing, percent
 from exid_rules.runtime.folder import record_of
 from exid_rules.runtime.policy import Policy
-from exid_rules.semantics.terms import reads
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.wording import number
 from exid_trainer.model.blueprint import FEWEST_ROWS, MOST_ROWS, Blueprint
@@ -27,7 +26,7 @@ from exid_trainer.model.variables import REWARD, Observed, moving
 from exid_trainer.pilots import forecasts
 from exid_trainer.pilots.design import recency
 from exid_trainer.pilots.drift import SURPRISE, advice_of, followed, misses_of, runs_of, stretches
-from exid_trainer.pilots.promise_watch import breach_of
+from exid_trainer.pilots.promise_watch import breach_of, measured
 
 # The margins that matter: of a share of the rows, and of a mean miss in standard deviations.
 _UNFAMILIAR, _OVERRIDDEN, _SURPRISES, _BLANK, _DRIFT = 0.15, 0.1, 0.15, 0.1, 0.5
@@ -73,16 +72,16 @@ class Watcher:
 
     def _promises(self) -> Iterator[Alarm]:
         program, among = self.rules.program, self.in_use if self.in_use.any() else ~self.in_use
-        observed = Observed(self.record, np.random.default_rng(0)) if program.promises else None
+        if not program.promises:
+            return
+        observed = Observed(self.record, np.random.default_rng(0))
         for promise in program.promises:
             line, text = program.line(promise.span), program.source.excerpt(promise.span)
-            if hidden := reads(promise.measure.value) & {cap.name for cap in program.caps}:
+            if (values := measured(promise, observed, self.watch.get("params", {}))) is None:
                 self.warnings.append(
-                    f"`{text}` cannot be watched, since `{min(hidden)}` is unrecorded"
+                    f"`{text}` cannot be watched, since it hangs on what is unrecorded"
                 )
-            elif observed and (
-                found := breach_of(promise, observed, among, self.watch.get("params", {}))
-            ):
+            elif found := breach_of(promise, values, observed, among):
                 value, low, high = map(number, found.figure)
                 message = (
                     f"line {line}, `{text}`, is broken: over the latest {len(found.rows):,} rows, "

@@ -8,8 +8,10 @@ import numpy as np
 from exid_rules.backends.columns import evaluate
 from exid_rules.core.arrays import Doubles, Ints, Mask
 from exid_rules.semantics.program import Promise
+from exid_rules.semantics.terms import reads
 from exid_trainer.data.splits import FEWEST_UNITS
 from exid_trainer.evaluation.gains import LEVEL, Interval
+from exid_trainer.model.basis import Columns
 from exid_trainer.model.mechanisms import Params
 from exid_trainer.model.variables import Observed
 from exid_trainer.pilots.design import recency
@@ -48,8 +50,33 @@ def _starts(count: int) -> Iterator[tuple[int, float]]:
         start, turn = max(2 * FEWEST_UNITS, start * 3 // 2), turn + 1
 
 
-def breach_of(promise: Promise, observed: Observed, among: Mask, params: Params) -> Breach | None:
-    values: Doubles = evaluate(promise.measure.value, observed.inputs.columns, params).astype(float)
+def measured(promise: Promise, observed: Observed, params: Params) -> Doubles | None:
+    """Each row's measure. Past a cap it is the least bad that it can be, or None if there is none.
+
+    A whole number may also have met its cap exactly. That is taken to be as common as falling one
+    short, which in a tail it is at most, and those rows make up for it.
+    """
+    columns, sign = observed.inputs.columns, 1 if promise.is_upper else -1
+    caps = [cap for cap in observed.program.caps if cap.name in reads(promise.measure.value)]
+
+    def given(changed: Columns) -> Doubles:
+        return evaluate(promise.measure.value, columns | changed, params).astype(float)
+
+    if not caps:
+        return given({})
+    if caps[1:] or caps[0].floor or not caps[0].ceiling:
+        return None
+    name, ceiling = caps[0].name, evaluate(caps[0].ceiling, columns, params).astype(float)
+    is_whole, size = observed.is_whole(name), 1 + np.abs(ceiling)
+    step = 1 if is_whole else 1e-5 * size
+    at, past, far = (given({name: ceiling + each}) for each in (0, step, size))
+    if (sign * (far - past) < 0).any():
+        return None
+    is_short = is_whole & (columns[name] == ceiling - 1)
+    return np.where(columns[name] >= ceiling, past, given({}) - is_short * (past - at))
+
+
+def breach_of(promise: Promise, values: Doubles, observed: Observed, among: Mask) -> Breach | None:
     dataset, sign = observed.dataset, 1 if promise.is_upper else -1
     rows, units = np.flatnonzero(among & np.isfinite(values)), _units(observed, promise, among)
     if promise.measure.per_episode:
