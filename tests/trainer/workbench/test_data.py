@@ -10,6 +10,7 @@ import pytest
 
 import exid_rules
 from exid_rules.core.errors import ExidError
+from exid_rules.semantics.schema import fold
 from exid_trainer.data.holdout import is_trained_on
 from exid_trainer.workbench import marks, questions
 from exid_trainer.workbench.column_roles import having, what_is_missing
@@ -18,10 +19,12 @@ from exid_trainer.workbench.example import watering_log
 from exid_trainer.workbench.log_files import choose_file, choose_first_files
 from exid_trainer.workbench.messages import section_without_commands, without_commands
 from exid_trainer.workbench.migration import migrate
-from exid_trainer.workbench.overview import Overview
+from exid_trainer.workbench.overview import KEEP_APART, Overview
 from exid_trainer.workbench.pilot import Pilot
+from exid_trainer.workbench.proposal import RULES_ALONE, policy_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.suggestions import Suggestions
+from exid_trainer.workbench.todays_cases import Cases
 from exid_trainer.workbench.workspace import Workspace
 from tests.released.pinning import HERE
 from tests.trainer.workbench.folders import LOG, bakery, drop, work
@@ -293,3 +296,55 @@ def test_a_later_format_is_refused(empty):
     empty.write("workbench.json", '{"format_version": 3, "log": {}}')
     with pytest.raises(ExidError, match="Upgrade"):
         migrate(empty)
+
+
+@pytest.fixture
+def moves(empty):
+    floors, lifts = ["G", "1", "2", "3"], ["", "Y", "N", "N"]
+    rows = (
+        f"{floors[n % 4]},{lifts[n % 4]},{'' if n % 5 else 'Y'},{'big' if n % 3 else 'small'},{n}\n"
+        for n in range(40)
+    )
+    drop(empty, "moves.csv", "Floor,Lift?,Piano?,Decision,Profit\n" + "".join(rows))
+    Overview(empty).keep_rows_apart(True)
+    return empty
+
+
+def test_a_blank_among_ticks_means_no_so_a_limit_binds_only_on_the_ticks(moves):
+    add_line(moves, "otherwise -> small\nnever small if piano")
+    found = Cases(moves, policy_of(moves, RULES_ALONE), moves.path("moves.csv")).decide(RULES_ALONE)
+    reasons = [row[found.headings.index("Reason")] for row in found.rows]
+    assert [n for n, reason in enumerate(reasons) if "Limit" in reason] == [*range(0, 40, 5)]
+    assert [each[:3] for each in Overview(moves).stand_ins] == [
+        ("Floor", "G", None),
+        ("Lift?", "", None),
+        ("Piano?", "", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("column", "word", "value"), [("Floor", "G", -1), ("Lift?", "", 1), ("Piano?", "", 0)]
+)
+def test_a_word_or_a_blank_is_given_a_meaning_which_can_be_taken_back(moves, column, word, value):
+    def cells():
+        schema = RuleFile.chosen_in(moves).compiled().schema
+        own = next(each for each in schema.recorded if fold(each.column) == fold(column))
+        row, flag = read(moves).states[4], schema.absence_flags.get(own.name)
+        assert own.range[0] <= row[own.index] <= own.range[1]
+        return None if flag and row[flag.index] else row[own.index]
+
+    for meaning in value, None, value:
+        Overview(moves).stand_in(column, word, meaning)
+        assert cells() == meaning
+        assert (column, word, meaning) in [each[:3] for each in Overview(moves).stand_ins]
+    with pytest.raises(ExidError, match="whole number"):
+        Overview(moves).stand_in(column, word, 0.5)
+
+
+def test_losing_many_rows_for_want_of_a_next_one_names_the_tick_that_keeps_them(empty):
+    drop(empty, "shop.csv", bakery(3).write_csv())
+    Overview(empty).assign("Shop", "group")
+    Overview(empty).keep_rows_apart(False)
+    assert Overview(empty).account()[-1] == KEEP_APART
+    Overview(empty).keep_rows_apart(True)
+    assert KEEP_APART not in Overview(empty).account()

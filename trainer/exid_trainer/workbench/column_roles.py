@@ -1,6 +1,7 @@
 """What each column of a log is for. The rule file says it, and a change of role edits that."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from exid_rules.authoring.init import columns
@@ -13,6 +14,7 @@ from exid_rules.semantics.schema import fold
 from exid_rules.syntax import nodes as s
 from exid_trainer.workbench.log_files import Survey
 from exid_trainer.workbench.reading import quoted
+from exid_trainer.workbench.stand_ins import BLANK_IS_NO, is_ticked
 
 ROLES = {
     "state": "Known before deciding",
@@ -100,6 +102,8 @@ def declaration(survey: Survey, column: str, role: str, name: str, taken: set[st
             raise columns.Unfit(
                 "its name says that it is known only afterwards. Rename it in the log"
             )
+        if role == "state" and is_ticked(survey, column):
+            return [columns.state_line(replace(held, missing=0), name, taken) + BLANK_IS_NO]
         if role == "state":
             return [columns.state_line(held, name, taken)]
         if role in RESULTS:

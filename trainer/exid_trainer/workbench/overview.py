@@ -19,14 +19,19 @@ from exid_trainer.workbench.marks import NoGoal, decisions_in, transitions_in
 from exid_trainer.workbench.questions import Subjects
 from exid_trainer.workbench.reading import SWITCHES, spelling_in, with_choice
 from exid_trainer.workbench.rule_file import RuleFile, compiled
+from exid_trainer.workbench.stand_ins import StandIn, stand_ins_in, with_stand_in
 from exid_trainer.workbench.workspace import Workspace
 
 _HOW = "changed on the Data screen"
+_NO_SEQUEL = "so with no next state"
+KEEP_APART = (
+    "If no decision bears on a later row, tick “Each decision is a case of its own” to keep them."
+)
 
 
 def _left_out(count: int, why: str) -> str:
     """`why` is as the reader counts them."""
-    if why.endswith("so with no next state"):
+    if why.endswith(_NO_SEQUEL):
         why = "with no row just after to show what followed"
     return f"Left out: {counted(count, 'row')} {why}."
 
@@ -90,6 +95,10 @@ class Overview:
     def case_lines(self) -> list[s.Ends]:
         return [each for each in self.lines.of(s.Ends) if self.lines.said(each) == "ends if true"]
 
+    @cached_property
+    def stand_ins(self) -> list[StandIn]:
+        return [*stand_ins_in(self.survey, self.lines)] if self.survey else []
+
     def account(self) -> list[str]:
         """What comes of reading it so."""
         rules = compiled(self.lines.text, self.file.name if self.file else "the draft")
@@ -101,7 +110,12 @@ class Overview:
         column = schema.group or schema.episode
         whose = f", for {log.sources:,} different values of `{column}`" if column else ""
         said = f"It gives {counted(len(log), 'decision')} to learn from{whose}."
-        return [said, *(_left_out(count, why) for why, count in log.left_out.items())]
+        lost = sum(count for why, count in log.left_out.items() if why.endswith(_NO_SEQUEL))
+        return [
+            said,
+            *(_left_out(count, why) for why, count in log.left_out.items()),
+            *([KEEP_APART] if 4 * lost > len(log) + lost and not schema.has_events else []),
+        ]
 
     @property
     def formulas(self) -> dict[str, str]:
@@ -137,6 +151,9 @@ class Overview:
             return assigned(survey, lines, column, role)
 
         self._edit(change)
+
+    def stand_in(self, column: str, word: str, value: float | None) -> None:
+        self._edit(lambda _, lines: with_stand_in(lines, column, word, value))
 
     def read_as(self, events: Events | None) -> None:
         """None for one row for each decision."""

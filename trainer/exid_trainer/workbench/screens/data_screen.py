@@ -17,7 +17,7 @@ from exid_trainer.workbench.column_roles import FIXED_ROLES, ROLES, what_is_miss
 from exid_trainer.workbench.drafting import Events
 from exid_trainer.workbench.example import write_example
 from exid_trainer.workbench.log_files import Survey, choose_file, sheets_in
-from exid_trainer.workbench.overview import Overview
+from exid_trainer.workbench.overview import KEEP_APART, Overview
 from exid_trainer.workbench.reading import SWITCHES, spelling_in, switches_in
 from exid_trainer.workbench.screens.shell import Screen
 from exid_trainer.workbench.screens.widgets import (
@@ -30,11 +30,13 @@ from exid_trainer.workbench.screens.widgets import (
     explained,
     meanings,
     notice,
+    number_field,
     refusals,
     say,
     text,
     watch,
 )
+from exid_trainer.workbench.stand_ins import StandIn
 from exid_trainer.workbench.workspace import LOG_ENDINGS, REMOVED, RULES_ENDING, is_rules
 
 _AUTOMATIC = {"": "work it out"}
@@ -44,6 +46,7 @@ _CHOICES = {
 }
 _TYPED = {"timezone": "Time zone", "encoding": "Encoding"}
 _PLACING = {role: ROLES[role] for role in ("time", "episode", "group", "ignored")}
+_TRUTHS = {"not known": None, "no": 0, "yes": 1}
 _ROWS = {"decision": "One decision", "event": "One event"}
 
 
@@ -52,6 +55,7 @@ class _Found(NamedTuple):
     sheets: list[str]
     kinds: list[str]
     formulas: dict[str, str]
+    stand_ins: list[StandIn]
     failure: str | None
 
 
@@ -128,14 +132,15 @@ class DataScreen(Screen):
         if self.workspace.log is None:
             return None
         found, kinds, failure = Overview(self.workspace), list[str](), None
+        stand_ins = list[StandIn]()
         try:
+            stand_ins = found.stand_ins
             if found.roles and found.survey and found.survey.columns and found.events:
                 kinds = drafting.kinds_in(found.survey, found.events.column)
         except ExidError as error:
             failure = explained(self.workspace, error)
-        return _Found(
-            found, sheets_in(self.workspace.path(found.log)), kinds, found.formulas, failure
-        )
+        sheets = sheets_in(self.workspace.path(found.log))
+        return _Found(found, sheets, kinds, found.formulas, stand_ins, failure)
 
     async def _edit(self, change: Callable[..., None], *arguments: Any) -> None:
         """`change` is a method of `Overview`."""
@@ -176,7 +181,7 @@ class DataScreen(Screen):
                 button("Draft a rule file for this log", partial(self._edit, Overview.draft))
         elif survey := overview.survey:
             self._rows(overview, survey, found.kinds)
-            self._columns(overview, survey)
+            self._columns(overview, survey, found.stand_ins)
             meanings(found.formulas)
         else:
             text("A file of arrays says itself what each one is.", classes="note")
@@ -232,7 +237,7 @@ class DataScreen(Screen):
                 ),
             )
 
-    def _columns(self, overview: Overview, survey: Survey) -> None:
+    def _columns(self, overview: Overview, survey: Survey, stand_ins: list[StandIn]) -> None:
         roles = _PLACING if overview.events else ROLES
         with box("briefing columns"), box("stacked", "table"):
             with box(tag="thead"), box(tag="tr"):
@@ -248,7 +253,10 @@ class DataScreen(Screen):
                             "text note",
                         )
                         with box("text", "td"):
-                            _contents(survey.columns[name], role)
+                            own = [each for each in stand_ins if each.column == name]
+                            _contents(survey.columns[name], role, bool(own))
+                            for each in own:
+                                self._stand_in(each)
                         with box("text role", "td"):
                             if role in roles:
                                 assign = partial(self._edit, Overview.assign, name)
@@ -260,6 +268,26 @@ class DataScreen(Screen):
             value=bool(overview.case_lines),
             on_change=lambda event: self._edit(Overview.keep_rows_apart, event.value),
         )
+
+    def _stand_in(self, found: StandIn) -> None:
+        label = f"“{found.word}” means" if found.word else "A blank means"
+        write, last = partial(self._edit, Overview.stand_in, found.column, found.word), found.value
+
+        async def typed() -> None:
+            nonlocal last
+            if field.value != last:
+                await write(last := field.value)
+
+        with box("stand-in"):
+            if found.is_flag:
+                now = next((words for words, value in _TRUTHS.items() if value == last), None)
+                made = choice(label, [*_TRUTHS], now, lambda words: write(_TRUTHS[words]))
+                made.props["aria-label"] = f"{label}, in {found.column}"
+                return
+            field = number_field(label, last).props('placeholder="not known"')
+            field.props["aria-label"] = f"{label}, in {found.column}"
+            for event in "blur", "keydown.enter":
+                field.on(event, typed)
 
     def _reading_options(self, lines: Lines, is_open: bool) -> None:
         said, choose = spelling_in(lines), partial(self._edit, Overview.choose)
@@ -307,7 +335,7 @@ class DataScreen(Screen):
                 lanes.COUNTING,
                 "Counting",
                 overview.account,
-                lambda said: say("\n".join(said), "good"),
+                lambda said: say("\n".join(said), "warning" if KEEP_APART in said else "good"),
             )
             if fit.has_failed and not fit.is_deleted:
                 self.options.props("open")
@@ -325,7 +353,7 @@ class DataScreen(Screen):
             ui.navigate.to("/questions")
 
 
-def _contents(column: Column, role: str) -> None:
+def _contents(column: Column, role: str, is_asked: bool) -> None:
     if role == "time":
         text("dates", "div")
     elif column.numbers is None:
@@ -334,5 +362,6 @@ def _contents(column: Column, role: str) -> None:
     elif len(column.numbers):
         unit = f" in {column.unit}" if column.unit else ""
         text(f"numbers{unit}: {column.numbers.min():.6g} to {column.numbers.max():.6g}", "div")
-    notes = [f"{column.missing:,} missing" if column.missing else "", column.assumed]
+    lacking = "without a value of their own" if is_asked else "missing"
+    notes = [f"{column.missing:,} {lacking}" if column.missing else "", column.assumed]
     text("; ".join(filter(None, notes)), "div", "note")
