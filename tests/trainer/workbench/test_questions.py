@@ -78,6 +78,12 @@ def test_an_answer_writes_its_line(file, change, answers, line, words):
     assert file.read().split() == before.split()
 
 
+def test_the_goals_line_is_shown_once_however_many_terms_it_has(file):
+    questions.answer(file, lambda lines: questions.with_term(lines, "waste", "-", 2))
+    terms = questions.goal_in(questions.subjects_of(file.workspace, file))
+    assert questions.lines_to_show(terms) == [None, "reward = profit - 2 * waste"]
+
+
 def test_an_answer_that_would_break_the_file_is_refused(file):
     before = file.read()
     with pytest.raises(ExidError, match="that was not added: the limits leave no"):

@@ -14,7 +14,13 @@ from exid_trainer.workbench import cases
 from exid_trainer.workbench.messages import about_cases
 from exid_trainer.workbench.overview import Overview
 from exid_trainer.workbench.pilot import Pilot
-from exid_trainer.workbench.proposal import RULES_ALONE, Proposal, policy_of, usual_decider
+from exid_trainer.workbench.proposal import (
+    RULES_ALONE,
+    Proposal,
+    policy_of,
+    shortfall_of,
+    usual_decider,
+)
 from exid_trainer.workbench.provenance import goal_and_log_of, outdated
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.todays_cases import FORBIDDEN, Cases
@@ -194,6 +200,36 @@ def test_a_case_that_gets_no_decision_is_named(folder):
     Overview(folder).choose("drop_missing", True)
     found = decided(folder, work(folder), "Name,spend\nAnn,70\nBob,\n")
     assert "1 row got no decision: see row 3 of today.csv" in found.warnings
+
+
+def test_one_unreadable_case_does_not_hold_up_the_others(workspace):
+    today = "Name,x,kind,Done\nAnn,2,old,\nBob,2,antique,\nCy,9,new,\n"
+    found = decided(workspace, RULES_ALONE, today)
+    assert [row[:2] for row in found.rows] == [["Ann", "stop"], ["Cy", "go"]]
+    assert found.warnings == [
+        "1 row got no decision: see row 3 of today.csv",
+        "Row 3: `kind` is 'antique', which the rules do not know. It can be old or new",
+    ]
+    for mostly_bad in today.replace("2,old", "2,odd"), "Name,x,kind\nBob,2,antique\n":
+        with pytest.raises(ExidError):
+            decided(workspace, RULES_ALONE, mostly_bad)
+
+
+def test_an_unreadable_case_holds_up_those_that_share_its_budget(folder):
+    folder.write("calls.rules", f"{RULES}budget (action == call) <= 1 per 2 cases\n")
+    with pytest.raises(ExidError, match="row 3"):
+        decided(folder, RULES_ALONE, "Name,spend\nAnn,70\nBob,lots\nCy,80\n")
+
+
+def test_a_card_that_lacks_the_policys_gain_is_warned_of(folder):
+    run = folder.run(RUN)
+    assert (shortfall_of(run), shortfall_of(policy_of(folder, RULES_ALONE))) == (None, None)
+    run.summary["readable"] |= {"is_policy": False, "recommendation": "stay", "changed": 0.0}
+    assert "changes no logged decision" in shortfall_of(run)
+    run.summary["readable"] |= {"recommendation": "pilot", "changed": 0.2}
+    assert "is not shown to gain" in shortfall_of(run)
+    run.summary["readable"] |= {"is_policy": True}
+    assert shortfall_of(run) is None
 
 
 def test_a_pilot_keeps_names_heeds_the_order_of_dates_and_takes_an_export(empty, tmp_path):

@@ -43,6 +43,14 @@ def about_cases(message: str) -> str:
         "the limits leave no action. Correct that row, or take it out and decide it yourself",
         message,
     )
+    # The codes beside a category's words mean nothing to whoever typed the word.
+    message = re.sub(
+        r"which is not declared(\..*)",
+        lambda found: (
+            "which the rules do not know" + re.sub(r" \(\d+\)(?=,| or |\.|$)", "", found[1])
+        ),
+        message,
+    )
     return re.sub(r" If it has another name, add `from[^\n]*| `--bad-rows[^\n]*", "", message)
 
 

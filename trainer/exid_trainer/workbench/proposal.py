@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from exid_rules.authoring.rewrite.merge import merged
 from exid_rules.authoring.rewrite.tidy import without_remarks
 from exid_rules.core.errors import ExidError
+from exid_rules.runtime.folder import Run
 from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet, parse
 from exid_trainer.config.settings import DECLARED, resolve_settings
@@ -138,6 +139,18 @@ def usual_decider(workspace: Workspace) -> str:
                 return RULES_ALONE
         return name
     return RULES_ALONE
+
+
+def shortfall_of(policy: Policy) -> str | None:
+    """A warning, if a run's list of rules is not the policy and has not earned a switch itself."""
+    own = (policy.summary.get("readable") or {}) if isinstance(policy, Run) else {}
+    if own.get("is_policy") or own.get("recommendation", "switch") == "switch":
+        return None
+    lack = "changes no logged decision" if own.get("changed") == 0 else "is not shown to gain"
+    return (
+        f"The short list of rules, which is what the card has, {lack}. "
+        "To follow the policy itself, drop each day's cases on the Use screen."
+    )
 
 
 def policy_of(workspace: Workspace, decider: str) -> Policy:

@@ -202,6 +202,12 @@ def answer(file: RuleFile, change: Change) -> None:
     file.edit(checked, "a question was answered")
 
 
+def lines_to_show(answers: Sequence[Written]) -> list[str | None]:
+    """The goal's terms share one line, which stands only under the last of them."""
+    lines = [each.line for each in answers]
+    return [None if line in lines[at + 1 :] else line for at, line in enumerate(lines)]
+
+
 def with_term(lines: Lines, term: str, sign: str, worth: float | None) -> Lines:
     if not worth or worth < 0:
         raise ExidError("give its worth, as a number above 0")

@@ -1,5 +1,7 @@
 """Decides a file of cases, and words each answer as the card does."""
 
+import csv
+from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from exid_rules.core.arrays import Reals
-from exid_rules.core.errors import counted, listing
+from exid_rules.core.errors import ExidError, counted, listing
 from exid_rules.exports.sentences import AS_USUAL
 from exid_rules.logs.formats.source import Source
 from exid_rules.logs.log import LogOptions
@@ -20,12 +22,16 @@ from exid_rules.tables.answers import Columns, answers_to
 from exid_trainer.workbench.decisions import GAIN, Decisions, present_meaning
 from exid_trainer.workbench.limits import LaterLimits
 from exid_trainer.workbench.log_files import surveyed
+from exid_trainer.workbench.messages import about_cases
 from exid_trainer.workbench.reading import spelling_in
 from exid_trainer.workbench.reasons import MADE, actions_in, reasons_for, words_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import Workspace, run_label
 
 _GAINS = "gain", "expected_gain"
+# The reader offers this only while the bad rows are few enough to be slips.
+_FEW_ARE_BAD = "`--bad-rows"
+_CAUSES, _MOST_CAUSES = "causes.csv", 10
 FORBIDDEN = "do not follow: now forbidden"
 
 
@@ -53,9 +59,35 @@ class Cases:
         self.warnings: list[str] = []
 
     def decide(self, run: str) -> Decisions:
+        try:
+            return self._decided(run)
+        except ExidError as error:
+            # Under a budget, or rules that look back, one row bears on the others' decisions.
+            program = self.policy.rules.program
+            are_linked = program.budgets or program.schema.has_formula_states
+            if are_linked or _FEW_ARE_BAD not in str(error):
+                raise
+            found = self._without_bad_rows(run)
+            if not found.rows:
+                raise
+            return found
+
+    def _decided(self, run: str) -> Decisions:
         how = self.options, self.keep, False, self.warnings.extend
         columns = answers_to(self.policy, self.source, *how)
         return self.listed(columns, run, run_label(run) or str(self.workspace.rules))
+
+    def _without_bad_rows(self, run: str) -> Decisions:
+        with self.workspace.borrowing(_CAUSES) as path:
+            self.options = replace(self.options, bad_rows=str(path))
+            found = self._decided(run)
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                causes = [
+                    f"Row {x['row']}: {about_cases(x['cause'])}" for x in csv.DictReader(file)
+                ]
+        found.warnings = [each for each in found.warnings if f"listed in {_CAUSES}" not in each]
+        found.warnings += causes[:_MOST_CAUSES]
+        return found
 
     def listed(self, columns: Columns, run: str, decider: str) -> Decisions:
         """`columns` are what `act` gives. Staff get the names first, and then the answers."""
@@ -70,7 +102,8 @@ class Cases:
         variables = [each.name for each in program.space.variables]
         read = {fold(n) for f in (*schema.recorded, *schema.columns) for n in (f.name, f.column)}
         given = takewhile(lambda name: name not in {"arm", *variables}, columns)
-        names = {name: columns[name] for name in given if fold(name) not in read}
+        # An export of open cases has the log's later columns too, with nothing in them yet.
+        names = {n: columns[n] for n in given if fold(n) not in read and any(columns[n])}
         front = [*(names or {"Row": found.origin.rows.tolist()}).items()]
         front += self._answers(columns, found.states).items()
         shown = front + [

@@ -7,7 +7,7 @@ from exid_rules.syntax.diagnostics import Diagnostic
 from exid_rules.syntax.text import Source
 from exid_trainer.report.briefing import Briefing
 from exid_trainer.workbench import lanes, marks
-from exid_trainer.workbench.proposal import RULES_ALONE, Proposal
+from exid_trainer.workbench.proposal import RULES_ALONE, Proposal, shortfall_of
 from exid_trainer.workbench.screens.editor import Editor
 from exid_trainer.workbench.screens.shell import address
 from exid_trainer.workbench.screens.widgets import (
@@ -18,6 +18,7 @@ from exid_trainer.workbench.screens.widgets import (
     notice,
     refusals,
     report_part,
+    say,
     text,
 )
 from exid_trainer.workbench.workspace import Workspace
@@ -127,9 +128,11 @@ class ProposalPanel:
                     main=True,
                     to=address("/use", run=RULES_ALONE if is_edited else proposal.name),
                 )
+        if shortfall := None if is_edited else shortfall_of(self.brief.run):
+            say(shortfall, "warning")
         with box("actions"):
             if not is_adopted:
-                button("Adopt the new rules", self._adopt, main=True)
+                button("Adopt the new rules", self._adopt, main=not shortfall)
             if not proposal.file.exists() or is_edited:
                 button("Undo my edits" if is_edited else "Edit them first", self._start_again)
             if not is_adopted:

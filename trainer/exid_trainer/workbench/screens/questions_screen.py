@@ -82,11 +82,12 @@ class QuestionsScreen(Screen):
         """With the answers that the file holds, each of which can be taken back."""
 
         def draw(found: list[Written]) -> None:
-            for each in found:
+            for each, line in zip(found, questions.lines_to_show(found), strict=True):
                 with box("actions spread answer"):
                     with box():
                         text(each.words[:1].upper() + each.words[1:], "div", "strong")
-                        text(each.line, "code", "note")
+                        if line:
+                            text(line, "code", "note")
                     button("Remove", partial(self._write, refusal, each.undo))
             if not found:
                 text(none, classes="answer")

@@ -6,10 +6,10 @@ from exid_rules.runtime.policy import Policy
 from exid_trainer.workbench import lanes
 from exid_trainer.workbench.decisions import key_for
 from exid_trainer.workbench.pilot import Pilot
-from exid_trainer.workbench.proposal import RULES_ALONE, policy_of
+from exid_trainer.workbench.proposal import RULES_ALONE, policy_of, shortfall_of
 from exid_trainer.workbench.screens.cases_panel import CasesPanel
 from exid_trainer.workbench.screens.shell import Screen, address
-from exid_trainer.workbench.screens.widgets import Panel, box, button, notice, text
+from exid_trainer.workbench.screens.widgets import Panel, box, button, notice, say, text
 from exid_trainer.workbench.workspace import run_label
 
 
@@ -55,18 +55,20 @@ class UseScreen(Screen):
     def _draw(self, policy: Policy) -> None:
         schema, label = policy.rules.schema, run_label(self.name) or "Rules"
         text("For the people who decide", "h2")
+        if shortfall := shortfall_of(policy):
+            say(shortfall, "warning")
         with box("actions"):
             if policy.is_rules or (isinstance(policy, Run) and policy.readable):
-                button("Print the card", main=True, to=address("/card", run=self.name)).props(
-                    "target=_blank"
-                )
+                button(
+                    "Print the card", main=not shortfall, to=address("/card", run=self.name)
+                ).props("target=_blank")
             if Grid.suits(policy):
                 saving = button("Save a look-up table", to=address("/table", run=self.name))
                 saving.props["download"] = f"{label}.xlsx"
             if policy.is_rules and not schema.picture:
                 saving = button("Save as SQL", to=address("/sql", run=self.name))
                 saving.props["download"] = f"{label}.sql"
-        if not policy.is_rules and isinstance(policy, Run) and policy.readable:
+        if not (policy.is_rules or shortfall) and isinstance(policy, Run) and policy.readable:
             text(
                 "This policy is not a list of rules. The card has the list that comes nearest, so "
                 "it may differ from the decisions below.",
