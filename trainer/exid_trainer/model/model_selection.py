@@ -95,7 +95,9 @@ class Head:
     def split_by_regime(self) -> None:
         """For as long as held-out rows then fit clearly better."""
         while self.splits < _MOST_SPLITS:
-            if self.whole.is_exact or not (terms := best_split(self.whole)):
+            if self.whole.is_exact or not (
+                terms := best_split(self.whole, self.observed.known_before)
+            ):
                 return
             split = self.whole.extended(terms)
             before = self.losses(self.held_out)
@@ -112,7 +114,7 @@ class Head:
         target = self.target._replace(values=values).take(rows)
         found = select_terms(target, self.causes, decided(self.observed.schema))
         for _ in range(self.splits):
-            found = found.extended(best_split(found))
+            found = found.extended(best_split(found, self.observed.known_before))
         return found
 
     def crossed(self, by_fold: Any) -> Doubles:

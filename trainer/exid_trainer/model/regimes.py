@@ -4,7 +4,7 @@ A split adds a step there, and lines of its own for the other causes. Thresholds
 scanning the residuals, as in Andrews's (1993) test for a break at an unknown place.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -63,12 +63,17 @@ def _scanned(posterior: Posterior, cause: Cause, lines: Doubles) -> Iterator[tup
     yield float(slopes.max()) - len(lines), _split(cause, values, edges[slopes.argmax()])
 
 
-def best_split(posterior: Posterior) -> list[Term]:
-    """The terms of the split for which there is most evidence, if that is strong."""
+def best_split(posterior: Posterior, given: Collection[str]) -> list[Term]:
+    """The terms of the split for which there is most evidence, if that is strong.
+
+    Only a `given` cause is cut. The model draws the others roughly, so they would pass a sharp
+    threshold more or less often than they do in the log.
+    """
     causes: Sequence[Cause] = [each for each in posterior.candidates if each.is_narrow]
     own: list[Term] = [(), *(((cause, "line"),) for cause in causes)]
     lines = posterior.target.inputs.design(own).astype(float)
-    found = [pair for c in causes if not c.named for pair in _scanned(posterior, c, lines)]
+    cut = [cause for cause in causes if cause.name in given and not cause.named]
+    found = [pair for c in cut for pair in _scanned(posterior, c, lines)]
     best, most = list[Term](), _LEAST_LOG_BAYES_FACTOR
     for _, split in sorted(found, key=lambda pair: -pair[0])[:_MOST_TRIED]:
         terms: list[Term] = [((split, "regime"), *term) for term in own]
