@@ -28,7 +28,7 @@ _MOST_WEIGHT_RATIO = 25
 _LEAST_SPREAD = 0.02
 _FEWEST_ROWS_FOR_SPREAD = 60
 # A split must cut the held-out loss by this share, and by this many standard errors.
-_MOST_SPLITS, _LEAST_GAIN_OF_SPLIT, _SPLIT_ERRORS = 3, 0.01, 1.5
+_MOST_SPLITS, _LEAST_GAIN_OF_SPLIT, _SPLIT_ERRORS = 3, 0.03, 2
 _QUANTILES = (np.arange(15) + 0.5) / 15
 
 
