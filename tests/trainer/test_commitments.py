@@ -119,10 +119,19 @@ def test_a_loss_is_a_switch_only_where_the_practice_surely_breaks_a_promise(
 def test_each_promise_gets_its_own_price_and_a_slack_one_none():
     def attempt(prices):
         excesses = np.array([7 - prices[0], -1, 0.2 - prices[2]])
-        return Attempt(prices, Interval(*[-sum(prices)] * 3), [], excesses)
+        return Attempt(prices, Interval(*[-sum(prices)] * 3), [], excesses, False)
 
     prices = best_of(searched(attempt, (0, 0, 0), np.ones(3), 3, 12)).prices
     assert prices == pytest.approx((7, 0, 0.2), rel=0.15)
+
+
+@pytest.mark.parametrize(("is_only_in_doubt", "highest"), [(True, 9), (False, 243)])
+def test_a_price_stops_rising_when_only_a_doubt_is_left(is_only_in_doubt, highest):
+    def attempt(prices):
+        excesses = np.array([max(1, 10 - prices[0])])
+        return Attempt(prices, Interval(0, 0, 0), [], excesses, is_only_in_doubt)
+
+    assert searched(attempt, (0,), np.ones(1), 3, 7)[-1].prices == pytest.approx([highest])
 
 
 def test_a_measure_per_episode_is_a_total():

@@ -55,7 +55,9 @@ class Constrained(InModel):
         count = len(self.program.promises)
         figures = [*map(_likely, found[:count]), *(Interval(*[g.value] * 3) for g in found[count:])]
         excesses = [*map(excess, self.simulation.constraints, figures)]
-        return Attempt(prices, gain, figures, excesses / self._spreads)
+        points = (Interval(*[each.value] * 3) for each in figures)
+        is_near = max(map(excess, self.simulation.constraints, points)) <= 0
+        return Attempt(prices, gain, figures, excesses / self._spreads, is_near)
 
     def _settled(
         self, make: Callable[[Searches], Policy], start: Prices, effort: tuple[float, int]

@@ -9,6 +9,8 @@ from exid_rules.core.arrays import Doubles
 from exid_trainer.evaluation.gains import Interval
 
 Prices = tuple[float, ...]
+# A higher price that leaves this share of a shortfall has not helped.
+_STALLED = 0.75
 
 
 class Attempt(NamedTuple):
@@ -18,6 +20,8 @@ class Attempt(NamedTuple):
     """Of each promise's measure."""
     excesses: Doubles
     """How far each passes its bound, in that measure's spread."""
+    is_only_in_doubt: bool
+    """Whether the figures themselves keep every promise."""
 
     @property
     def shortfall(self) -> float:
@@ -48,5 +52,10 @@ def searched(
         has_turned |= onward * ways < 0
         steps, ways = steps / (1 + has_turned), onward
         prices = np.where(is_free, firsts * is_broken, prices * np.exp(ways * steps))
-        found.append(attempt(tuple(prices.tolist())))
+        last, new = found[-1], attempt(tuple(prices.tolist()))
+        # No price narrows a doubt, and one that goes on rising only drowns the reward.
+        has_helped = 0 < last.shortfall < _STALLED * found[0].shortfall and not has_turned.any()
+        if has_helped and last.is_only_in_doubt and new.shortfall > _STALLED * last.shortfall:
+            break
+        found.append(new)
     return found
