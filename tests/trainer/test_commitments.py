@@ -125,13 +125,13 @@ def test_each_promise_gets_its_own_price_and_a_slack_one_none():
     assert prices == pytest.approx((7, 0, 0.2), rel=0.15)
 
 
-@pytest.mark.parametrize(("is_only_in_doubt", "highest"), [(True, 9), (False, 243)])
-def test_a_price_stops_rising_when_only_a_doubt_is_left(is_only_in_doubt, highest):
-    def attempt(prices):
-        excesses = np.array([max(1, 10 - prices[0])])
-        return Attempt(prices, Interval(0, 0, 0), [], excesses, is_only_in_doubt)
+def test_where_no_price_makes_a_promise_sure_the_likely_plans_contend_by_their_gains():
+    def attempt(price, low, excess, is_likely):
+        return Attempt((price,), Interval(100, low, 200), [], np.array([excess]), is_likely)
 
-    assert searched(attempt, (0,), np.ones(1), 3, 7)[-1].prices == pytest.approx([highest])
+    tried = [attempt(0, 50, 5, False), attempt(3, -20, 2, True), attempt(81, -900, 1, True)]
+    assert best_of(tried).prices == (3,)
+    assert best_of([*tried, attempt(243, -999, 0, True)]).prices == (243,)
 
 
 def test_a_measure_per_episode_is_a_total():

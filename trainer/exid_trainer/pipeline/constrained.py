@@ -21,13 +21,15 @@ from exid_trainer.planning.param_search import movable_params
 
 # The first factor by which a price moves, and the most tries: for the plan, and from there on.
 _FOR_PLANS, _FOR_RULES = (3.0, 7), (1.6, 4)
+# The share of its error by which a figure must clear its bound to be likely.
+_LIKELY = 0.5
 # The report shows these multiples of the budgets.
 _SCALES = 0, 0.25, 0.5, 1, 1.5, 2, 3
 
 
 def _likely(figure: Gain) -> Interval:
-    """No price can narrow a doubt that is mostly for want of trying, so that is left to a pilot."""
-    return (figure._replace(untried=0) if figure.untried > figure.error else figure).interval
+    """What is enough for a pilot, which will settle the rest of the doubt."""
+    return figure._replace(error=figure.error * _LIKELY, untried=0).interval
 
 
 class Constrained(InModel):
@@ -52,12 +54,12 @@ class Constrained(InModel):
     def _attempt(self, policy: Policy, prices: Prices) -> Attempt:
         """It is judged with no budget, since a price must hold the mean cost down by itself."""
         gain, found = self.simulation.standing(self._handed_over(policy), self.problem.incumbent)
-        count = len(self.program.promises)
-        figures = [*map(_likely, found[:count]), *(Interval(*[g.value] * 3) for g in found[count:])]
-        excesses = [*map(excess, self.simulation.constraints, figures)]
-        points = (Interval(*[each.value] * 3) for each in figures)
-        is_near = max(map(excess, self.simulation.constraints, points)) <= 0
-        return Attempt(prices, gain, figures, excesses / self._spreads, is_near)
+        count, constraints = len(self.program.promises), self.simulation.constraints
+        costs = [Interval(*[each.value] * 3) for each in found[count:]]
+        figures = [*(each.interval for each in found[:count]), *costs]
+        is_likely = max(map(excess, constraints, [*map(_likely, found[:count]), *costs])) <= 0
+        excesses = [*map(excess, constraints, figures)] / self._spreads
+        return Attempt(prices, gain, figures, excesses, is_likely)
 
     def _settled(
         self, make: Callable[[Searches], Policy], start: Prices, effort: tuple[float, int]
@@ -109,9 +111,7 @@ class Constrained(InModel):
         if not is_in_doubt(verdict.promises):
             return self._best_keeping(names, is_likely=True)
         sure = [name for name in ranked if not self._shortfalls(name)[0]]
-        nearest = min(
-            ranked, key=lambda name: (self._shortfalls(name)[1], -self._gains[name].value)
-        )
+        nearest = min(ranked, key=lambda name: self._shortfalls(name)[1])
         # This cross-fits it.
         super().best_of([name := sure[0] if sure else nearest])
         if sure:

@@ -9,8 +9,6 @@ from exid_rules.core.arrays import Doubles
 from exid_trainer.evaluation.gains import Interval
 
 Prices = tuple[float, ...]
-# A higher price that leaves this share of a shortfall has not helped.
-_STALLED = 0.75
 
 
 class Attempt(NamedTuple):
@@ -20,8 +18,8 @@ class Attempt(NamedTuple):
     """Of each promise's measure."""
     excesses: Doubles
     """How far each passes its bound, in that measure's spread."""
-    is_only_in_doubt: bool
-    """Whether the figures themselves keep every promise."""
+    is_likely: bool
+    """Whether it probably keeps every promise, though that may not be sure."""
 
     @property
     def shortfall(self) -> float:
@@ -29,7 +27,15 @@ class Attempt(NamedTuple):
 
 
 def best_of(attempts: Sequence[Attempt]) -> Attempt:
-    """The most gain that keeps every promise, or else the nearest to keeping them."""
+    """The most gain that surely keeps every promise, or else the nearest to keeping them.
+
+    No price narrows a doubt, and a high one drowns the reward. So where none is sure, and a pilot
+    must settle it, the likely ones contend by their gains' lower bounds.
+    """
+    if all(each.shortfall for each in attempts) and (
+        likely := [a for a in attempts if a.is_likely]
+    ):
+        return max(likely, key=lambda each: each.gain.low)
     return min(attempts, key=lambda each: (each.shortfall, -each.gain.value))
 
 
@@ -52,10 +58,5 @@ def searched(
         has_turned |= onward * ways < 0
         steps, ways = steps / (1 + has_turned), onward
         prices = np.where(is_free, firsts * is_broken, prices * np.exp(ways * steps))
-        last, new = found[-1], attempt(tuple(prices.tolist()))
-        # No price narrows a doubt, and one that goes on rising only drowns the reward.
-        has_helped = 0 < last.shortfall < _STALLED * found[0].shortfall and not has_turned.any()
-        if has_helped and last.is_only_in_doubt and new.shortfall > _STALLED * last.shortfall:
-            break
-        found.append(new)
+        found.append(attempt(tuple(prices.tolist())))
     return found
