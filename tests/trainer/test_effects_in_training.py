@@ -85,7 +85,7 @@ def test_a_learned_trend_is_doubted_beyond_the_log_and_a_stated_one_is_not(effec
 
 def test_a_param_is_fitted_with_an_interval():
     found = blueprint("param share = 0.5 in [0, 2]\nnext(level) = level + share * fill - used")
-    share = found.as_json()["params"]["share"]
+    share = findings(found)["params"]["share"]
     assert share["low"] <= share["value"] == pytest.approx(1, abs=0.001)
     assert share["value"] <= share["high"] < share["low"] + 0.01
 

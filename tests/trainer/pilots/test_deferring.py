@@ -42,7 +42,7 @@ def test_a_policy_that_always_defers_has_nothing_to_pilot(log):
 
 def test_a_tried_case_says_as_usual_and_what_would_change_that():
     found = answer(POLICY, np.float32([5, 0]))
-    assert found.action == "as usual"
+    assert found.action == "decide as usual"
     assert [change.action for change in found.changes] == ["order = 6"]
 
 
