@@ -205,7 +205,9 @@ class Blueprint:
         equation, unknown = self.exact.get(name) or self.rough.get(name), unknowns.get(name)
         needs = {*(reads(equation.value) if equation else ()), *(unknown.causes if unknown else ())}
         cap = self.caps.get(name)
-        for node in filter(None, [self.settled.get(name), *(cap[2:] if cap else ())]):
+        for node in filter(
+            None, [self.settled.get(name), *((cap.floor, cap.ceiling) if cap else ())]
+        ):
             needs |= reads(node)
         if name == ENDING:
             needs |= {each for line in self.program.endings for each in reads(line.condition)}

@@ -100,6 +100,7 @@ class Observed:
         ]
         self.known_before = [*self.real_states, *self.habits, *decided(schema)]
         self._causes: dict[tuple[str, bool], Cause] = {}
+        self._repeats: dict[str, Mask] = {}
 
     def give_each_unit(self, name: str, values: NDArray[Any]) -> None:
         self.inputs.columns[name] = values.astype(np.float32)[self.units]
@@ -174,7 +175,12 @@ class Observed:
     def repeats(self, name: str) -> Mask:
         """Of a variable that all units share, such as the weather: all rows but one of each stamp.
         They are no further evidence, and would let a fold see what it holds out."""
-        values, stamps = self[name], self.dataset.stamps
+        if name not in self._repeats:
+            self._repeats[name] = self._repeats_among(self[name])
+        return self._repeats[name]
+
+    def _repeats_among(self, values: NDArray[Any]) -> Mask:
+        stamps = self.dataset.stamps
         if stamps is None or len(rows := np.flatnonzero(np.isfinite(values))) < 2:
             return np.zeros(len(values), bool)
         # A generator of its own, so that every fit keeps the same rows.
