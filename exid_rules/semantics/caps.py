@@ -36,7 +36,7 @@ def _ends_around(node: t.Node, name: str) -> _Ends | None:
     return ends._replace(floors=ends.floors + others)
 
 
-def _tightest(ends: tuple[t.Number, ...], function: str) -> t.Number | None:
+def tightest(ends: tuple[t.Number, ...], function: str) -> t.Number | None:
     return arithmetic.call(FUNCTIONS[function], *ends) if ends[1:] else next(iter(ends), None)
 
 
@@ -64,7 +64,7 @@ def _showing(name: str, effects: Effects, hidden: set[str]) -> Iterator[p.Cap]:
         ends = _ends_around(equation.value, name)
         others = {equation.target, *t.reads(equation.value)} - {name}
         if ends and any(ends) and not others & hidden:
-            limits = _tightest(ends.floors, "max"), _tightest(ends.ceilings, "min")
+            limits = tightest(ends.floors, "max"), tightest(ends.ceilings, "min")
             yield p.Cap(name, effects.variable(equation.target), *limits)
 
 

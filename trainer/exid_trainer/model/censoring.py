@@ -10,8 +10,7 @@ from scipy.special import ndtr, ndtri
 from exid_rules.core.arrays import Doubles, Floats
 from exid_rules.logs.patterns import is_capped
 from exid_rules.semantics import terms as t
-from exid_rules.semantics.arithmetic import call
-from exid_rules.semantics.functions import FUNCTIONS
+from exid_rules.semantics.caps import tightest
 from exid_rules.semantics.program import Cap
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.mechanisms import Amount, Base, Params, Values
@@ -48,10 +47,7 @@ def unstated_caps(observed: Observed, names: list[str]) -> Iterator[Cap]:
             for sign in (-1, 1)
         )
         if floors or ceilings:
-            floor, ceiling = (
-                call(FUNCTIONS[how], *own) if own[1:] else next(iter(own), None)
-                for how, own in (("max", floors), ("min", ceilings))
-            )
+            floor, ceiling = tightest(tuple(floors), "max"), tightest(tuple(ceilings), "min")
             yield Cap(name, t.Variable(feature, t.Known.AFTERWARDS), floor, ceiling)
 
 
