@@ -10,14 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from exid_rules.core.arrays import Doubles
-from exid_rules.semantics.numbers import plain_step, rounded
+from exid_rules.semantics.numbers import LARGEST_REAL, plain_step, rounded
 from exid_trainer.model.additive import Posterior
 from exid_trainer.model.basis import Cause, Term
 
 _FEWEST_ROWS, _BINS, _MOST_TRIED = 15, 24, 4
 # Beside the number of thresholds that are tried, this is odds of about 400 to 1.
 _LEAST_LOG_BAYES_FACTOR = 12.0
-_FAR = float(np.finfo(np.float32).max)
 
 
 def _split(cause: Cause, values: Doubles, at: int) -> Cause:
@@ -25,7 +24,8 @@ def _split(cause: Cause, values: Doubles, at: int) -> Cause:
     low, high = float(values[at - 1]), float(values[at])
     cut = rounded((low + high) / 2, plain_step((high - low) / 2))
     cut = cut if low <= np.float32(cut) < high else low
-    return replace(cause, regime=(-_FAR, cut) if 2 * at < len(values) else (cut, _FAR))
+    regime = (-LARGEST_REAL, cut) if 2 * at < len(values) else (cut, LARGEST_REAL)
+    return replace(cause, regime=regime)
 
 
 def _scanned(posterior: Posterior, cause: Cause, lines: Doubles) -> Iterator[tuple[float, Cause]]:

@@ -12,7 +12,6 @@ from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import Actions
 from exid_rules.syntax import nodes as s
-from exid_trainer.report.tallies import limits_of
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.workspace import Workspace
 
@@ -63,5 +62,5 @@ def limits_in_words(words: Sentences) -> dict[object, str]:
     program = words.program
     return {
         limit: said.get(limit.span.start, program.source.excerpt(limit.span))
-        for limit in limits_of(program)
+        for limit in program.limits
     }
