@@ -169,9 +169,13 @@ def deciding(browser, folder):
     browser.sees("Added to offers.rules")
     assert browser.texts(".suggestion.accepted pre")[0] in file.read_text("utf-8")
     browser.sees("Out of date: since this run, offers.rules has changed")
+    button = browser.one(".adopting button:last-of-type")
     file.write_text(before, "utf-8")
+    browser.until(lambda: "Out of date" not in browser.text, "the end of the warning")
+    browser.sees("The earlier suggestions were for other advice")
 
-    browser.press("Edit them first")
+    assert button.text == "Edit them first", "it was not drawn again under the pointer"
+    button.click()
     browser.edit("# Replaced", "if age > 65 -> wait\n#")
     browser.until(lambda: "age is over 65" in "".join(browser.texts(".new")), "the edited rule")
     browser.until(lambda: float(browser.texts(".edited .gain b")[0]) < gain - 0.5, "a lower gain")

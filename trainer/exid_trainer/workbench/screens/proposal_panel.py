@@ -47,7 +47,8 @@ class ProposalPanel:
         self.looks = [
             editing.follow(file.exists, lanes.WATCHING, "", file.exists, self._editing),
             gain.follow(inputs, lanes.MODELLING, "Judging them", self._judged, self._new_rules),
-            adopting.follow(inputs, lanes.WATCHING, "", self._standing, self._offer),
+            # A button that is drawn again loses the click that is on its way to it.
+            adopting.follow(inputs, lanes.WATCHING, "", self._standing, self._offer, tuple),
         ]
 
     def _look(self) -> None:
@@ -116,11 +117,11 @@ class ProposalPanel:
         if self.editor:
             self.editor.decorate(*found, [])
 
-    def _standing(self) -> tuple[bool, bool]:
-        return self.proposal.is_edited, self.proposal.is_adopted
+    def _standing(self) -> tuple[bool, bool, bool]:
+        return self.proposal.file.exists(), self.proposal.is_edited, self.proposal.is_adopted
 
-    def _offer(self, standing: tuple[bool, bool]) -> None:
-        (is_edited, is_adopted), proposal = standing, self.proposal
+    def _offer(self, standing: tuple[bool, bool, bool]) -> None:
+        (is_begun, is_edited, is_adopted), proposal = standing, self.proposal
         if is_adopted:
             with notice(f"{self.workspace.rules} holds these rules", "good"):
                 button(
@@ -133,7 +134,7 @@ class ProposalPanel:
         with box("actions"):
             if not is_adopted:
                 button("Adopt the new rules", self._adopt, main=not shortfall)
-            if not proposal.file.exists() or is_edited:
+            if not is_begun or is_edited:
                 button("Undo my edits" if is_edited else "Edit them first", self._start_again)
             if not is_adopted:
                 text("Your present rules stay among the earlier versions.", "span", "note")
