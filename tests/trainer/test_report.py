@@ -14,6 +14,7 @@ from exid_rules.runtime.policy import Policy
 from exid_rules.semantics.schema import Schema
 from exid_trainer.report.changes import changes_from
 from exid_trainer.report.outcome import Outcome
+from exid_trainer.report.tallies import limit_tallies
 
 HOSTILE = "<img src=x onerror=alert(1)> {{ 1 + 1 }}"
 LIMIT, STATED = "never left if x > 4\n", "action depends on nothing\n"
@@ -208,3 +209,11 @@ def test_what_a_limit_leaves_undecided_is_not_called_every_other_case():
         "in every other case",
         "where a limit forbids the rule's advice",
     ]
+
+
+def test_a_limit_that_ties_components_is_tallied_in_its_place():
+    text = "ends if true\nstate x in [0, 9]\naction a in [0, 9]\naction b in [0, 9]\n"
+    rules = exid_rules.parse(f"{text}never a + 2 * b > 10 if x > 1\nnever a > 8\n")
+    states, actions = np.float32([[0], [2], [2], [2]]), np.float32([[9, 9], [2, 4], [3, 4], [0, 0]])
+    tallies = limit_tallies(rules, states, rules.decide(states), actions)
+    assert [*tallies.values()] == [{"applies": 3, "broken": 1}, {"applies": 4, "broken": 1}]

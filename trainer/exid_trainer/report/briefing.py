@@ -37,7 +37,7 @@ from exid_trainer.report.maps import draw_maps
 from exid_trainer.report.outcome import Outcome
 from exid_trainer.report.progress import Progress
 from exid_trainer.report.survey import survey_data
-from exid_trainer.report.tallies import limits_of
+from exid_trainer.report.tallies import in_reading_order
 
 EFFECT_WORDS = {
     "holds": "✓ the log bears it out",
@@ -262,7 +262,7 @@ class Briefing:
 
     @property
     def limits(self) -> list[dict[str, Any]]:
-        limits = limits_of(self.run.rules.program)
+        limits = in_reading_order(self.run.rules.program)
         tallies = self.data.get("limits") or [{}] * len(limits)
         return [self._line(each.span) | tally for each, tally in zip(limits, tallies, strict=True)]
 

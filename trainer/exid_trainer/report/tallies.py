@@ -7,7 +7,7 @@ from exid_rules.core.arrays import Reals
 from exid_rules.runtime.explanation import follows_advice
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.actions import Actions, Decision
-from exid_rules.semantics.program import Ban, Bound, Program
+from exid_rules.semantics.program import Ban, Bound, Limit, Program
 
 
 def rule_tallies(
@@ -19,23 +19,27 @@ def rule_tallies(
     return rows.tolist(), agreed.tolist()
 
 
-def limits_of(program: Program) -> list[Ban | Bound]:
-    limits: list[Ban | Bound] = [*program.bans, *program.bounds]
-    return sorted(limits, key=lambda limit: limit.span)
+def in_reading_order(program: Program) -> list[Limit]:
+    return sorted(program.limits, key=lambda limit: limit.span)
 
 
 def limit_tallies(
     rules: RuleSet, states: Reals, decision: Decision, actions: Actions
-) -> dict[Ban | Bound, dict[str, int]]:
+) -> dict[Limit, dict[str, int]]:
     """In reading order: the rows that each limit applies to, and those that broke it."""
     frame, excluded, tallies = Frame(states), decision.excludes(actions), {}
-    for limit in limits_of(rules.program):
+    for limit in in_reading_order(rules.program):
         with np.errstate(all="ignore"):
             applies = np.broadcast_to(frame.truth(limit.condition)[0], len(states))
             if isinstance(limit, Ban):
                 past = np.isin(actions, limit.actions)
             else:
-                values, edge = actions[:, limit.component], frame.number(limit.value)
+                edge = frame.number(limit.value)
+                values = (
+                    actions[:, limit.component]
+                    if isinstance(limit, Bound)
+                    else actions @ limit.weights
+                )
                 past = values > edge if limit.is_upper else values < edge
         tallies[limit] = {
             "applies": int(applies.sum()),
