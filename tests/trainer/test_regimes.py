@@ -1,4 +1,4 @@
-"""Changes of regime: a fit splits where held-out rows ask for it."""
+"""Changes of regime: a fit splits where held-out rows ask for it, or else its model fails."""
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import exid_trainer
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.mechanisms import Amount
 from exid_trainer.pilots import forecasts
 from tests.support.hidden import read
 
@@ -57,3 +58,39 @@ def test_the_edge_of_a_cliff_is_worth_what_it_earns():
     rules, log = read(f"{OFFERS}otherwise -> price = 6.2", offers(4))
     said = exid_trainer.estimate(exid_rules.Policy(rules), log)
     assert said.gain == pytest.approx(3.6 - log.rewards.mean(), abs=0.15)
+
+
+BOATS = """state place in [-40, 40]
+state moored: flag
+actions back, ahead
+action depends on nothing
+next(moored) = moored
+otherwise -> ahead
+"""
+
+
+def boats():
+    """One in four is moored, and stays put whatever is done."""
+    rng = np.random.default_rng(0)
+    episode, action = np.arange(40).repeat(20), rng.integers(2, size=800)
+    moored = episode % 4 == 0
+    moves = ~moored * (2 * action - 1 + rng.normal(0, 0.1, 800))
+    after = moves.reshape(40, 20).cumsum(axis=1).ravel() + rng.normal(0, 2, 40)[episode]
+    columns = {"place": after - moves, "next_place": after, "moored": moored, "next_moored": moored}
+    return pl.DataFrame(columns | {"episode": episode, "action": action, "reward": moves})
+
+
+def test_a_model_that_loses_its_way_in_one_regime_judges_nothing(monkeypatch):
+    rules, log = read(BOATS, boats())
+
+    def replayed():
+        return exid_trainer.estimate(exid_rules.Policy(rules), log).estimators["world"]
+
+    assert replayed().difference > 0
+    draw = Amount.draw
+
+    def adrift(self, inputs, *rest):
+        return draw(self, inputs, *rest) + 0.1 * inputs.columns["moored"] * bool(self.base.source)
+
+    monkeypatch.setattr(Amount, "draw", adrift)
+    assert replayed().reason.endswith("worse than a naive guess does where `moored` is true")
