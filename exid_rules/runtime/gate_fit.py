@@ -42,7 +42,7 @@ def fit_gate(
     centres, radii = _covering_balls(
         inputs, np.arange(len(inputs)) if owners is None else owners, rng
     )
-    low, high = _outward(inputs.min(axis=0) - _MARGIN, inputs.max(axis=0) + _MARGIN, _COARSE)
+    low, high = box_around(inputs)
     tried = None
     if actions is not None:
         space = ActionSpace.of(schema)
@@ -51,6 +51,11 @@ def fit_gate(
         tried = np.stack(spans, axis=1, dtype=np.float32)
     reach = radii * _WIDENING + _MARGIN
     return Gate(scaling, low, high, centres, _outward(reach, reach, _FINE)[1], tried)
+
+
+def box_around(inputs: Floats) -> Floats:
+    """The lowest and the highest inputs that are still like these."""
+    return _outward(inputs.min(axis=0) - _MARGIN, inputs.max(axis=0) + _MARGIN, _COARSE)
 
 
 def _outward(low: Floats, high: Floats, step: float) -> Floats:

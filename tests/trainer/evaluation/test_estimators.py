@@ -116,3 +116,16 @@ def test_influences_give_the_spread_of_fresh_logs(as_log):
         figures = [each.estimators[name] for each in found]
         claimed = np.mean([each.difference_high - each.difference_low for each in figures]) / 3.29
         assert claimed == pytest.approx(np.std([each.difference for each in figures]), rel=0.3)
+
+
+def test_no_action_is_supported_in_a_kind_of_state_that_was_cut_from_the_log(as_log):
+    arrays = WALK.simulate(COIN, 300, 0)
+
+    def reading(kept):
+        log = as_log({name: each[kept] for name, each in arrays.items()})
+        return read_off(Dataset(RIGHT.rules, log), RIGHT, None, 0.9, 0)
+
+    places = arrays["observations"].ravel()
+    assert reading(places >= 0).support == pytest.approx(1)
+    cut = reading(places < places.max())
+    assert (cut.support < 0.9, cut.rests_on) == (True, ())

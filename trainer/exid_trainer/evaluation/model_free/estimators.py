@@ -95,7 +95,9 @@ class Estimators:
             visits, spread = self._fits[0].visits, self._logged_values[self.evidence.here].std()
         except (Unusable, np.linalg.LinAlgError):
             visits, spread = self.evidence.counts.sum(axis=1), 0
-        shown = (self.evidence.chances * (self.shares > 0)).sum(axis=1)
+        # Past the log's edge, even the nearest rows are of another kind of state.
+        is_known = self.evidence.defers | ~self.evidence.is_beyond_log
+        shown = (self.evidence.chances * (self.shares > 0)).sum(axis=1) * is_known
         share = min(1.0, float(np.average(shown, weights=visits)))
         return Support(share, float((1 - share) * visits.sum() * spread))
 

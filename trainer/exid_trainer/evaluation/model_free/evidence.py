@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.runtime.gate_fit import box_around
 from exid_rules.runtime.inputs import fit_scaling
 from exid_rules.runtime.policy import Policy, served
 from exid_trainer.data.dataset import Dataset
@@ -87,6 +88,12 @@ class Evidence:
         counts = np.zeros_like(self.chances)
         np.add.at(counts, (self.here, self.actions), 1)
         return counts
+
+    @cached_property
+    def is_beyond_log(self) -> Mask:
+        """The points that steps lead to, but in whose like no decision was logged."""
+        low, high = box_around(self.inputs[self.counts.any(axis=1)])
+        return np.any((self.inputs < low) | (self.inputs > high), axis=1)
 
     @cached_property
     def times(self) -> Ints:
