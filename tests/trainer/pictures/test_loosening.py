@@ -45,6 +45,12 @@ def test_only_a_sure_circle_counts(following, laps, length, tmp_path):
     assert circling_states(Dataset(RING, log)) == length
 
 
+@pytest.mark.parametrize(("elsewhere", "length"), [(1, 4), (-1, 0)])
+def test_a_circle_that_earns_nothing_counts_unless_it_avoids_a_loss(elsewhere, length, tmp_path):
+    log = ring_log(tmp_path / "log.npz", [1, 2, 3, 0, 0], np.tile([0, 0, 0, 0, elsewhere], 10))
+    assert circling_states(Dataset(RING, log)) == length
+
+
 def test_a_second_choice_is_an_allowed_later_rule_and_never_otherwise():
     chances = loosened_chances(RING, np.array([[0], [2], [3]], np.float32), 0.25)
     np.testing.assert_allclose(chances, [[1, 0, 0], [0.8, 0.2, 0], [1, 0, 0]])

@@ -33,13 +33,13 @@ def circling_states(dataset: Dataset) -> int:
 
     Where chance moves things on, states recur under any policy, so most of the set's states must
     always have led to the same one. To stay in one state is no circle: that may be what is wanted.
-    So may a circle, unless no logged step earned anything.
+    So may a circle, unless its steps earn nothing, and no logged step earned less.
     """
-    if dataset.rules.schema.components or np.ptp(dataset.log.rewards) or dataset.log.rewards[0] > 0:
-        return 0
     log, advice = dataset.log, dataset.decision.actions
+    if dataset.rules.schema.components or (least := log.rewards.min()) > 0:
+        return 0
     follows = advice[np.arange(len(log)), log.actions.astype(int)] & (advice.sum(axis=1) == 1)
-    follows &= ~dataset.terminated
+    follows &= ~dataset.terminated & (log.rewards == least)
     numbers: dict[bytes, int] = {}
     ends = [
         np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in each[follows]], int)
