@@ -60,3 +60,9 @@ def test_copies_of_a_row_within_its_unit_do_not_narrow_an_interval():
         influences = (values - values.mean()).repeat(copies) / (40 * copies)
         totals = influences @ clusters_of(7 * np.arange(40).repeat(copies))
         assert np.square(totals).sum() == pytest.approx(values.var(ddof=1) / 40)
+
+
+def test_rules_that_cannot_be_judged_give_way_to_what_is_surely_ahead_of_them():
+    gains = {"hopeful": HOPEFUL, "own": None}
+    assert select(gains, "own", lambda *pair: pair == ("hopeful", "own")).name == "hopeful"
+    assert select({"losing": LOSING, "own": None}, "own", lambda *_: True).name == "own"

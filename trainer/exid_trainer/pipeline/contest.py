@@ -165,10 +165,16 @@ class InModel(Contest):
             name: gain.lowered(self.optimism.get(name, 0) + self.curse, roughness)
             for name, gain in gains.items()
         }
-        return select(lowered, self.experts)
 
-    def lead(self, name: str, other: str) -> Interval | None:
+        def outdoes(name: str, other: str) -> bool:
+            # As for a gain, a law that shows with little noise is a fair guess where it is untried.
+            return self.lead(name, other, roughness).low > 0
+
+        return select(lowered, self.experts, outdoes)
+
+    def lead(self, name: str, other: str, of_untried: float = 1) -> Interval:
         (gain,), _ = self.simulation.rank([self.candidates[name]], self.candidates[other])
+        gain = gain._replace(untried=of_untried * gain.untried)
         return gain.interval.lowered(self.optimism.get(name, 0) - self.optimism.get(other, 0))
 
     def _copy(self, policy: Policy, most: int) -> Draft:

@@ -19,17 +19,26 @@ class Choice(NamedTuple):
     why: str
 
 
-def select(gains: Mapping[str, Interval | None], experts: str | None) -> Choice:
-    """A gain of None is one that the log cannot estimate. `experts` names the expert's rules."""
+def select(
+    gains: Mapping[str, Interval | None],
+    experts: str | None,
+    outdoes: Callable[[str, str], bool] = lambda *_: False,
+) -> Choice:
+    """A gain of None is one that the log cannot estimate. `experts` names the expert's rules.
+
+    The log may say little of the practice, and yet show that one candidate `outdoes` another.
+    """
     known = {name: gain for name, gain in gains.items() if gain}
     if sure := [name for name, gain in known.items() if gain.low > 0]:
         best = max(sure, key=lambda name: known[name].low)
         return Choice(best, "of the gains that are sure, its lower bound is the best")
-    if experts in gains and experts not in known:
+    hopeful = [name for name, gain in known.items() if gain.value > 0]
+    highest = max(hopeful, key=lambda name: known[name].value, default=None)
+    is_open = experts in gains and experts not in known
+    if experts and is_open and not (highest and outdoes(highest, experts)):
         return Choice(experts, "no gain is sure, and the log cannot estimate that of your rules")
-    if hopeful := [name for name, gain in known.items() if gain.value > 0]:
-        best = max(hopeful, key=lambda name: known[name].value)
-        return Choice(best, "no gain is sure, and its estimate is the highest")
+    if highest:
+        return Choice(highest, "no gain is sure, and its estimate is the highest")
     return Choice(None, "no candidate shows a gain")
 
 
