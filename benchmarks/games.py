@@ -29,6 +29,8 @@ from exid_trainer.environments.returns import returns_in_lockstep
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 EPISODES = {"pong": 30, "breakout": 100, "invaders": 100}
 FIRST_EPISODE, SIDE_BY_SIDE = 10_000, 30
+# Atari's usual cut-off: half an hour of play, or 108,000 screens.
+MOST_STEPS = 27_000
 # SimPLe's published score (Kaiser et al., 2020). A game that has none is held against the peer.
 PUBLISHED = {"pong": 12.8}
 # Together they take the 2,048 steps for each update that the peer's defaults take from one.
@@ -55,7 +57,7 @@ class MinAtarFeatures(nn.Module):
 def fresh_returns(policy: exid_rules.Policy, episodes: int) -> list[float]:
     name = declared_environment(policy.rules.schema)
     envs = [make_environment(name) for _ in range(SIDE_BY_SIDE)]
-    return returns_in_lockstep(policy, envs, episodes, FIRST_EPISODE)
+    return returns_in_lockstep(policy, envs, episodes, FIRST_EPISODE, MOST_STEPS)
 
 
 def alone(rules: exid_rules.RuleSet, episodes: int) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def network_scaling(schema: Schema, states: Floats) -> Scaling:
             named.codes,
             np.array([0, len(planes), picture.rows, picture.columns]),
         )
-    channels = [(plane, code) for plane in planes for code in np.unique(states[:, plane])]
+    channels = [(plane, code) for plane in planes for code in _things_in(states[:, plane])]
     codes = np.repeat([code for _, code in channels], planes.shape[1])
     return replace(
         named,
@@ -48,6 +48,12 @@ def network_scaling(schema: Schema, states: Floats) -> Scaling:
         codes=np.r_[codes, named.codes].astype(np.float32),
         picture=np.array([len(named.scaled), len(channels), picture.rows, picture.columns]),
     )
+
+
+def _things_in(cells: Floats) -> Floats:
+    """Their codes, less the background's. Its channel would be nearly all ones, and drown them."""
+    codes, counts = np.unique(cells, return_counts=True)
+    return np.delete(codes, counts.argmax()) if len(codes) > 1 else codes
 
 
 def named_scaling(schema: Schema, states: Floats) -> Scaling:

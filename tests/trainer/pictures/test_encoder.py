@@ -72,3 +72,11 @@ def test_each_kind_of_learner_takes_pictures(tmp_path):
             run = quickly(rules, log, name, steps=4, teacher_steps=4)
             assert len(run.act(log.states)) == len(log)
             assert bool(run.network.convolutions) == (name != "lspi")
+
+
+def test_the_background_of_a_board_gets_no_channel():
+    schema = exid_rules.parse("observation 3 by 3 by 2: category\nactions a, b").schema
+    board = np.full((1, 3, 3, 2), 4)
+    board[0, 0, :2, 0] = 1, 7
+    scaling = network_scaling(schema, states := as_states(schema, board))
+    assert scaling(states).reshape(-1, 9).sum(axis=1).tolist() == [1, 1, 9]

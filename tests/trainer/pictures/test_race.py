@@ -49,3 +49,15 @@ def test_who_leads_after_a_round(rules, later, leader):
     race.unfinished = {0: -1, 1: 0}
     race.finish(1)
     assert race.leader == leader
+
+
+@pytest.mark.parametrize(
+    ("later", "unfinished", "leader"),
+    [([7], 0, 2), ([5], 0, 1), ([7] * 5, 0, 1), ([], 7, 2)],
+    ids=["half of the gain", "less", "enough episodes", "part of an episode"],
+)
+def test_a_later_round_gets_the_benefit_of_the_doubt(later, unfinished, leader):
+    race = race_of([2], [10] * 5, later)
+    race.leader, race.unfinished[2] = 1, unfinished
+    race.finish(2)
+    assert race.leader == leader

@@ -1,6 +1,7 @@
 """The parts of the two models, and of PPO inside them."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from exid_trainer.environments.recorder import record
 from exid_trainer.nn.context import running
 from exid_trainer.research.simple.footage import RECALLED, Footage
 from exid_trainer.research.simple.latent import Latent
+from exid_trainer.research.simple.learned_world import unbroken_runs
 from exid_trainer.research.simple.palette import palette_of
 from exid_trainer.research.simple.ppo import Improver
 from exid_trainer.research.simple.predictor import Predictor
@@ -124,3 +126,18 @@ def test_a_reading_out_of_sight_is_held_and_then_forgotten_alike_in_footage_and_
         world.start(footage, rows).seen, context.tensor(footage.actions[rows]), torch.ones(2, 11)
     )
     assert tracks[:, -1, 0].tolist() == footage.tracked[0][1:, 0].tolist()
+
+
+@pytest.mark.parametrize(("lost_at", "horizon"), [(None, 12), (8, 7), (1, 4)])
+def test_rollouts_stop_before_a_kind_of_thing_dies_out(lost_at, horizon, footage, context):
+    """Each predicted frame is another run's real one, so none matches its own."""
+    world, steps = VideoWorld(footage, replace(SETTINGS, ppo_horizon=12), context), count(1)
+    rows, _ = unbroken_runs(footage, context.rng("test"), 12, world.rollouts)
+
+    def move(scene, *_):
+        frames = footage.shown(footage.numbers[rows[::-1] + (step := next(steps)) - 1, -1])
+        frames[(frames == catch.BALL) & (step == lost_at)] = 0
+        return scene._replace(seen=frames[:, None]), None, np.zeros(len(rows), bool)
+
+    world.move = move
+    assert world.horizon(footage, context.rng("test")) == horizon

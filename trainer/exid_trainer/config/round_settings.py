@@ -44,7 +44,10 @@ class RoundSettings:
     )
     video_batch: int = setting(24, "Frames in each step.", BATCH, paper=12)
     video_clip: int = setting(
-        3, "The mean length of a run of frames, each predicted from the last.", (1, 50), paper=6
+        3,
+        "The mean length of a run of frames, each predicted from the last.",
+        (1, 50),
+        paper=6,
     )
     video_rate: float = setting(2e-3, "Adam's highest rate for the model.", SHARE, paper=1e-4)
     video_width: int = setting(16, "Channels of its first layer.", WIDTH, paper=96)
@@ -57,7 +60,7 @@ class RoundSettings:
 
     ppo_steps: int = setting(40, "Batches of rollouts in a round.", COUNT, paper=1000)
     ppo_rollouts: int = setting(96, "Rollouts in a batch, in the video model.", BATCH, paper=16)
-    ppo_horizon: int = setting(24, "Steps in a rollout.", (1, 50), paper=50)
+    ppo_horizon: int = setting(24, "The most steps in a rollout.", (1, 50), paper=50)
     ppo_rate: float = setting(2e-3, "Adam's rate for the policy.", SHARE, paper=1e-4)
     advice_weight: float = setting(1.0, "What advice adds to an action's score.", AT_LEAST_0)
 

@@ -63,14 +63,14 @@ def evaluate(
 
 
 def returns_in_lockstep(
-    policy: Policy, envs: Sequence[Env], episodes: int, seed: int
+    policy: Policy, envs: Sequence[Env], episodes: int, seed: int, max_steps: int = _MOST_STEPS
 ) -> list[float]:
     """As `evaluate`, but several times faster: one call of the policy serves every environment."""
     bridge, rng = Bridge(envs[0], policy.rules.schema), policy_stream(seed)
     returns = []
     for first in range(0, episodes, len(envs)):
         batch = dict(zip(range(first, episodes), envs, strict=False))
-        returns += _play(policy, bridge, batch, rng, seed, _MOST_STEPS)[0]
+        returns += _play(policy, bridge, batch, rng, seed, max_steps)[0]
     return returns
 
 

@@ -33,10 +33,12 @@ class Scene(NamedTuple):
     carried: Doubles
 
 
-def tested_runs(footage: Footage, rng: np.random.Generator) -> tuple[Ints, int]:
+def unbroken_runs(
+    footage: Footage, rng: np.random.Generator, longest: int = HORIZONS[-1], most: int = _TEST_RUNS
+) -> tuple[Ints, int]:
     """The first rows of some unbroken runs, and their length."""
-    length = min(HORIZONS[-1], int(footage.steps_left.max()))
-    return rng.permutation(np.flatnonzero(footage.steps_left >= length))[:_TEST_RUNS], length
+    length = min(longest, int(footage.steps_left.max()))
+    return rng.permutation(np.flatnonzero(footage.steps_left >= length))[:most], length
 
 
 def _pace(step: int, steps: int) -> float:
@@ -49,7 +51,9 @@ class LearnedWorld(ABC):
 
     changing = "parameters", "rewards", "fits"
     rollouts: int
-    """How many PPO runs side by side in it."""
+    """How many PPO runs side by side in it, if they last the whole `ppo_horizon`."""
+    divergence_weight: float
+    """How firmly PPO is held to its start."""
     going_on = 0.0
     """The share of them that the next batch continues, where it would start from real steps."""
     entries: Ints
@@ -100,6 +104,10 @@ class LearnedWorld(ABC):
     @abstractmethod
     def tested(self, fresh: Footage, rng: np.random.Generator) -> dict[str, Any]:
         """A round's figures, on steps that it was not fitted to."""
+
+    def horizon(self, footage: Footage, rng: np.random.Generator) -> int:
+        """The steps for which its rollouts can be believed."""
+        return self.settings.ppo_horizon
 
     def fit(self, footage: Footage, stage: str) -> float:
         """Returns the mean loss of its last steps."""

@@ -22,8 +22,8 @@ from exid_trainer.research.simple.footage import Footage
 from exid_trainer.research.simple.learned_world import LearnedWorld, Scene
 
 _HIDDEN = 128, 128
-_EPOCHS, _BATCH, _FEWEST_PARTS = 2, 1024, 8
-_CLIP, _GAE, _DIVERGENCE_WEIGHT, _CRITIC_WEIGHT = 0.2, 0.8, 0.005, 3
+_EPOCHS, _BATCH, _FEWEST_PARTS = 2, 1024, 24
+_CLIP, _GAE, _CRITIC_WEIGHT = 0.2, 0.8, 3
 # In usual rewards. Where the model sees nothing to gain, its noise is not blown up into a lesson.
 _LEAST_SPREAD = 0.02
 
@@ -41,7 +41,7 @@ class Steps(NamedTuple):
     """What the advantages were divided by."""
 
 
-def ppo_loss(outputs: Tensor, steps: Steps) -> Tensor:
+def ppo_loss(outputs: Tensor, steps: Steps, divergence_weight: float) -> Tensor:
     """`outputs` are a score for each action, and then the state's value."""
     logs = (outputs[:, :-1] + steps.prior).log_softmax(1)
     ratios = (logs.gather(1, steps.actions[:, None])[:, 0] - steps.log_chances).exp()
@@ -51,7 +51,7 @@ def ppo_loss(outputs: Tensor, steps: Steps) -> Tensor:
     divergence = (logs.exp() * (logs - steps.prior.log_softmax(1))).sum(1)
     # Over the same spread, or where rewards are rare the policy's noise would drown the critic.
     errors = _CRITIC_WEIGHT * (outputs[:, -1] - steps.returns).square() / steps.spreads
-    return (errors - gains + _DIVERGENCE_WEIGHT * divergence).mean()
+    return (errors - gains + divergence_weight * divergence).mean()
 
 
 class Improver:
@@ -94,13 +94,15 @@ class Improver:
             [numbers.clamp_(-float(LARGEST_INPUT), float(LARGEST_INPUT)), indicators], 1
         )
 
-    def improve(self, footage: Footage, stage: str) -> float:
-        """Returns the reward per step in its last rollouts."""
+    def improve(self, footage: Footage, stage: str) -> dict[str, float]:
+        """Returns how long its rollouts were, and the reward per step in the last of them."""
         world, rng, count = self.world, self.context.rng(stage), self.settings.ppo_steps
-        scene = world.start(footage, rng.integers(len(footage), size=world.rollouts))
+        horizon = world.horizon(footage, rng)
+        rollouts = world.rollouts * self.settings.ppo_horizon // horizon
+        scene = world.start(footage, rng.integers(len(footage), size=rollouts))
         for done in range(1, count + 1):
-            steps, scene, earned = self._rollouts(footage, scene, rng)
-            self._restart(footage, scene, rng.random(world.rollouts) >= world.going_on, rng)
+            steps, scene, earned = self._rollouts(footage, scene, horizon, rng)
+            self._restart(footage, scene, rng.random(rollouts) >= world.going_on, rng)
             # The policy that is measured should be at rest, and not one noisy step from it.
             size, rate = len(steps.actions), self.settings.ppo_rate * min(1, 2.1 - 2 * done / count)
             parts = max(_FEWEST_PARTS, size // _BATCH)
@@ -111,11 +113,12 @@ class Improver:
             if not self.descent.is_finite:
                 raise diverged(stage, done)
             self.context.progress(stage, done, count)
-        return earned
+        return {"horizon": horizon, "model_reward": earned}
 
     def _learn(self, steps: Steps, rate: float) -> None:
         outputs = self.network.track(self.inputs(steps.seen, steps.named)).requires_grad_()
-        self.network.backward(*torch.autograd.grad(ppo_loss(outputs, steps), outputs))
+        loss = ppo_loss(outputs, steps, self.world.divergence_weight)
+        self.network.backward(*torch.autograd.grad(loss, outputs))
         self.network.gradient.div_(self.network.gradient.norm().clamp_(min=1))
         self.descent.step(rate)
 
@@ -128,12 +131,12 @@ class Improver:
             scene.seen[self.context.tensor(rows)], scene.named[rows], scene.carried[rows] = fresh
 
     def _rollouts(
-        self, footage: Footage, scene: Scene, rng: np.random.Generator
+        self, footage: Footage, scene: Scene, horizon: int, rng: np.random.Generator
     ) -> tuple[Steps, Scene, float]:
         """With the scene that they reach, and their reward per step."""
         world, settings, tensor = self.world, self.settings, self.context.tensor
         taken, values, rewards, endings = [], [], [], []
-        for _ in range(settings.ppo_horizon):
+        for _ in range(horizon):
             trace, named = world.named.evaluator.trace(scene.named), tensor(scene.named)
             barred = trace.decision.forbidden & trace.sound[:, None]
             prior = tensor(

@@ -71,6 +71,10 @@ class Predictor(nn.Module):
             -1, seen, torch.ones(seen.shape)
         )
         self.register_buffer("usual", self.palette[counts.argmax(-1)].float())
+        # On a board, things move by one law everywhere. With weights for each place the model would
+        # learn the logged paths by heart, and lose a ball that takes a new one.
+        self.is_board = not is_ordered
+        counts = counts.mean((0, 1), keepdim=True) if self.is_board else counts
         self.habit = nn.Parameter((counts / len(frames) + _LEAST_SHARE).log())
 
         *sides, cells = self.usual.shape
@@ -82,11 +86,12 @@ class Predictor(nn.Module):
         top, context = widths[0], 4 * widths[0]
         smallest = widths[-1] * np.prod([-(-side // 2 ** (len(widths) - 1)) for side in sides])
         self.stem = nn.Conv2d(picture.stack * channels, top, 3, padding=1)
-        self.place = nn.Parameter(torch.zeros(*sides, top))
+        self.place = nn.Parameter(torch.zeros(*counts.shape[:2], top))
         self.before, self.after = (nn.ModuleList(map(_Residual, widths)) for _ in range(2))
         self.down = nn.ModuleList(nn.Conv2d(a, b, 3, 2, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 4, 2, 1) for a, b in pairwise(widths))
-        self.summary, self.action = nn.Linear(smallest, context), nn.Embedding(actions, context)
+        self.summary = nn.Linear(widths[-1] if self.is_board else smallest, context)
+        self.action = nn.Embedding(actions, context)
         self.latent = Latent(context, settings.video_bytes)
         self.notice = nn.Conv2d(channels + top, top, 1)
         self.reader = nn.Linear(top * int(np.prod(sides)), self.latent.size)
@@ -135,7 +140,8 @@ class Predictor(nn.Module):
             skips = [self.before[0](maps + self.place.permute(2, 0, 1).to(maps.dtype))]
             for halve, refine in zip(self.down, self.before[1:], strict=True):
                 skips.append(refine(halve(silu(skips[-1]))))
-            context = silu(self.summary(skips[-1].flatten(1)) + self.action(actions))
+            overall = skips[-1].amax((2, 3)) if self.is_board else skips[-1].flatten(1)
+            context = silu(self.summary(overall) + self.action(actions))
             if following is None:
                 bits, divergence = self.latent.draw(context, luck), luck.new_zeros(len(luck))
             else:

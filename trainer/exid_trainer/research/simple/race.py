@@ -57,10 +57,14 @@ class Race:
         return max(pair, key=lambda each: self._variance(each) / (len(self.returns[each]) + 1))
 
     def finish(self, challenger: int) -> None:
-        """On a tie the challenger leads, since it has learned from more."""
-        # Part of an episode is no match for whole ones: it may only have put off its losses.
-        is_measured = self.returns[challenger] or not self.returns[self.leader]
-        if is_measured and self.mean(challenger) >= self.mean(self.leader):
+        """The challenger has learned from more. So it leads on a tie, and where episodes are too
+        few to compare the two, it need only keep half of the leader's gain on the rules."""
+        own, bar = self.mean(challenger), self.mean(self.leader)
+        if not self._is_begun(challenger, self.leader):
+            bar = min(bar, (bar + self.mean(0)) / 2)
+        # Part of an episode may only have put off its losses, so it counts only if it has gained.
+        is_measured = self.returns[challenger] or not self.returns[self.leader] or own > 0
+        if is_measured and own >= bar:
             self.leader = challenger
 
     def figures(self, runner: int) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from exid_trainer.research.simple.race import Race
 # In exploring, a random action is held for a heavy-tailed time (Dabney et al., 2021), since
 # dithering never gets far.
 _HOLDING_CHANCE, _LONGEST_HOLD = 0.1, 100
+_MANY_EPISODES = 20
 
 
 class RealSteps:
@@ -102,24 +103,39 @@ class _Player:
         self.rules, self.progress, self.stage, self.share = rules, context.progress, stage, share
         self.rng = context.rng(stage)
         self.recorder = Recorder(env, rules, int(self.rng.integers(2**31)))
+        self.lengths: list[int] = []
+        """Of the whole episodes that measured a policy."""
 
     def __len__(self) -> int:
         return len(self.recorder.steps)
 
     def episode(self, policy: Policy, until: int) -> float | None:
         """Its return, if it ends in time."""
-        recorder, ended = self.recorder, len(self.recorder.returns)
+        recorder, ended, start = self.recorder, len(self.recorder.returns), len(self)
         while len(self) < until and len(recorder.returns) == ended:
             decision = self._decision()
             self._take(policy.chances_given(recorder.state, decision)[0], decision)
-        return recorder.returns[-1] if len(recorder.returns) > ended else None
+        if len(recorder.returns) == ended:
+            return None
+        self.lengths.append(len(self) - start)
+        return recorder.returns[-1]
+
+    def _calm_steps(self) -> int:
+        """Where episodes are short, a hold soon ends one. So each first plays as far as a measured
+        one came, or most of that way, and the model sees what else could be done there."""
+        if len(self.lengths) < _MANY_EPISODES:
+            return 0
+        return int(self.rng.choice(self.lengths) * np.sqrt(self.rng.random()))
 
     def explore(self, policy: Policy, until: int, is_first: bool) -> None:
-        held, left, rng = 0, 0, self.rng
+        held, left, rng, calm_until, ended = 0, 0, self.rng, 0, -1
         while len(self) < until:
+            if ended < len(self.recorder.returns):
+                ended, calm_until = len(self.recorder.returns), len(self) + self._calm_steps()
             decision = self._decision()
             allowed, is_aimless = ~decision.forbidden[0], is_first and not decision.covered[0]
-            if not left and (is_aimless or rng.random() < _HOLDING_CHANCE):
+            is_free = not left and (is_first or len(self) >= calm_until)
+            if is_free and (is_aimless or rng.random() < _HOLDING_CHANCE):
                 held, left = rng.choice(np.flatnonzero(allowed)), min(rng.zipf(2), _LONGEST_HOLD)
             if left and allowed[held]:
                 chances, left = np.eye(len(allowed))[held], left - 1

@@ -166,7 +166,7 @@ class _Loop:
             fresh = real.take({real.race.leader: self._leader(), number: challenger})
             if real.race.leader == number:
                 improver.kept.parameters.copy_(improver.network.parameters)
-            row = {"model": name, "model_loss": loss, "model_reward": promised}
+            row = {"model": name, "model_loss": loss, **promised}
             row |= {"frame_errors": [], "state_errors": [], "explained": None}
             rows[-1].pop("frames", None)
             rows.append(row | improver.world.tested(fresh, context.rng(stage)))

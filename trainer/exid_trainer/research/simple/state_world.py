@@ -17,7 +17,7 @@ from exid_trainer.research.simple.learned_world import (
     HORIZONS,
     OUTCOME_WEIGHT,
     LearnedWorld,
-    tested_runs,
+    unbroken_runs,
 )
 from exid_trainer.research.simple.state_predictor import WIDTH, StatePredictor
 
@@ -31,6 +31,7 @@ _DRAWN_TOGETHER = 50
 class StateWorld(LearnedWorld):
     # Its states stay believable for long, so the policy can meet what its own play leads to.
     going_on = 0.7
+    divergence_weight = 0.005
     _rate, _decay = 6e-3, 0.1
 
     def _built(self, footage: Footage, rng: np.random.Generator) -> nn.Module:
@@ -101,7 +102,7 @@ class StateWorld(LearnedWorld):
         """Each reading's mean error by steps ahead, given the real actions. One that is missing
         counts as where it was last seen. And the share of the entropy of rewards and endings that
         the model explains, which is McFadden's R²."""
-        rows, length = tested_runs(fresh, rng)
+        rows, length = unbroken_runs(fresh, rng)
         scene, (before, after), errors = self.start(fresh, rows), fresh.tracked, []
         for ahead in range(1, length + 1):
             at = rows + ahead - 1

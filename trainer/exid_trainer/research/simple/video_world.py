@@ -11,13 +11,14 @@ from torch.nn import functional
 from exid_rules.core.arrays import Floats, Ints
 from exid_rules.runtime.inputs import network_scaling
 from exid_rules.runtime.scaler import Scaling
+from exid_rules.semantics.pictures import BRIGHTEST
 from exid_rules.semantics.states import readings
 from exid_trainer.research.simple.footage import OUTCOMES, Footage
 from exid_trainer.research.simple.learned_world import (
     HORIZONS,
     OUTCOME_WEIGHT,
     LearnedWorld,
-    tested_runs,
+    unbroken_runs,
 )
 from exid_trainer.research.simple.predictor import Prediction, Predictor
 
@@ -29,6 +30,9 @@ _EVEN_SHARE = 0.25
 # The palette and the policy's inputs come from a sample of so many cells.
 _SAMPLED_CELLS = 10**7
 _FIRST_FIT = 3
+# A count of cells may be off by this share, and by this many in each frame.
+_MOST_DRIFT, _SLACK = 1 / 3, 0.05
+_SHORTEST_HORIZON = 4
 _SHOWN = (1, 2, 5, 10, 20, 50)
 
 
@@ -38,7 +42,25 @@ def frame_loss(cells: Tensor, levels: Tensor) -> Tensor:
     return (surprise - _CAP).relu().flatten(1).sum(1)
 
 
+def is_believable(predicted: Tensor, real: Tensor) -> bool:
+    """Whether these frames show each value of each layer about as often as the real ones do.
+
+    A frame need not match its own, since luck differs. But a model that cannot start a shot soon
+    shows none, and a policy that lived there would never learn to dodge."""
+    own, true = (
+        torch.stack(
+            [layer.flatten().bincount(minlength=BRIGHTEST + 1) for layer in each.unbind(-1)]
+        )
+        for each in (predicted, real)
+    )
+    fewer, more = torch.minimum(own, true), torch.maximum(own, true)
+    return bool((more - fewer <= _MOST_DRIFT * more + _SLACK * len(real)).all())
+
+
 class VideoWorld(LearnedWorld):
+    # A network on whole frames settles on a habit long before it has seen what else would work.
+    divergence_weight = 0.04
+
     def _built(self, footage: Footage, rng: np.random.Generator) -> nn.Module:
         settings, picture = self.settings, self.schema.picture
         assert picture
@@ -101,6 +123,21 @@ class VideoWorld(LearnedWorld):
         shown = readings(self.schema, frames.cpu().numpy()) if self.schema.features else {}
         return torch.cat([seen[:, 1:], frames[:, None]], 1), shown, found.outcomes
 
+    def horizon(self, footage: Footage, rng: np.random.Generator) -> int:
+        predictor, most = self.predictor, self.settings.ppo_horizon
+        rows, length = unbroken_runs(footage, rng, most, self.rollouts)
+        scene, going = self.start(footage, rows), np.ones(len(rows), bool)
+        for done in range(length):
+            scene, _, ended = self.move(
+                scene, self.context.tensor(footage.actions[rows + done]), rng
+            )
+            real = predictor.levels_in(footage.shown(footage.numbers[rows + done, -1]))
+            going &= ~ended
+            kept = self.context.tensor(np.flatnonzero(going))
+            if not is_believable(scene.seen[kept, -1], predictor.frames_of(real)[kept]):
+                return min(most, max(done, _SHORTEST_HORIZON))
+        return most
+
     def scaling(self, footage: Footage) -> Scaling:
         return network_scaling(self.schema, footage.states(self._sample))
 
@@ -114,7 +151,7 @@ class VideoWorld(LearnedWorld):
         A cell has *moved* if its real value is not the one that it started with. Merely rubbing
         things out does well on those, so the usual frame is a second baseline, and all cells a
         second measure."""
-        predictor, (rows, length) = self.predictor, tested_runs(fresh, rng)
+        predictor, (rows, length) = self.predictor, unbroken_runs(fresh, rng)
         scene = self.start(fresh, rows)
         first = scene.seen[:, -1]
         usual = predictor.frames_of(predictor.level_of[predictor.usual.long()])
