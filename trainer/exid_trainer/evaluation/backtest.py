@@ -14,7 +14,7 @@ from exid_trainer.model.variables import ENDING, Observed, visible
 if TYPE_CHECKING:
     from exid_trainer.model.model import Model
 
-_MOST_STEPS, _STARTS, _FEWEST_RUNS, _COPIES = 30, 200, 5, 8
+_MOST_STEPS, _STARTS, _FEWEST_RUNS, _COPIES = 30, 400, 5, 8
 # With no feedback, any model of an unstable system drifts later.
 _CHECKED_STEPS = 10
 # How many times a naive forecast's error the model may have. Nothing beats one on pure noise.
