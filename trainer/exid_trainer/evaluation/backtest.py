@@ -24,8 +24,8 @@ _MOST_ERROR = 1.5
 _MOST_MEAN_ERROR = 1.2
 # In a state's spread: one that hardly moves is missed by this much at no cost.
 _SLACK = 0.01
-# A number's regimes are this share of its values at each end.
-_END_SHARE, _FEWEST_IN_REGIME = 0.1, 20
+# A number's regimes are this share of its values at each end. So many steps count as rest.
+_END_SHARE, _RESTING_SHARE, _FEWEST_IN_REGIME = 0.1, 0.05, 20
 
 
 class Backtest(NamedTuple):
@@ -81,6 +81,13 @@ def _misses(model: "Model", rng: np.random.Generator) -> list[_Misses]:
 
 def _regimes(observed: Observed, rows: Ints) -> Iterator[tuple[str, Mask]]:
     """Each in words, with those of these rows that are in it."""
+    dataset, log = observed.dataset, observed.dataset.log
+    scaling = fit_scaling(observed.schema, log.states)
+    # It goes by the step before. Runs picked by their own course would favour the naive guess.
+    moves = np.abs(scaling(log.states[rows]) - scaling(log.states[rows - 1])).sum(axis=1)
+    if (goes_on := (rows > 0) & dataset.continues[rows - 1]).any():
+        is_least = moves <= np.quantile(moves[goes_on], _RESTING_SHARE)
+        yield "they have all but come to rest", goes_on & is_least
     for feature in visible(observed.schema):
         name, values = feature.name, observed[feature.name][rows]
         if feature.kind in ("flag", "category"):
