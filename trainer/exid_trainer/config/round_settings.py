@@ -29,12 +29,12 @@ class RoundSettings:
     gamma: float = setting(
         0.99, "Discount; a `discount` line changes the default.", (0, 0.99999), paper=0.95
     )
-    temperature: float = setting(0.5, "Of the policy that is measured and saved.", AT_LEAST_0)
+    temperature: float = setting(0.25, "Of the policy that is measured and saved.", AT_LEAST_0)
     device: str = setting("cpu", "A torch device, such as cuda.")
     threads: int = setting(2, "CPU threads.", (1, 1024))
 
-    state_steps: int = setting(2000, "Steps of fitting the state model in a round.", COUNT)
-    state_rollouts: int = setting(1536, "Rollouts in a batch, in the state model.", BATCH)
+    state_steps: int = setting(4000, "Steps of fitting the state model in a round.", COUNT)
+    state_rollouts: int = setting(2048, "Rollouts in a batch, in the state model.", BATCH)
 
     video_steps: int = setting(
         600,
@@ -44,10 +44,7 @@ class RoundSettings:
     )
     video_batch: int = setting(24, "Frames in each step.", BATCH, paper=12)
     video_clip: int = setting(
-        3,
-        "The mean length of a run of frames, each predicted from the last.",
-        (1, 50),
-        paper=6,
+        3, "The mean length of a run of frames, each predicted from the last.", (1, 50), paper=6
     )
     video_rate: float = setting(2e-3, "Adam's highest rate for the model.", SHARE, paper=1e-4)
     video_width: int = setting(16, "Channels of its first layer.", WIDTH, paper=96)
@@ -58,8 +55,8 @@ class RoundSettings:
     video_levels: int = setting(16, "Values that a predicted cell can have.", (2, 256), paper=256)
     video_bytes: int = setting(1, "The size of its latent, in bytes.", (1, 64), paper=16)
 
-    ppo_steps: int = setting(40, "Batches of rollouts in a round.", COUNT, paper=1000)
-    ppo_rollouts: int = setting(96, "Rollouts in a batch, in the video model.", BATCH, paper=16)
+    ppo_steps: int = setting(100, "Batches of rollouts in a round.", COUNT, paper=1000)
+    ppo_rollouts: int = setting(72, "Rollouts in a batch, in the video model.", BATCH, paper=16)
     ppo_horizon: int = setting(24, "The most steps in a rollout.", (1, 50), paper=50)
     ppo_rate: float = setting(2e-3, "Adam's rate for the policy.", SHARE, paper=1e-4)
     advice_weight: float = setting(1.0, "What advice adds to an action's score.", AT_LEAST_0)

@@ -183,6 +183,8 @@ class Totals:
     rewards: Doubles
     discounted: Doubles
     steps: Doubles
+    charges: Doubles
+    """What the rewards were lowered by."""
     measures: dict[str, Doubles]
     by_stamp: Doubles
     """(players, stamps): the rewards, less what as many rows earn on average. With no shared
@@ -200,7 +202,7 @@ def play(
     measures: Sequence[Measure] = (),
 ) -> Totals:
     """One run of each of these stretches. `watch` is shown each step, with its runs' stretches."""
-    sums = np.zeros((3 + len(measures), world.members, players.number, len(stretches)))
+    sums = np.zeros((4 + len(measures), world.members, players.number, len(stretches)))
     stamps = world.observed.dataset.stamps if replay else None
     stamped = np.zeros((0 if stamps is None else stamps.max() + 1, players.number + 1))
     size = max(1, _MOST_ROWS // (world.members * players.number))
@@ -211,6 +213,7 @@ def play(
             going, step = moment.going, moment.step
             params = world.params(going.size)
             values = [step.rewards, step.rewards * objective.gamma**time, np.ones(going.size)]
+            values += [step.columns[CHARGE]]
             values += [np.nan_to_num(evaluate(m.value, step.columns, params)) for m in measures]
             sums[..., first + moment.runs] += np.reshape(values, (-1, *going.shape)) * going
             if stamps is not None:
@@ -218,8 +221,8 @@ def play(
                 rows = np.c_[earned.T, np.ones(len(moment.rows))] * moment.is_logged[:, None]
                 np.add.at(stamped, stamps[moment.rows], rows)
             watch(time, own[moment.runs], moment)
-    rewards, discounted, lived, *rest = sums.swapaxes(1, 2)
+    rewards, discounted, lived, charges, *rest = sums.swapaxes(1, 2)
     by_measure = dict(zip((each.name for each in measures), rest, strict=True))
     *earned, counts = stamped.T
     by_stamp = earned - np.outer(np.sum(earned, axis=1), counts / (counts.sum() or 1))
-    return Totals(rewards, discounted, lived, by_measure, by_stamp)
+    return Totals(rewards, discounted, lived, charges, by_measure, by_stamp)

@@ -81,8 +81,9 @@ class Simulation:
                 dataset.terminated.mean() + 1e-12,
             )
             lasting = -np.expm1(-hazard * objective.horizons[stretches]).mean() / hazard
-            shortfall = max(0.0, rate * float(totals.steps[-1].mean()) - usual)
-            doubt = max(0.0, rate * float(lasting) - usual - shortfall)
+            earned = usual + float(totals.charges[-1].mean())
+            shortfall = max(0.0, rate * float(totals.steps[-1].mean()) - earned)
+            doubt = max(0.0, rate * float(lasting) - earned - shortfall)
         share = len(stretches) / len(self._stretches(_STEPS_TO_JUDGE))
         gains = (totals.rewards[:-1] - totals.rewards[-1] - shortfall) * scale
         by_stamp, units = (

@@ -28,6 +28,7 @@ from exid_trainer.model.levels import Levels, levels_of
 from exid_trainer.model.line_checks import LineCheck
 from exid_trainer.model.mechanisms import Base
 from exid_trainer.model.model_selection import MOST_OPTIONS, FittedForm, Unknown, best_form
+from exid_trainer.model.potential import Potential, with_potential
 from exid_trainer.model.variables import (
     ENDING,
     REWARD,
@@ -204,6 +205,8 @@ class Blueprint:
         """The variables that it is worked out from."""
         equation, unknown = self.exact.get(name) or self.rough.get(name), unknowns.get(name)
         needs = {*(reads(equation.value) if equation else ()), *(unknown.causes if unknown else ())}
+        if unknown and unknown.rough and isinstance(unknown.rough.source, Potential):
+            needs |= unknown.rough.source.reads
         cap = self.caps.get(name)
         for node in filter(
             None, [self.settled.get(name), *((cap.floor, cap.ceiling) if cap else ())]
@@ -238,12 +241,17 @@ class Blueprint:
             self.unknowns[name] = self._forms[name].unknown
         return self._forms[name]
 
+    @cached_property
+    def _drawn_states(self) -> list[str]:
+        """Those whose next value is an unknown, if every row shows it."""
+        names = [each.name for each in moving(self.schema) if next_of(each.name) in self.unknowns]
+        return names if self.dataset.log.has_next.all() else []
+
     def _with_next_states(self, plain: FittedForm) -> FittedForm:
         """An ending or a reward often follows from where the step led. If that explains much of
         it, a plan cannot earn the one without the other."""
-        unknown, log = plain.unknown, self.dataset.log
-        drawn = [name for f in moving(self.schema) if (name := next_of(f.name)) in self.unknowns]
-        if unknown.stated or not (drawn and log.has_next.all() and plain.heads):
+        unknown, drawn = plain.unknown, [*map(next_of, self._drawn_states)]
+        if unknown.stated or not (drawn and plain.heads):
             return plain
         if plain.heads[0].whole.is_exact:
             return plain
@@ -294,6 +302,8 @@ class Blueprint:
         """Each unknown's form. There are two readings if decisions predict an unknown that the
         expert says they do not cause: that those who decided saw it coming, or that they do."""
         mended = {name: self.form(name) for name in self.unknowns}
+        if (reward := mended.get(REWARD)) and self._drawn_states and not reward.unknown.stated:
+            mended[REWARD] = with_potential(self.observed, reward, self._drawn_states, self.params)
         for form in [*mended.values(), *self._as_written.values()]:
             for head in form.heads:
                 head.split_by_regime()

@@ -5,7 +5,7 @@ interval of luck that gives it. A law has several members, among which rows are 
 runs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Params = Mapping[str, Any]
 Values = NDArray[Any]
+# A formula, a column's name, or something fitted.
+Source = Node | str | Callable[[Inputs], Floats]
 # The luck of a value that stayed as it was. No code is this low.
 _STAYS = -(2.0**25)
 
@@ -84,15 +86,18 @@ class Spread(NamedTuple):
 
 
 class Base(NamedTuple):
-    """What is known of a value before any fitting: a rough formula, or the state's own value."""
+    """What is known of a value before any fitting: a rough formula, the state's own value, or the
+    rise of a potential."""
 
-    source: Node | str | None = None
+    source: Source | None = None
 
     def __call__(self, inputs: Inputs, params: Params) -> Any:
         if self.source is None:
             return 0
         if isinstance(self.source, str):
             return inputs.columns[self.source]
+        if callable(self.source):
+            return self.source(inputs)
         if Columns not in inputs.known:
             inputs.known[Columns] = Columns(inputs.columns, params)
         return inputs.known[Columns].evaluate(self.source)

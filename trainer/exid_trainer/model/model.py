@@ -9,13 +9,12 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from exid_rules.core.arrays import Doubles, Ints
-from exid_rules.semantics.terms import Number
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.censoring import Censored
 from exid_trainer.model.equations import fit_params
 from exid_trainer.model.gaussian_process import Correction
-from exid_trainer.model.mechanisms import Amount, Base, Exact, Law, Partly, Pick, Resampled
+from exid_trainer.model.mechanisms import Amount, Base, Exact, Law, Partly, Pick, Resampled, Source
 from exid_trainer.model.model_selection import FittedForm
 from exid_trainer.model.regressions import FittedHead, Fitter
 from exid_trainer.model.variables import REWARD, Observed
@@ -43,7 +42,7 @@ class Model:
         progress: Callable[[int, int], None],
     ) -> None:
         self.blueprint, self.observed, self.forms = blueprint, blueprint.observed, forms
-        self.charges: Sequence[tuple[float, Number]] = ()
+        self.charges: Sequence[tuple[float, Source]] = ()
         """Those of the worlds that searches use."""
         folds = self.observed.folds
         self._params = [

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from exid_rules.backends.history import advance, recalled
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
-from exid_rules.semantics.terms import Number
 from exid_trainer.model.basis import Columns, Inputs
-from exid_trainer.model.mechanisms import Base, Exact, Law, Params, Partly
+from exid_trainer.model.mechanisms import Base, Exact, Law, Params, Partly, Source
 from exid_trainer.model.variables import (
     ENDING,
     REWARD,
@@ -59,8 +58,8 @@ class World:
 
     hidden: Sequence[str] = ()
     """The causes that only the model knows, in the order in which a run carries them."""
-    charges: Sequence[tuple[float, Number]] = ()
-    """For a search under promises: prices, each on what a step's reward is lowered by."""
+    charges: Sequence[tuple[float, Source]] = ()
+    """Prices, each on what a step's reward is lowered by, as in a search under promises."""
 
     @cached_property
     def carried(self) -> Doubles:

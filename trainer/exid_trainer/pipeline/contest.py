@@ -9,6 +9,7 @@ import numpy as np
 
 from exid_rules.authoring.rewrite.draft import Draft
 from exid_rules.runtime.policy import Policy, served
+from exid_trainer.data.holdout import SEEN_WARNING
 from exid_trainer.data.splits import FOLDS
 from exid_trainer.evaluation.gains import Gain, Interval
 from exid_trainer.evaluation.judge import Judge
@@ -69,6 +70,11 @@ class Contest(ABC):
             found = judge.compare(policy, self.problem.incumbent, optimism)
             self._verdicts[name] = self.piloted.weighed(policy, found)
         return self._verdicts[name]
+
+    def withhold(self, name: str, reason: str) -> None:
+        """For a candidate that the log flatters by an unknown amount."""
+        warnings = (*(found := self.verdict_on(name)).warnings, SEEN_WARNING)
+        self._verdicts[name] = found.withheld(reason, if_stated=None, warnings=warnings)
 
     @property
     def contenders(self) -> list[str]:

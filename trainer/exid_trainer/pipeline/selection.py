@@ -65,6 +65,11 @@ def prefers_rules(
     return ahead.low <= 0 or ahead.value <= _PRICE_OF_READING * gain
 
 
+def is_sure(verdict: Estimate) -> bool:
+    """Whether it says switch, or one line about past decisions would make it."""
+    return any(_strength(verdict))
+
+
 def _strength(verdict: Estimate) -> tuple[bool, bool]:
     """A pilot is the stronger if one line about past decisions would make it a switch."""
     return verdict.recommendation == "switch", bool(verdict.hoped_for and verdict.hoped_for.low > 0)

@@ -74,11 +74,18 @@ class _Tried(NamedTuple):
 
 class Planner:
     def __init__(
-        self, world: World, plain: World, objective: Objective, actors: Actors, anchor: Policy
+        self,
+        doubtful: World | None,
+        plain: World,
+        objective: Objective,
+        actors: Actors,
+        anchor: Policy,
     ) -> None:
-        """`plain` is `world` with no doubts."""
+        """With no `doubtful` world, every stage takes the model at its word."""
+        world = doubtful or plain
         self.world, self.objective, self.actors, self.anchor = world, objective, actors, anchor
         self.plain, self.context, self.caution = plain, actors.problem.context, 0.0
+        self.pessimism = self.context.settings.model.pessimism if doubtful else 0
         self.steps = int(min(_MOST_STEPS, objective.horizons.max()))
         # With no critic to fit, twice the states cost no more.
         self.runs = DRAWS * (_STATES * (1 + (self.steps == 1)) // (DRAWS * self.steps))
@@ -288,7 +295,7 @@ class Planner:
             share = (done - 1) / max(1, count - 1)
             pull, reach = (first * (last / first) ** share for first, last in (_PULLS, _REACHES))
             phase = (done * len(kept) - 1) // count
-            self.caution = _CAUTIONS[phase] * self.context.settings.model.pessimism
+            self.caution = _CAUTIONS[phase] * self.pessimism
             slowing = min(1, 2.1 - 2 * share)
             tried = _Tried(
                 *map(np.stack, zip(*(self._try(reach) for _ in range(self.steps)), strict=True))

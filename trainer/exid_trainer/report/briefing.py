@@ -56,6 +56,7 @@ _CANDIDATES = {
     "cautious model": "a cautious plan made in the model",
     "model": "a plan made in the model",
     "bold model": "a bold plan made in the model",
+    "plan to the finale": "a plan made in the model, and your rules for an episode's last stretch",
     "model where likely": "a plan, with today's practice wherever it is not likely to gain",
     "model where sure": "a plan, with today's practice wherever it is not sure to gain",
     "loosened rules": "your rules, with a later one deciding now and then",

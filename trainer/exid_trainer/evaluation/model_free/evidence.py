@@ -91,9 +91,16 @@ class Evidence:
 
     @cached_property
     def is_beyond_log(self) -> Mask:
-        """The points that steps lead to, but in whose like no decision was logged."""
-        low, high = box_around(self.inputs[self.counts.any(axis=1)])
-        return np.any((self.inputs < low) | (self.inputs > high), axis=1)
+        """The points that steps lead to, but in whose like no decision was logged.
+
+        Where an episode's rows break off, a first step past the logged range may be one of many.
+        """
+        decided, at_gap = self.inputs[self.counts.any(axis=1)], self.next[:-1][self.dataset.gaps]
+        low, high = box_around(decided)
+        found = np.any((self.inputs < low) | (self.inputs > high), axis=1)
+        last = self.inputs[at_gap]
+        found[at_gap] = np.any((last < decided.min(axis=0)) | (last > decided.max(axis=0)), axis=1)
+        return found
 
     @cached_property
     def times(self) -> Ints:

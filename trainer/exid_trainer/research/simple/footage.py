@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from exid_rules.core.arrays import Floats, Ints
+from exid_rules.core.arrays import Doubles, Floats, Ints
 from exid_rules.logs.formats.source import IN_MEMORY, Source
 from exid_rules.logs.log import Log
 from exid_rules.logs.reader import read_filmed_log
@@ -113,6 +114,26 @@ class Footage:
         before = np.c_[held, np.isnan(now), np.roll(log.actions, 1) * ~is_first[:, 0]]
         after = np.c_[onward, np.isnan(following), log.actions]
         return before.astype(np.float32), after.astype(np.float32)
+
+    @cached_property
+    def rarity(self) -> Doubles:
+        """For each step, 1 over the number of steps that saw the same frames."""
+        known: dict[bytes, int] = {}
+        digests = (blake2b(frame, digest_size=16).digest() for frame in self.frames.cpu().numpy())
+        kinds = np.array([known.setdefault(digest, len(known)) for digest in digests])
+        _, places, counts = np.unique(
+            kinds[self.numbers[:, :-1]], return_inverse=True, return_counts=True, axis=0
+        )
+        return 1 / counts[places]
+
+    @cached_property
+    def _rarity_so_far(self) -> Doubles:
+        return self.rarity.cumsum()
+
+    def drawn(self, count: int, rng: np.random.Generator) -> Ints:
+        """Steps, evenly among the distinct sights. Most steps repeat a game's opening, and all
+        that is left to learn comes after it."""
+        return self._rarity_so_far.searchsorted(rng.random(count) * self._rarity_so_far[-1])
 
     def shown(self, numbers: Ints) -> Tensor:
         return self.frames[on_device(numbers, self.frames.device)]

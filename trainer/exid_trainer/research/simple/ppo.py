@@ -99,7 +99,7 @@ class Improver:
         world, rng, count = self.world, self.context.rng(stage), self.settings.ppo_steps
         horizon = world.horizon(footage, rng)
         rollouts = world.rollouts * self.settings.ppo_horizon // horizon
-        scene = world.start(footage, rng.integers(len(footage), size=rollouts))
+        scene = world.start(footage, footage.drawn(rollouts, rng))
         for done in range(1, count + 1):
             steps, scene, earned = self._rollouts(footage, scene, horizon, rng)
             self._restart(footage, scene, rng.random(rollouts) >= world.going_on, rng)
@@ -127,7 +127,7 @@ class Improver:
     ) -> None:
         """In place, from other real steps."""
         if len(rows := np.flatnonzero(over)):
-            fresh = self.world.start(footage, rng.integers(len(footage), size=len(rows)))
+            fresh = self.world.start(footage, footage.drawn(len(rows), rng))
             scene.seen[self.context.tensor(rows)], scene.named[rows], scene.carried[rows] = fresh
 
     def _rollouts(

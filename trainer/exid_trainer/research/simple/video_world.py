@@ -59,7 +59,7 @@ def is_believable(predicted: Tensor, real: Tensor) -> bool:
 
 class VideoWorld(LearnedWorld):
     # A network on whole frames settles on a habit long before it has seen what else would work.
-    divergence_weight = 0.04
+    divergence_weight = 0.06
 
     def _built(self, footage: Footage, rng: np.random.Generator) -> nn.Module:
         settings, picture = self.settings, self.schema.picture
@@ -85,16 +85,18 @@ class VideoWorld(LearnedWorld):
         Rare outcomes are oversampled. Weights undo that for the frames, and for the outcomes a
         shift of their logits does (Menon et al., 2021), which leaves the rare ones their pull."""
         predictor, tensor, size = self.predictor, self.context.tensor, self.settings.video_batch
-        counts, even = np.bincount(footage.outcomes, minlength=OUTCOMES), int(size * _EVEN_SHARE)
-        shown, by_outcome = np.flatnonzero(counts), footage.outcomes.argsort(kind="stable")
-        boosts = 1 + even / size * (counts > 0) * (len(footage) / len(shown) / counts.clip(1) - 1)
-        boost, firsts = tensor(boosts), counts.cumsum() - counts
+        even, by_outcome = int(size * _EVEN_SHARE), footage.outcomes.argsort(kind="stable")
+        weights = footage.rarity / footage.rarity.sum()
+        shares, totals = np.bincount(footage.outcomes, weights, OUTCOMES), weights[by_outcome].cumsum()
+        shown, boosts, firsts = np.flatnonzero(shares), np.ones(OUTCOMES), shares.cumsum() - shares
+        boosts[shown] += even / size * (1 / (len(shown) * shares[shown]) - 1)
+        boost = tensor(boosts)
         rows, goes_on = np.zeros(size, np.int64), np.zeros(size, bool)
         stacks = predictor.levels_in(footage.stacks(rows))
         for step in range(1, self._steps + 1):
-            rows = np.where(goes_on, rows + 1, rng.integers(len(footage), size=size))
+            rows = np.where(goes_on, rows + 1, footage.drawn(size, rng))
             wanted, goes_on[:even] = rng.choice(shown, even), False
-            rows[:even] = by_outcome[firsts[wanted] + rng.integers(counts[wanted])]
+            rows[:even] = by_outcome[totals[:-1].searchsorted(firsts[wanted] + rng.random(even) * shares[wanted])]
             real = predictor.levels_in(footage.shown(footage.numbers[rows]))
             stacks = stacks.where(tensor(goes_on).view(-1, 1, 1, 1, 1), real[:, :-1])
             actions, outcomes = tensor(footage.actions[rows]), tensor(footage.outcomes[rows])
