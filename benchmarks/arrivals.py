@@ -55,7 +55,9 @@ class Cart:
 
     def practice(self, states: Doubles, rng: np.random.Generator) -> Any:
         usual = np.digitize(self.usual_speed - states[:, 1], [-0.1, 0])
-        return np.where(rng.random(len(usual)) < self.wavering, rng.integers(3, size=len(usual)), usual)
+        return np.where(
+            rng.random(len(usual)) < self.wavering, rng.integers(3, size=len(usual)), usual
+        )
 
     def log(self, driver: Driver, episodes: int, seed: int) -> pl.DataFrame:
         """Past the buffer the cart is thrown about for a few steps, and then the episode ends."""
@@ -88,10 +90,12 @@ def main(first: int, count: int) -> None:
         rules = (cart := Cart.drawn(seed)).rules
         log = exid_rules.read_log(cart.log(cart.practice, 40, seed), rules)
         run = exid_trainer.train(rules, log)
-        values = [cart.value(each) for each in (cart.practice, exid_rules.Policy(rules).act, run.act)]
+        values = [
+            cart.value(each) for each in (cart.practice, exid_rules.Policy(rules).act, run.act)
+        ]
         choice, without = run.summary["choice"], ""
         if "stops where" in choice["why"]:
-            with patch.object(auto, "choice_for_pilot", return_value=None):
+            with patch.object(auto, "choice_at_finale", return_value=None):
                 without = f"{cart.value(exid_trainer.train(rules, log).act):.1f}"
         said = run.summary["estimate"]["recommendation"]
         cells = seed, *(f"{each:.1f}" for each in values), choice["kept"], said, without

@@ -1,6 +1,7 @@
 """Each estimator against numbers worked out by hand, and against exact values."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import exid_rules
@@ -129,3 +130,19 @@ def test_no_action_is_supported_in_a_kind_of_state_that_was_cut_from_the_log(as_
     assert reading(places >= 0).support == pytest.approx(1)
     cut = reading(places < places.max())
     assert (cut.support < 0.9, cut.rests_on) == (True, ())
+
+
+def test_one_small_step_past_the_logged_range_is_unsupported_where_the_rows_break_off():
+    rules = exid_rules.parse("state x in [-9, 9]\nactions left, right\notherwise -> right")
+    rng = np.random.default_rng(0)
+    action = rng.integers(2, size=(40, 200))
+    after = ((2 * action - 1) * rng.uniform(0.005, 0.015, action.shape)).cumsum(axis=1)
+    after += rng.uniform(-5, 0.5, (40, 1)).clip(max=-0.02)
+    columns = {"x": after[:, :-1], "next_x": after[:, 1:], "action": action[:, 1:]}
+    columns |= dict(zip(("episode", "step"), np.indices((40, 199)), strict=True))
+    frame = pl.DataFrame({name: each.ravel() for name, each in columns.items()})
+    log = exid_rules.read_log(frame.filter(pl.col("x") < 0).with_columns(reward=1.0), rules)
+    evidence = Evidence(dataset := Dataset(rules, log), exid_rules.Policy(rules), 0.9, rng)
+    assert dataset.gaps.sum() > 5
+    assert evidence.is_beyond_log[evidence.next[:-1][dataset.gaps]].all()
+    assert not evidence.is_beyond_log[evidence.here].any()

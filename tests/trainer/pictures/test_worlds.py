@@ -128,6 +128,17 @@ def test_a_reading_out_of_sight_is_held_and_then_forgotten_alike_in_footage_and_
     assert tracks[:, -1, 0].tolist() == footage.tracked[0][1:, 0].tolist()
 
 
+def test_a_sight_that_came_once_is_drawn_as_often_as_one_that_always_comes(context):
+    frames = np.zeros((21, 5, 5), np.uint8)
+    frames[7, 0, 4] = catch.BALL
+    steps = {"observations": frames[:-1], "next_observations": frames[1:]}
+    steps |= {"actions": np.ones(20, int), "rewards": np.zeros(20), "terminals": np.ones(20, bool)}
+    footage = Footage.of(exid_rules.parse(catch.DECLARED), steps, context.device)
+    rows = footage.drawn(2000, context.rng("test"))
+    assert (rows == 7).mean() == pytest.approx(0.5, abs=0.05)
+    assert len(np.unique(rows)) == 20
+
+
 @pytest.mark.parametrize(("lost_at", "horizon"), [(None, 12), (8, 7), (1, 4)])
 def test_rollouts_stop_before_a_kind_of_thing_dies_out(lost_at, horizon, footage, context):
     """Each predicted frame is another run's real one, so none matches its own."""

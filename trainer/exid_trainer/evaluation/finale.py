@@ -1,10 +1,10 @@
 """A *finale* is the last stretch of an episode, past a threshold where the states' laws break off.
 
 A touchdown is one. A few of its jolts spoil the fit of all that comes before, and a plan would stay
-clear of it or seek out its errors. So a second model is fitted short of the threshold, and ends there.
+clear of it or seek out its errors. So a second model is fitted short of it, and ends there.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from exid_trainer.model.variables import ENDING, REWARD, Observed, moving, next_
 
 # A jolt is a miss of so many times the one that nine steps in ten stay under. In the state's
 # spread, no miss counts as less than the floor.
-_JOLT, _USUAL, _FLOOR = 6, 0.9, 1e-4
+_JOLT, _USUAL, _FLOOR, _PASSES = 6, 0.9, 1e-4, 3
 _FEWEST_EPISODES = 10
 # Of the rows before any jolt, the share that may lie past the threshold.
 _MOST_PAST = 0.03
@@ -36,27 +36,41 @@ _LEEWAY, _MOST_DOUBTED = 1, 5
 
 
 class _Threshold(NamedTuple):
-    stray: float
-    """The share of the rows before any jolt that lie past it."""
-    condition: str
-    is_past: Mask
+    name: str
+    sign: str
+    cut: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.sign} {shortest(self.cut)}"
+
+    def beyond(self, observed: Observed) -> Doubles:
+        """How far past it each logged state lies. One that is short of it has less than 0."""
+        return (observed[self.name] - np.float32(self.cut)) * (1 if self.sign == ">=" else -1.0)
 
 
 def _amounts(observed: Observed) -> list[str]:
     return [f.name for f in moving(observed.schema) if f.kind == "real" and not f.optional]
 
 
-def _jolts(model: Model, names: Iterable[str]) -> Mask:
-    observed, world = model.observed, model.plain(None)
-    inputs, found = observed.inputs, np.zeros(observed.inputs.count, bool)
+def _misses(model: Model, names: Iterable[str]) -> Doubles:
+    """(amounts, rows): how far each logged value is from its prediction, in its own spread."""
+    observed, world, found = model.observed, model.plain(None), []
     for name in names:
         if isinstance(law := world.laws.get(name), Amount):
             with np.errstate(all="ignore"):
-                luck, _ = law.luck(inputs, world.params(inputs.count), observed[name])
-            misses = np.abs(luck * law.spread(inputs))
-            usual = max(np.nanquantile(misses, _USUAL), _FLOOR * law.mean.usual[1])
-            found |= misses > _JOLT * usual
-    return found
+                luck, _ = law.luck(observed.inputs, world.params(len(world.rows)), observed[name])
+            found.append(np.abs(luck * law.spread(observed.inputs)) / law.mean.usual[1])
+    return np.nan_to_num(found).reshape(-1, len(world.rows))
+
+
+def _from_first_jolt(misses: Doubles, series: Ints) -> Mask:
+    """A long rest after it would make any motion look wild, so the rows before it set the bar."""
+    after = np.zeros(len(series), bool)
+    for _ in range(_PASSES):
+        if not after.all():
+            usual = np.quantile(misses[:, ~after], _USUAL, axis=1, keepdims=True).clip(_FLOOR)
+            after = _from_first((misses > _JOLT * usual).any(axis=0), series)
+    return after
 
 
 def _from_first(marked: Mask, series: Ints) -> Mask:
@@ -68,14 +82,13 @@ def _firsts(marked: Mask, series: Ints) -> Ints:
     return np.flatnonzero(marked)[np.unique(series[marked], return_index=True)[1]]
 
 
-def _thresholds(model: Model, firsts: Ints, before: Mask) -> Iterator[_Threshold]:
-    """Half of the first jolts lie past each."""
-    for name in _amounts(model.observed):
-        cut = float(f"{np.median((values := model.observed[name])[firsts]):.3g}")
-        for sign, is_past in ("<=", values <= cut), (">=", values >= cut):
-            if is_past[firsts].any():
-                stray = float(is_past[before].mean())
-                yield _Threshold(stray, f"{name} {sign} {shortest(cut)}", is_past)
+def _threshold(observed: Observed, firsts: Ints, before: Mask) -> _Threshold | None:
+    """Half of the first jolts lie past it, and the fewest of the rows before them."""
+    cuts = {name: float(f"{np.median(observed[name][firsts]):.3g}") for name in _amounts(observed)}
+    tried = [_Threshold(name, sign, cut) for name, cut in cuts.items() for sign in ("<=", ">=")]
+    strays = {each: (each.beyond(observed)[before] >= 0).sum() for each in tried}
+    best = min(tried, key=lambda each: strays[each])
+    return best if strays[best] < _MOST_PAST * before.sum() else None
 
 
 @dataclass(frozen=True)
@@ -102,8 +115,7 @@ class _Payoff:
 @dataclass(frozen=True)
 class Finale:
     whole: Judge
-    condition: str
-    """As in a rule file."""
+    threshold: _Threshold
     rows: Mask
     """Of `whole.dataset`: those in a finale."""
 
@@ -112,17 +124,16 @@ class Finale:
         if judge.obstacle or not judge.models or not judge.dataset.has_several_steps:
             return None
         model, series = judge.models[0], judge.dataset.series
-        after = _from_first(_jolts(model, map(next_of, _amounts(model.observed))), series)
+        after = _from_first_jolt(_misses(model, map(next_of, _amounts(model.observed))), series)
         count, endings = len(_firsts(after, series)), model.observed[ENDING][after].sum()
         if count < _FEWEST_EPISODES or 2 * endings < count:
             return None
         # What an impact costs may come a step before the states show it.
-        after = _from_first(after | _jolts(model, model.forms), series)
-        found = _thresholds(model, _firsts(after, series), ~after) if not after.all() else ()
-        best = min(found, key=lambda each: each.stray, default=None)
-        if best is None or best.stray > _MOST_PAST:
+        after = _from_first_jolt(_misses(model, model.forms), series)
+        if not (threshold := _threshold(model.observed, _firsts(after, series), ~after)):
             return None
-        return cls(judge, best.condition, after | _from_first(best.is_past, series))
+        past = _from_first(threshold.beyond(model.observed) >= 0, series)
+        return cls(judge, threshold, after | past)
 
     @cached_property
     def simulation(self) -> Simulation | None:
@@ -132,7 +143,7 @@ class Finale:
         else put off for good an end that the log's practice only came to badly.
         """
         whole, (rules, log) = self.whole, (self.whole.dataset.rules, self.whole.dataset.log)
-        ended = recompiled(rules, f"{rules.program.source.text}\nends if {self.condition}\n")
+        ended = recompiled(rules, f"{rules.program.source.text}\nends if {self.threshold}\n")
         before = log.take(np.flatnonzero(~self.rows), "in a finale")
         judge = replace(whole, given=Dataset(ended, before))
         # An episode that a jolt cut short says nothing of how long one may last.
@@ -147,13 +158,16 @@ class Finale:
     def _payoff(self, ending: Ending) -> _Payoff:
         observed, series = self.whole.blueprint.observed, self.whole.dataset.series
         firsts = _firsts(self.rows, series)
+        # A stray jolt far from the threshold is no arrival.
+        apart = np.abs(self.threshold.beyond(observed))[firsts]
+        firsts = firsts[apart <= _JOLT * np.quantile(apart, 0.75)]
         earned = np.bincount(series, observed[REWARD] * self.rows)[series[firsts]].astype(float)
-        states = {name: observed[name][firsts] for name in _amounts(observed)}
+        states = {n: observed[n][firsts] for n in _amounts(observed) if n != self.threshold.name}
         lines: list[Term] = [((Cause.of(name, own), "line"),) for name, own in states.items()]
         target = Target(Inputs(states, len(firsts)), earned, np.ones(len(firsts)))
         box = {
             name: (own.min(), own.max(), own.std() + _FLOOR * observed.cause(name).spread)
             for name, own in states.items()
         }
-        mean = Posterior(target, lines).model(0, observed.rng)
-        return _Payoff(Base(ending.condition), mean, earned, box)
+        (posterior := Posterior(target, [])).grow(lines)
+        return _Payoff(Base(ending.condition), posterior.model(0, observed.rng), earned, box)

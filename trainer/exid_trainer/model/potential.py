@@ -23,8 +23,8 @@ _HIDDEN, _BATCH, _RATE = (64, 64), 128, 1e-2
 _STEPS_TO_TRY, _STEPS = 2000, 6000
 # In the usual reward's size. Past this a miss pulls no harder, so that a bonus bends nothing.
 _HUBER = 0.1
-# The share of the rewards' usual deviation that a potential may leave on held-out rows. The one that
-# is kept is fitted to every fold, which is harmless only for a law that shows so plainly.
+# The share of the rewards' usual deviation that a potential may leave on held-out rows. The one
+# that is kept is fitted to every fold, which is harmless only for a law that shows so plainly.
 _MOST_LEFT = 0.2
 
 
@@ -74,7 +74,9 @@ def _fitted(
             network.backward(torch.cat([pulls, -pulls]))
             cost.backward(pulls)
             descent.step(_RATE * (1 - step / steps))
-        return Potential(states, network, usual * stretch), usual * misses(slice(None)).numpy()[:, 0]
+        return Potential(states, network, usual * stretch), usual * misses(slice(None)).numpy()[
+            :, 0
+        ]
 
 
 def with_potential(

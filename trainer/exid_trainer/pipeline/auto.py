@@ -18,10 +18,10 @@ from exid_trainer.learners.imitation import imitate
 from exid_trainer.learners.problem import Problem
 from exid_trainer.pipeline.constrained import Constrained
 from exid_trainer.pipeline.contest import USUAL, Contest, InModel, ModelFree, PlansAlone
-from exid_trainer.pipeline.finale_choice import choice_for_pilot
+from exid_trainer.pipeline.finale_choice import choice_at_finale
 from exid_trainer.pipeline.piloted import EARLIER, Piloted
 from exid_trainer.pipeline.rule_file import Readable
-from exid_trainer.pipeline.selection import is_sure, prefers_rules
+from exid_trainer.pipeline.selection import prefers_rules
 
 _TEACHER_KEYS = "teacher_agreement", "teacher_checks", "teacher_updates", "trust_beyond_log"
 
@@ -61,9 +61,7 @@ class Auto(Learner):
             winner, lead = partial(contest.verdict_on, name), partial(contest.lead, name, best)
             if prefers_rules(contest.verdict_on(best), winner, lead):
                 name, why = best, f"people can read it, and `{name}` is not surely a tenth ahead"
-        if not (name and is_sure(contest.verdict_on(name))):
-            would_stay = not name or contest.verdict_on(name).recommendation == "stay"
-            name, why = choice_for_pilot(contest, would_stay) or (name, why)
+        name, why = choice_at_finale(contest, name) or (name, why)
         verdict = contest.verdict_on(name) if name else None
         # The full replay has the last word, since it is what the user is told.
         if verdict and verdict.recommendation == "stay":
@@ -129,8 +127,8 @@ class Auto(Learner):
 
     def _imitation_undoes(self, policy: Policy) -> bool:
         """Whether a sure gain would be lost, were the imitation to decide the deferred cases."""
-        switches = self.verdict and self.verdict.recommendation == "switch"
-        if not (policy.imitation and switches and (simulation := self.judge.simulation)):
+        is_sure = self.verdict and self.verdict.recommendation == "switch"
+        if not (policy.imitation and is_sure and (simulation := self.judge.simulation)):
             return False
         habitual = replace(simulation.practice, strays=False)
         return replace(simulation, practice=habitual).rank([policy], None)[0][0].value <= 0

@@ -1,14 +1,17 @@
-"""Where episodes have a finale, the model that stops short of it says which policy to pilot."""
+"""Where episodes have a finale, the model that stops short of it must bear out a switch, and else
+says which policy to pilot."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from exid_rules.runtime.policy import Policy
 from exid_trainer.evaluation.finale import Finale
+from exid_trainer.evaluation.model_free.consensus import BY_WEIGHTS
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import WORSE
 from exid_trainer.learners.actors import Actors
 from exid_trainer.pipeline.contest import Contest
-from exid_trainer.pipeline.selection import Choice
+from exid_trainer.pipeline.selection import Choice, is_sure
 from exid_trainer.planning.planner import Planner
 
 PLAN = "plan to the finale"
@@ -30,25 +33,36 @@ def _plan(contest: Contest, short: Simulation) -> Policy:
     return planner.plan("planning to the finale", rounds)[-1]
 
 
-def choice_for_pilot(contest: Contest, needs_gain: bool) -> Choice | None:
-    """It rests on a guess about the finale, so it never earns a switch."""
-    problem, program = contest.problem, contest.problem.rules.program
-    if program.promises or program.budgets:
+def _lows(contest: Contest, short: Simulation, names: Sequence[str]) -> dict[str, float]:
+    """They leave out what is untried, since that is what a pilot will try."""
+    gains, _ = short.rank([contest.candidates[name] for name in names], contest.problem.incumbent)
+    return {n: g._replace(untried=0).interval.low for n, g in zip(names, gains, strict=True)}
+
+
+def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
+    """None leaves the leader be. A choice rests on a guess about the finale, so it is no switch."""
+    judge, program = contest.judge, contest.problem.rules.program
+    verdict = contest.verdict_on(leader) if leader else None
+    sure = leader if verdict and is_sure(verdict) else None
+    is_model_free = not judge.simulation or (verdict and verdict.rests_on == BY_WEIGHTS)
+    if (sure and is_model_free) or program.promises or program.budgets:
         return None
-    if not ((finale := Finale.of(contest.judge)) and (short := finale.simulation)):
+    if not ((finale := Finale.of(judge)) and (short := finale.simulation)):
         return None
-    where = f"a model that stops where `{finale.condition}`"
+    where = f"a model that stops where `{finale.threshold}`"
+    if sure:
+        if _lows(contest, short, [sure])[sure] > 0:
+            return None
+        contest.withhold(sure, f"its gain is not borne out by {where}")
     contest.add(PLAN, _plan(contest, short))
-    gains, _ = short.rank([*contest.candidates.values()], problem.incumbent)
-    # What is untried is what the pilot will try.
-    lows = dict(zip(contest.candidates, (g._replace(untried=0).interval.low for g in gains), strict=True))
-    print(finale.condition, [(n,round(g.value),round(l)) for (n,l),g in zip(lows.items(),gains)])
+    lows = _lows(contest, short, [*contest.candidates])
     for name in sorted(lows, key=lambda name: -lows[name]):
-        if needs_gain and lows[name] <= 0:
+        if lows[name] <= 0 and (verdict is None or verdict.recommendation == "stay"):
             break
-        if (verdict := contest.verdict_on(name)).verdict == WORSE:
+        # The plan was made to suit this very model, so it must at least be sure of a gain there.
+        if (name == PLAN and lows[name] <= 0) or (own := contest.verdict_on(name)).verdict == WORSE:
             continue
-        if name == PLAN or (lows[name] > 0 and verdict.recommendation != "pilot"):
+        if name == PLAN or is_sure(own) or (lows[name] > 0 and own.recommendation == "stay"):
             contest.withhold(name, f"the policy was chosen on these same rows, in {where}")
         return Choice(name, f"no gain is sure, and its lower bound is the best in {where}")
     return None

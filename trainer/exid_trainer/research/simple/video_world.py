@@ -87,7 +87,10 @@ class VideoWorld(LearnedWorld):
         predictor, tensor, size = self.predictor, self.context.tensor, self.settings.video_batch
         even, by_outcome = int(size * _EVEN_SHARE), footage.outcomes.argsort(kind="stable")
         weights = footage.rarity / footage.rarity.sum()
-        shares, totals = np.bincount(footage.outcomes, weights, OUTCOMES), weights[by_outcome].cumsum()
+        shares, totals = (
+            np.bincount(footage.outcomes, weights, OUTCOMES),
+            weights[by_outcome].cumsum(),
+        )
         shown, boosts, firsts = np.flatnonzero(shares), np.ones(OUTCOMES), shares.cumsum() - shares
         boosts[shown] += even / size * (1 / (len(shown) * shares[shown]) - 1)
         boost = tensor(boosts)
@@ -96,7 +99,9 @@ class VideoWorld(LearnedWorld):
         for step in range(1, self._steps + 1):
             rows = np.where(goes_on, rows + 1, footage.drawn(size, rng))
             wanted, goes_on[:even] = rng.choice(shown, even), False
-            rows[:even] = by_outcome[totals[:-1].searchsorted(firsts[wanted] + rng.random(even) * shares[wanted])]
+            rows[:even] = by_outcome[
+                totals[:-1].searchsorted(firsts[wanted] + rng.random(even) * shares[wanted])
+            ]
             real = predictor.levels_in(footage.shown(footage.numbers[rows]))
             stacks = stacks.where(tensor(goes_on).view(-1, 1, 1, 1, 1), real[:, :-1])
             actions, outcomes = tensor(footage.actions[rows]), tensor(footage.outcomes[rows])

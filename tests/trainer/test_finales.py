@@ -1,0 +1,95 @@
+"""Episodes that end in a stretch with other laws, and rewards that are the rise of a potential."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import exid_rules
+import exid_trainer
+from benchmarks.arrivals import Cart
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.evaluation.estimate import judge_of
+from exid_trainer.evaluation.finale import Finale
+from exid_trainer.model.basis import Inputs
+from exid_trainer.model.blueprint import Blueprint
+from exid_trainer.model.potential import Potential
+from exid_trainer.model.variables import REWARD
+from exid_trainer.pipeline.finale_choice import PLAN
+from tests.support.hidden import read
+
+CART = Cart(0.1, 0.02, 0, 20, 40, usual_speed=0.9, wavering=0.8, advised_speed=0.9)
+
+
+def judge(frame):
+    log = exid_rules.read_log(frame, rules := CART.rules)
+    return judge_of(Dataset(rules, log), 0.99, 0)
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return CART.log(CART.practice, 24, 0)
+
+
+@pytest.fixture(scope="module")
+def finale(frame):
+    return Finale.of(judge(frame))
+
+
+def test_a_finale_starts_at_the_buffer_and_holds_every_impact(frame, finale):
+    name, sign, cut = finale.threshold
+    assert (name, sign, cut) == ("gap", "<=", pytest.approx(0, abs=0.4))
+    assert finale.rows[frame["next_gap"].to_numpy() < 0].all()
+    assert finale.rows.mean() < 0.2
+
+
+def test_jolts_after_which_no_episode_ends_are_no_finale(frame):
+    assert Finale.of(judge(frame.with_columns(terminated=False))) is None
+
+
+def test_a_faster_arrival_pays_less_and_one_unlike_any_logged_far_less(finale):
+    ((price, payoff),) = finale.simulation.model.world.charges
+    speeds, gap = np.float32([0.7, 0.9, 2, 0.7]), finale.threshold.cut - 0.01
+    arrivals = {"next(gap)": np.float32([gap, gap, gap, 5]), "next(speed)": speeds}
+    slow, fast, unlike, midway = -price * payoff(Inputs(arrivals, 4))
+    assert slow > fast > payoff.logged.min() > unlike
+    assert midway == 0
+
+
+WALK = "state east in [-9, 9]\nstate north in [-9, 9]\nactions across, along\n"
+
+
+def reward_form(earned):
+    rng = np.random.default_rng(0)
+    before, action = rng.uniform(-3, 3, (2, 1500)), rng.integers(2, size=1500)
+    after = before + rng.normal(0, 0.3, before.shape)
+    columns = dict(
+        zip(("east", "north", "next_east", "next_north"), (*before, *after), strict=True)
+    )
+    columns |= {"episode": np.arange(1500) // 30, "action": action}
+    rewards = earned(np.hypot(*before), np.hypot(*after)) - 0.1 * action
+    dataset = Dataset(*read(WALK, pl.DataFrame(columns | {"reward": rewards})))
+    return Blueprint(dataset, rng).fit_readings()[0][REWARD]
+
+
+def test_a_reward_for_coming_closer_is_a_potential_and_one_for_being_close_is_not():
+    base = reward_form(lambda before, after: before - after).base
+    round_trip = np.float32([[2, 1.7, 1.7], [0, 0, 0.3]])
+    columns = dict(zip(("east", "north"), round_trip, strict=True))
+    columns |= {f"next({name})": np.roll(values, -1) for name, values in columns.items()}
+    rises = base(Inputs(columns, 3), {})
+    assert rises[0] == pytest.approx(0.3, abs=0.03)
+    assert rises.sum() == pytest.approx(0, abs=1e-5)
+    assert not isinstance(reward_form(lambda _, after: -after).base.source, Potential)
+
+
+def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():
+    cart = Cart.drawn(8)
+    run = exid_trainer.train(
+        rules := cart.rules,
+        exid_rules.read_log(cart.log(cart.practice, 40, 8), rules),
+        most_rules=0,
+        plan_rounds=12,
+    )
+    assert (run.summary["choice"]["kept"], run.summary["estimate"]["supported"]) == (PLAN, False)
+    assert "a model that stops where `gap <= " in run.summary["estimate"]["reason"]
+    assert cart.value(run.act) > cart.value(cart.practice) + 5
