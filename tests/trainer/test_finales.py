@@ -93,3 +93,14 @@ def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():
     assert (run.summary["choice"]["kept"], run.summary["estimate"]["supported"]) == (PLAN, False)
     assert "a model that stops where `gap <= " in run.summary["estimate"]["reason"]
     assert cart.value(run.act) > cart.value(cart.practice) + 5
+
+
+def test_full_speed_at_the_buffer_is_not_borne_out_by_a_log_of_slow_arrivals():
+    cart = Cart.drawn(1)
+    finale = Finale.of(judge(cart.log(cart.practice, 40, 1)))
+    rushing = exid_rules.Policy(
+        exid_rules.parse(CART.rules.program.source.text.replace("coast\n", "push\n"))
+    )
+    advised = exid_rules.Policy(cart.rules)
+    assert cart.value(rushing.act) < cart.value(cart.practice) < cart.value(advised.act)
+    assert [finale.bears_out(each, None) for each in (rushing, advised)] == [False, True]

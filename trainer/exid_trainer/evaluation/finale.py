@@ -5,6 +5,7 @@ clear of it or seek out its errors. So a second model is fitted short of it, and
 """
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +14,9 @@ import numpy as np
 
 from exid_rules.authoring.rewrite.draft import recompiled
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
+from exid_rules.runtime.policy import Policy
+from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.numbers import shortest
-from exid_rules.semantics.program import Ending
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.judge import Judge
 from exid_trainer.evaluation.simulation import Simulation
@@ -101,6 +103,7 @@ class _Payoff:
     box: Mapping[str, tuple[float, float, float]]
     """For each state: the least and the most at the logged arrivals, and their spread."""
     lift: float = 0
+    most_doubted: float = _MOST_DOUBTED
 
     def __call__(self, inputs: Inputs) -> Floats:
         states = {name: inputs.columns[next_of(name)] for name in self.box}
@@ -108,7 +111,7 @@ class _Payoff:
         # Nothing vouches for an arrival unlike all the logged ones, such as a far faster one.
         for name, (least, most, spread) in self.box.items():
             beyond = np.maximum(least - states[name], states[name] - most) / spread - _LEEWAY
-            earned = earned - np.abs(self.logged).mean() * beyond.clip(0, _MOST_DOUBTED)
+            earned = earned - np.abs(self.logged).mean() * beyond.clip(0, self.most_doubted)
         return np.where(self.reached(inputs, {}) == 1, earned + self.lift, 0).astype(np.float32)
 
 
@@ -142,20 +145,34 @@ class Finale:
         Judging counts what a finale earns. A search sees its mean lifted to 0, since it would
         else put off for good an end that the log's practice only came to badly.
         """
-        whole, (rules, log) = self.whole, (self.whole.dataset.rules, self.whole.dataset.log)
-        ended = recompiled(rules, f"{rules.program.source.text}\nends if {self.threshold}\n")
-        before = log.take(np.flatnonzero(~self.rows), "in a finale")
-        judge = replace(whole, given=Dataset(ended, before))
+        whole = self.whole
+        before = whole.dataset.log.take(np.flatnonzero(~self.rows), "in a finale")
+        judge = replace(whole, given=Dataset(self._ended, before))
         # An episode that a jolt cut short says nothing of how long one may last.
         judge.objective.horizons[:] = whole.objective.horizons.max()
         if not judge.simulation:
             return None
-        model, payoff = judge.simulation.model, self._payoff(ended.program.endings[-1])
+        model, payoff = judge.simulation.model, self._payoff
         model.world = replace(model.world, charges=[(-1, payoff)])
         model.charges = [(-1, replace(payoff, lift=max(0, -float(payoff.logged.mean()))))]
         return judge.simulation
 
-    def _payoff(self, ending: Ending) -> _Payoff:
+    def bears_out(self, policy: Policy, incumbent: Policy | None) -> bool:
+        """Whether its gain is sure, with no limit to what an unlike arrival is charged."""
+        assert self.simulation
+        model = copy(self.simulation.model)
+        strict = replace(self._payoff, most_doubted=np.inf)
+        model.world = replace(model.world, charges=[(-1, strict)])
+        (gain,), _ = replace(self.simulation, model=model).rank([policy], incumbent)
+        return gain.interval.low > 0
+
+    @cached_property
+    def _ended(self) -> RuleSet:
+        rules = self.whole.dataset.rules
+        return recompiled(rules, f"{rules.program.source.text}\nends if {self.threshold}\n")
+
+    @cached_property
+    def _payoff(self) -> _Payoff:
         observed, series = self.whole.blueprint.observed, self.whole.dataset.series
         firsts = _firsts(self.rows, series)
         # A stray jolt far from the threshold is no arrival.
@@ -170,4 +187,5 @@ class Finale:
             for name, own in states.items()
         }
         (posterior := Posterior(target, [])).grow(lines)
-        return _Payoff(Base(ending.condition), posterior.model(0, observed.rng), earned, box)
+        reached = Base(self._ended.program.endings[-1].condition)
+        return _Payoff(reached, posterior.model(0, observed.rng), earned, box)

@@ -1,7 +1,6 @@
 """Where episodes have a finale, the model that stops short of it must bear out a switch, and else
 says which policy to pilot."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from exid_rules.runtime.policy import Policy
@@ -33,10 +32,11 @@ def _plan(contest: Contest, short: Simulation) -> Policy:
     return planner.plan("planning to the finale", rounds)[-1]
 
 
-def _lows(contest: Contest, short: Simulation, names: Sequence[str]) -> dict[str, float]:
+def _lows(contest: Contest, short: Simulation) -> dict[str, float]:
     """They leave out what is untried, since that is what a pilot will try."""
-    gains, _ = short.rank([contest.candidates[name] for name in names], contest.problem.incumbent)
-    return {n: g._replace(untried=0).interval.low for n, g in zip(names, gains, strict=True)}
+    gains, _ = short.rank([*contest.candidates.values()], contest.problem.incumbent)
+    lows = (gain._replace(untried=0).interval.low for gain in gains)
+    return dict(zip(contest.candidates, lows, strict=True))
 
 
 def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
@@ -51,11 +51,11 @@ def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
         return None
     where = f"a model that stops where `{finale.threshold}`"
     if sure:
-        if _lows(contest, short, [sure])[sure] > 0:
+        if finale.bears_out(contest.candidates[sure], contest.problem.incumbent):
             return None
         contest.withhold(sure, f"its gain is not borne out by {where}")
     contest.add(PLAN, _plan(contest, short))
-    lows = _lows(contest, short, [*contest.candidates])
+    lows = _lows(contest, short)
     for name in sorted(lows, key=lambda name: -lows[name]):
         if lows[name] <= 0 and (verdict is None or verdict.recommendation == "stay"):
             break
