@@ -39,21 +39,24 @@ def _lows(contest: Contest, short: Simulation) -> dict[str, float]:
     return dict(zip(contest.candidates, lows, strict=True))
 
 
-def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
-    """None leaves the leader be. A choice rests on a guess about the finale, so it is no switch."""
+def choice_at_finale(contest: Contest, leader: str | None, file: str | None) -> Choice | None:
+    """None leaves the leader be. A choice rests on a guess about the finale, so it is no switch.
+
+    `file` names the best rule file, which is handed over with a verdict of its own."""
     judge, program = contest.judge, contest.problem.rules.program
     verdict = contest.verdict_on(leader) if leader else None
-    sure = leader if verdict and is_sure(verdict) else None
+    sure = [n for n in dict.fromkeys([leader, file]) if n and is_sure(contest.verdict_on(n))]
     is_model_free = not judge.simulation or (verdict and verdict.rests_on == BY_WEIGHTS)
-    if (sure and is_model_free) or program.promises or program.budgets:
+    if (leader in sure and is_model_free) or program.promises or program.budgets:
         return None
     if not ((finale := Finale.of(judge)) and (short := finale.simulation)):
         return None
     where = f"a model that stops where `{finale.threshold}`"
-    if sure:
-        if finale.bears_out(contest.candidates[sure], contest.problem.incumbent):
-            return None
-        contest.withhold(sure, f"its gain is not borne out by {where}")
+    for name in sure:
+        if not finale.bears_out(contest.candidates[name], contest.problem.incumbent):
+            contest.withhold(name, f"its gain is not borne out by {where}")
+    if leader and is_sure(contest.verdict_on(leader)):
+        return None
     contest.add(PLAN, _plan(contest, short))
     lows = _lows(contest, short)
     for name in sorted(lows, key=lambda name: -lows[name]):
