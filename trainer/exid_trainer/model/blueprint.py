@@ -28,7 +28,6 @@ from exid_trainer.model.levels import Levels, levels_of
 from exid_trainer.model.line_checks import LineCheck
 from exid_trainer.model.mechanisms import Base
 from exid_trainer.model.model_selection import MOST_OPTIONS, FittedForm, Unknown, best_form
-from exid_trainer.model.potential import Potential, with_potential
 from exid_trainer.model.variables import (
     ENDING,
     REWARD,
@@ -205,8 +204,7 @@ class Blueprint:
         """The variables that it is worked out from."""
         equation, unknown = self.exact.get(name) or self.rough.get(name), unknowns.get(name)
         needs = {*(reads(equation.value) if equation else ()), *(unknown.causes if unknown else ())}
-        if unknown and unknown.rough and isinstance(unknown.rough.source, Potential):
-            needs |= unknown.rough.source.reads
+        needs |= unknown.rough_reads if unknown else set()
         cap = self.caps.get(name)
         for node in filter(
             None, [self.settled.get(name), *((cap.floor, cap.ceiling) if cap else ())]
@@ -301,6 +299,9 @@ class Blueprint:
     def fit_readings(self) -> list[dict[str, FittedForm]]:
         """Each unknown's form. There are two readings if decisions predict an unknown that the
         expert says they do not cause: that those who decided saw it coming, or that they do."""
+        # It needs torch, which a pilot's use of a blueprint does not.
+        from exid_trainer.model.potential import with_potential
+
         mended = {name: self.form(name) for name in self.unknowns}
         if (reward := mended.get(REWARD)) and self._drawn_states and not reward.unknown.stated:
             mended[REWARD] = with_potential(self.observed, reward, self._drawn_states, self.params)

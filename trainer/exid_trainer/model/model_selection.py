@@ -47,6 +47,8 @@ class Unknown:
     cap: Cap | None = None
     levels: Levels | None = None
     """If each unit has one. It is among the causes, unless it is simply added."""
+    rough_reads: frozenset[str] = frozenset()
+    """What `rough` reads, if no line gives it."""
 
     def bounds(self, observed: Observed, params: Params) -> Bounds:
         values, inputs = observed[self.name], observed.inputs

@@ -34,10 +34,6 @@ class Potential:
     network: Perceptron
     size: float
 
-    @property
-    def reads(self) -> set[str]:
-        return {name for each in self.states for name in (each.name, next_of(each.name))}
-
     def __call__(self, inputs: Inputs) -> Floats:
         """Its rise over each step."""
         after, before = self.network(_ends(self.states, inputs).flatten(0, 1)).view(2, -1).numpy()
@@ -97,4 +93,6 @@ def with_potential(
         return plain
     potential, _ = _fitted(observed, states, goes_on, _STEPS)
     causes = (*decided(observed.schema), *([] if goes_on.all() else [ENDING]))
-    return best_form(observed, replace(plain.unknown, causes=causes, rough=Base(potential)), params)
+    reads = frozenset([*names, *map(next_of, names)])
+    unknown = replace(plain.unknown, causes=causes, rough=Base(potential), rough_reads=reads)
+    return best_form(observed, unknown, params)
