@@ -9,7 +9,6 @@ import exid_trainer
 from benchmarks.arrivals import Cart
 from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.estimate import judge_of
-from exid_trainer.evaluation.finale import Finale
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.potential import Potential
@@ -31,24 +30,24 @@ def frame():
 
 
 @pytest.fixture(scope="module")
-def finale(frame):
-    return Finale.of(judge(frame))
+def judged(frame):
+    return judge(frame)
 
 
-def test_a_finale_starts_at_the_buffer_and_holds_every_impact(frame, finale):
-    name, sign, cut = finale.threshold
+def test_a_finale_starts_at_the_buffer_and_holds_every_impact(frame, judged):
+    name, sign, cut = (finale := judged.finale).threshold
     assert (name, sign, cut) == ("gap", "<=", pytest.approx(0, abs=0.4))
     assert finale.rows[frame["next_gap"].to_numpy() < 0].all()
     assert finale.rows.mean() < 0.2
 
 
 def test_jolts_after_which_no_episode_ends_are_no_finale(frame):
-    assert Finale.of(judge(frame.with_columns(terminated=False))) is None
+    assert judge(frame.with_columns(terminated=False)).finale is None
 
 
-def test_a_faster_arrival_pays_less_and_one_unlike_any_logged_far_less(finale):
-    ((price, payoff),) = finale.simulation.model.world.charges
-    speeds, gap = np.float32([0.7, 0.9, 2, 0.7]), finale.threshold.cut - 0.01
+def test_a_faster_arrival_pays_less_and_one_unlike_any_logged_far_less(judged):
+    ((price, payoff),) = judged.up_to_finale().model.world.charges
+    speeds, gap = np.float32([0.7, 0.9, 2, 0.7]), judged.finale.threshold.cut - 0.01
     arrivals = {"next(gap)": np.float32([gap, gap, gap, 5]), "next(speed)": speeds}
     slow, fast, unlike, midway = -price * payoff(Inputs(arrivals, 4))
     assert slow > fast > payoff.logged.min() > unlike
@@ -82,6 +81,17 @@ def test_a_reward_for_coming_closer_is_a_potential_and_one_for_being_close_is_no
     assert not isinstance(reward_form(lambda _, after: -after).base.source, Potential)
 
 
+def test_a_reward_that_a_days_units_share_is_no_potential_of_any_one():
+    rng, (day, shop) = np.random.default_rng(0), np.divmod(np.arange(600), 3)
+    columns = {"day": np.datetime64("2024-01-01") + day, "shop": shop, "reward": rng.normal(size=200)[day]}
+    columns |= dict(zip(("east", "north"), rng.uniform(-3, 3, (2, 600)), strict=True))
+    frame = pl.DataFrame(columns | {"action": rng.integers(2, size=600)})
+    dataset = Dataset(*read(f'time from "day"\ngroup from "shop"\n{WALK}', frame))
+    form = Blueprint(dataset, rng).fit_readings()[0][REWARD]
+    assert len(form.heads[0].rows) < len(dataset.log)
+    assert not isinstance(form.base.source, Potential)
+
+
 def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():
     cart = Cart.drawn(8)
     run = exid_trainer.train(
@@ -97,10 +107,14 @@ def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():
 
 def test_full_speed_at_the_buffer_is_not_borne_out_by_a_log_of_slow_arrivals():
     cart = Cart.drawn(1)
-    finale = Finale.of(judge(cart.log(cart.practice, 40, 1)))
-    rushing = exid_rules.Policy(
-        exid_rules.parse(CART.rules.program.source.text.replace("coast\n", "push\n"))
+    text = cart.rules.program.source.text + "measure pace = speed\nkeep pace <= 3\n"
+    advised, rushing = (
+        exid_rules.Policy(exid_rules.parse(each))
+        for each in (text, text.replace("-> coast", "-> push"))
     )
-    advised = exid_rules.Policy(cart.rules)
     assert cart.value(rushing.act) < cart.value(cart.practice) < cart.value(advised.act)
-    assert [finale.bears_out(each, None) for each in (rushing, advised)] == [False, True]
+    log = exid_rules.read_log(cart.log(cart.practice, 40, 1), advised.rules)
+    found = exid_trainer.estimate(rushing, log)
+    assert (found.recommendation, found.gain, found.if_stated) == ("pilot", None, None)
+    assert "is not borne out by a model that stops where `gap <= " in found.reason
+    assert exid_trainer.estimate(advised, log).recommendation == "switch"

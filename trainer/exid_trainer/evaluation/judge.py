@@ -25,6 +25,7 @@ from exid_trainer.evaluation.sensitivity import sensitivity
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import WORLD, Estimate, Figures, Grounds, conclude
 from exid_trainer.model.blueprint import FEWEST_ROWS, MOST_ROWS, Blueprint
+from exid_trainer.model.finale import Finale
 from exid_trainer.model.model import Model
 from exid_trainer.model.variables import Observed
 
@@ -116,6 +117,25 @@ class Judge:
         return Simulation(self.models[0], self.objective, self.practice, self.rng, self.budgets)
 
     @cached_property
+    def finale(self) -> Finale | None:
+        return Finale.of(self.models[0]) if self.models and not self.obstacle else None
+
+    @cached_property
+    def _before_finale(self) -> Simulation | None:
+        if not self.finale:
+            return None
+        judge = replace(self, given=self.finale.before)
+        # An episode that a jolt cut short says nothing of how long one may last.
+        judge.objective.horizons[:] = self.objective.horizons.max()
+        return judge.simulation
+
+    def up_to_finale(self, is_strict: bool = False) -> Simulation | None:
+        """If episodes have one, and the rows before it bear a model out."""
+        if not (self.finale and (short := self._before_finale)):
+            return None
+        return replace(short, model=self.finale.added_to(short.model, is_strict))
+
+    @cached_property
     def budgets(self) -> Budgets | None:
         if not self.dataset.rules.program.budgets:
             return None
@@ -175,6 +195,9 @@ class Judge:
             propensities=reading.propensities,
             estimators={**reading.estimators, WORLD: simulated.figures},
         )
+        is_modelled_switch = found.recommendation == "switch" and WORLD in grounds.rests_on
+        if is_modelled_switch and not self._finale_bears_out(challenger, incumbent, optimism):
+            return found.withheld(f"its gain is not borne out by {self.finale}")
         if not (grounds.gain and is_learned):
             return found
         found = found.revised(
@@ -188,6 +211,13 @@ class Judge:
             if_stated=dict(zip(("gain", "gain_low", "gain_high"), grounds.gain, strict=True)),
             sensitivity=found.sensitivity,
         )
+
+    def _finale_bears_out(self, policy: Policy, incumbent: Policy | None, optimism: float) -> bool:
+        """A model of whole episodes follows one badly, and a policy may seek out its errors."""
+        if not (short := self.up_to_finale(is_strict=True)):
+            return True
+        (gain,), _ = short.rank([policy], incumbent)
+        return gain.interval.low > optimism
 
     def _assumptions(self, grounds: Grounds, is_learned: bool) -> Iterator[dict[str, str]]:
         applies = {

@@ -1,7 +1,6 @@
 """`Simulation`: what replay in one model says of policies, beside an incumbent."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -45,12 +44,11 @@ class Simulation:
 
     def priced(self, prices: Sequence[float]) -> "Simulation":
         """With a price on each of `constraints`, for searches."""
-        model = copy(self.model)
-        model.charges = [
+        charges = [
             (price if each.is_upper else -price, each.measure.value)
             for price, each in zip(prices, self.constraints, strict=True)
         ]
-        return replace(self, model=model)
+        return replace(self, model=self.model.charged(charges))
 
     def _judged(self, policies: Sequence[Policy | None]) -> Players:
         return (self.budgets.players if self.budgets else Players.of)(policies, self.practice)

@@ -12,7 +12,7 @@ from exid_trainer.learners.actors import Actors
 from exid_trainer.learners.problem import Problem
 from exid_trainer.nn.context import running
 from exid_trainer.nn.loop import Adam, at_full_speed
-from exid_trainer.nn.losses import FORBIDDEN_SCORE, Loss, cross_entropy
+from exid_trainer.nn.losses import FORBIDDEN_SCORE, Loss, cross_entropy, huber_loss
 
 _BATCH, _RATE, _STRETCH, _PATIENCE = 128, 5e-3, 100, 3
 _LEAST_PROGRESS = 1e-3
@@ -21,14 +21,7 @@ _HELD_OUT, _MOST_CHECKED_ROWS = 0.15, 4000
 _AVERAGED = 50
 # In strides. Past this a miss pulls no harder, so that the imitation takes the usual action and
 # not the mean of two different ones.
-_HUBER = 0.2
-
-
-def huber_loss(outputs: Tensor, wanted: Tensor, weights: Tensor) -> Loss:
-    gaps = outputs - wanted
-    slopes = (gaps / _HUBER).clamp(-1, 1)
-    sizes = lambda: (weights * slopes * (gaps - slopes * _HUBER / 2)).sum() / len(gaps)  # noqa: E731
-    return Loss(sizes, weights * slopes / len(gaps))
+USUAL_MISS = 0.2
 
 
 def practice_in(dataset: Dataset, settings: Settings, seed: int) -> Policy:
@@ -51,7 +44,7 @@ def imitate(actors: Actors, stage: str = "imitating") -> Policy:
 
     def loss(outputs: Tensor, rows: Tensor) -> Loss:
         if schema.components:
-            return huber_loss(outputs, wanted[rows], extra[rows])
+            return huber_loss(outputs, wanted[rows], extra[rows], USUAL_MISS)
         return cross_entropy(outputs + extra[rows], wanted[rows])
 
     blocks = blocks_of(log)

@@ -1,6 +1,7 @@
 """`Model`: every unknown, fitted. It gives a `World` for each use, whose members differ."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
@@ -14,11 +15,11 @@ from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.censoring import Censored
 from exid_trainer.model.equations import fit_params
 from exid_trainer.model.gaussian_process import Correction
-from exid_trainer.model.mechanisms import Amount, Base, Exact, Law, Partly, Pick, Resampled, Source
+from exid_trainer.model.mechanisms import Amount, Base, Exact, Law, Partly, Pick, Resampled
 from exid_trainer.model.model_selection import FittedForm
 from exid_trainer.model.regressions import FittedHead, Fitter
 from exid_trainer.model.variables import REWARD, Observed
-from exid_trainer.model.world import DRAWS, TWINS, World
+from exid_trainer.model.world import DRAWS, TWINS, Charges, World
 
 # In the unknown's own spread: how far off a regression may be, where it is wholly untried.
 _UNTRIED = 1.5
@@ -42,7 +43,7 @@ class Model:
         progress: Callable[[int, int], None],
     ) -> None:
         self.blueprint, self.observed, self.forms = blueprint, blueprint.observed, forms
-        self.charges: Sequence[tuple[float, Source]] = ()
+        self.charges: Charges = ()
         """Those of the worlds that searches use."""
         folds = self.observed.folds
         self._params = [
@@ -58,6 +59,11 @@ class Model:
         for done, (name, form) in enumerate(forms.items(), 1):
             self._heads[name] = fitter.fit([*forms.values()], form, DRAWS)
             progress(done, len(forms))
+
+    def charged(self, in_searches: Charges, in_judging: Charges = ()) -> "Model":
+        other = copy(self)
+        other.charges, other.world = in_searches, replace(self.world, charges=in_judging)
+        return other
 
     @cached_property
     def roughness(self) -> float:

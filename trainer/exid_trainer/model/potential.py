@@ -17,6 +17,7 @@ from exid_trainer.model.mechanisms import Base, Params
 from exid_trainer.model.model_selection import FittedForm, best_form
 from exid_trainer.model.variables import ENDING, REWARD, Observed, decided, next_of
 from exid_trainer.nn.loop import Adam, at_full_speed
+from exid_trainer.nn.losses import huber_loss
 from exid_trainer.nn.perceptron import Perceptron
 
 _HIDDEN, _BATCH, _RATE = (64, 64), 128, 1e-2
@@ -60,19 +61,18 @@ def _fitted(
     stretch = 1 / (float((ends[0] - ends[1]).norm(dim=1).mean()) or 1)
     wanted, descent = torch.tensor(rewards[:, None] / usual), Adam([network, cost])
 
-    def misses(rows: Tensor | slice) -> Tensor:
+    def predicted(rows: Tensor | slice) -> Tensor:
         after, before = network.track(ends[:, rows].flatten(0, 1)).chunk(2)
-        return stretch * (after - before) + cost.track(acts[rows]) - wanted[rows]
+        return stretch * (after - before) + cost.track(acts[rows])
 
     with at_full_speed():
         for step, rows in enumerate(torch.tensor(rng.choice(among.nonzero()[0], (steps, _BATCH)))):
-            pulls = (misses(rows) / _HUBER).clamp(-1, 1)
+            pulls = huber_loss(predicted(rows), wanted[rows], _BATCH, _HUBER).gradient
             network.backward(torch.cat([pulls, -pulls]))
             cost.backward(pulls)
             descent.step(_RATE * (1 - step / steps))
-        return Potential(states, network, usual * stretch), usual * misses(slice(None)).numpy()[
-            :, 0
-        ]
+        misses = (predicted(slice(None)) - wanted).numpy()[:, 0]
+    return Potential(states, network, usual * stretch), usual * misses
 
 
 def with_potential(
@@ -84,7 +84,8 @@ def with_potential(
     if plain.options is not None or not (taught.any() and held.any()):
         return plain
     (head,) = plain.heads
-    if head.whole.is_exact:
+    # A reward that units share, or that a line partly settles, is no rise of one row's states.
+    if head.whole.is_exact or len(head.rows) < len(held):
         return plain
     _, misses = _fitted(observed, states, taught, _STEPS_TO_TRY)
     rivals = head.own - head.held_out, _MOST_LEFT * (head.own - np.median(head.own))

@@ -27,6 +27,8 @@ from exid_trainer.model.variables import (
 DRAWS, TWINS = 12, 4
 _CHUNK = 512
 CHARGE = "the charge"
+# Each is a price, and what it is paid on.
+Charges = Sequence[tuple[float, Source]]
 
 
 class Step(NamedTuple):
@@ -58,7 +60,7 @@ class World:
 
     hidden: Sequence[str] = ()
     """The causes that only the model knows, in the order in which a run carries them."""
-    charges: Sequence[tuple[float, Source]] = ()
+    charges: Charges = ()
     """Prices, each on what a step's reward is lowered by, as in a search under promises."""
 
     @cached_property

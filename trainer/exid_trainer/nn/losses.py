@@ -43,6 +43,14 @@ def distance_loss(outputs: Tensor, wanted: Tensor, weights: Tensor) -> Loss:
     return Loss(lambda: 0.5 * (weights * gaps.square()).sum() / count, weights * gaps / count)
 
 
+def huber_loss(outputs: Tensor, wanted: Tensor, weights: Tensor | float, knee: float) -> Loss:
+    """Huber's loss over `knee`: a miss past that has a slope of 1."""
+    count, gaps = len(outputs), outputs - wanted
+    slopes = (gaps / knee).clamp(-1, 1)
+    pulls = weights * slopes
+    return Loss(lambda: (pulls * (gaps - slopes * knee / 2)).sum() / count, pulls / count)
+
+
 def squared_error(q: Tensor, taken: Tensor, targets: Tensor) -> Loss:
     """½ · mean((Q(s, a) − target)²), where `taken` is a one-hot."""
     count, errors = q.shape[0], (q - targets).mul_(taken)

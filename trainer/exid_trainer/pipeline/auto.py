@@ -61,7 +61,7 @@ class Auto(Learner):
             winner, lead = partial(contest.verdict_on, name), partial(contest.lead, name, best)
             if prefers_rules(contest.verdict_on(best), winner, lead):
                 name, why = best, f"people can read it, and `{name}` is not surely a tenth ahead"
-        name, why = choice_at_finale(contest, name, best) or (name, why)
+        name, why = choice_at_finale(contest, name) or (name, why)
         verdict = contest.verdict_on(name) if name else None
         # The full replay has the last word, since it is what the user is told.
         if verdict and verdict.recommendation == "stay":

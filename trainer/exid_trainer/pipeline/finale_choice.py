@@ -1,16 +1,14 @@
-"""Where episodes have a finale, the model that stops short of it must bear out a switch, and else
-says which policy to pilot."""
+"""Where episodes have a finale and no gain is sure, its model says which policy to pilot."""
 
 from dataclasses import replace
 
 from exid_rules.runtime.policy import Policy
-from exid_trainer.evaluation.finale import Finale
-from exid_trainer.evaluation.model_free.consensus import BY_WEIGHTS
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import WORSE
 from exid_trainer.learners.actors import Actors
 from exid_trainer.pipeline.contest import Contest
 from exid_trainer.pipeline.selection import Choice, is_sure
+from exid_trainer.planning.candidates import rules_first
 from exid_trainer.planning.planner import Planner
 
 PLAN = "plan to the finale"
@@ -24,10 +22,8 @@ def _plan(contest: Contest, short: Simulation) -> Policy:
     """Past the threshold no run goes, so there it keeps to the rules."""
     objective, world = short.objective, short.model.plain(None)
     gamma = max(objective.gamma, 1 - 1 / (_SIGHT * float(objective.horizons.mean())))
-    rules_first = replace(contest.imitation, gate=None, fallback=True)
-    planner = Planner(
-        None, world, replace(objective, gamma=gamma), Actors(contest.problem), rules_first
-    )
+    anchor, actors = rules_first(contest.imitation), Actors(contest.problem)
+    planner = Planner(None, world, replace(objective, gamma=gamma), actors, anchor)
     rounds = _EFFORT * contest.problem.context.settings.model.plan_rounds
     return planner.plan("planning to the finale", rounds)[-1]
 
@@ -39,23 +35,13 @@ def _lows(contest: Contest, short: Simulation) -> dict[str, float]:
     return dict(zip(contest.candidates, lows, strict=True))
 
 
-def choice_at_finale(contest: Contest, leader: str | None, file: str | None) -> Choice | None:
-    """None leaves the leader be. A choice rests on a guess about the finale, so it is no switch.
-
-    `file` names the best rule file, which is handed over with a verdict of its own."""
+def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
+    """None leaves the leader be. A choice rests on a guess about the finale, so it is no switch."""
     judge, program = contest.judge, contest.problem.rules.program
     verdict = contest.verdict_on(leader) if leader else None
-    sure = [n for n in dict.fromkeys([leader, file]) if n and is_sure(contest.verdict_on(n))]
-    is_model_free = not judge.simulation or (verdict and verdict.rests_on == BY_WEIGHTS)
-    if (leader in sure and is_model_free) or program.promises or program.budgets:
+    if (verdict and is_sure(verdict)) or program.promises or program.budgets:
         return None
-    if not ((finale := Finale.of(judge)) and (short := finale.simulation)):
-        return None
-    where = f"a model that stops where `{finale.threshold}`"
-    for name in sure:
-        if not finale.bears_out(contest.candidates[name], contest.problem.incumbent):
-            contest.withhold(name, f"its gain is not borne out by {where}")
-    if leader and is_sure(contest.verdict_on(leader)):
+    if not (short := judge.up_to_finale()):
         return None
     contest.add(PLAN, _plan(contest, short))
     lows = _lows(contest, short)
@@ -66,6 +52,6 @@ def choice_at_finale(contest: Contest, leader: str | None, file: str | None) -> 
         if (name == PLAN and lows[name] <= 0) or (own := contest.verdict_on(name)).verdict == WORSE:
             continue
         if name == PLAN or is_sure(own) or (lows[name] > 0 and own.recommendation == "stay"):
-            contest.withhold(name, f"the policy was chosen on these same rows, in {where}")
-        return Choice(name, f"no gain is sure, and its lower bound is the best in {where}")
+            contest.withhold(name, f"the policy was chosen on these same rows, in {judge.finale}")
+        return Choice(name, f"no gain is sure, and its lower bound is the best in {judge.finale}")
     return None

@@ -35,6 +35,11 @@ _READABLE = "new rules where likely", "new rules"
 _FOLD_EFFORT = 0.4
 
 
+def rules_first(imitation: Policy) -> Policy:
+    """With no gate, no state is near the log, so the rules act wherever they speak."""
+    return replace(imitation, gate=None, fallback=True)
+
+
 @dataclass
 class Searches:
     """Each takes the fold whose rows are held out, or None, and gives policies by name."""
@@ -73,8 +78,7 @@ class Searches:
 
     def _plans(self, fold: int | None) -> tuple[dict[str, Policy], Guide]:
         problem, simulation, imitation = self.problem, self.simulation, self._imitation(fold)
-        # With no gate, no state is near the log, so the rules act wherever they speak.
-        by_rules = replace(imitation, gate=None, fallback=True)
+        by_rules = rules_first(imitation)
         anchors = [problem.before or replace(imitation, fallback=True), by_rules]
         anchors += [imitation] if not problem.incumbent else []
         anchor = anchors[simulation.values(anchors, fold).argmax()]

@@ -23,10 +23,10 @@ from exid_trainer.evaluation.objective import Objective
 from exid_trainer.evaluation.practice import drawn_from
 from exid_trainer.evaluation.rollouts import fresh_places
 from exid_trainer.learners.actors import Actors
-from exid_trainer.learners.imitation import huber_loss
+from exid_trainer.learners.imitation import USUAL_MISS
 from exid_trainer.model.world import DRAWS, Step, World
 from exid_trainer.nn.loop import Adam, diverged, without_subnormals
-from exid_trainer.nn.losses import FORBIDDEN_SCORE, cross_entropy
+from exid_trainer.nn.losses import FORBIDDEN_SCORE, cross_entropy, huber_loss
 
 # The states of one round, and the most steps that one run adds to them.
 _STATES, _MOST_STEPS = 2400, 8
@@ -115,7 +115,7 @@ class Planner:
     def _toward(self, outputs: Tensor, wishes: Tensor) -> Tensor:
         """The gradient that copies the anchor."""
         if self.schema.components:
-            return huber_loss(outputs, wishes, torch.ones_like(outputs)).gradient
+            return huber_loss(outputs, wishes, 1, USUAL_MISS).gradient
         return cross_entropy(outputs + wishes * (wishes < -1e6), wishes.softmax(1)).gradient
 
     def _copy_anchor(self, steps: int) -> None:

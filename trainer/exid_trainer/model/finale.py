@@ -4,8 +4,7 @@ A touchdown is one. A few of its jolts spoil the fit of all that comes before, a
 clear of it or seek out its errors. So a second model is fitted short of it, and ends there.
 """
 
-from collections.abc import Iterable, Mapping
-from copy import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,12 +13,9 @@ import numpy as np
 
 from exid_rules.authoring.rewrite.draft import recompiled
 from exid_rules.core.arrays import Doubles, Floats, Ints, Mask
-from exid_rules.runtime.policy import Policy
 from exid_rules.runtime.ruleset import RuleSet
 from exid_rules.semantics.numbers import shortest
 from exid_trainer.data.dataset import Dataset
-from exid_trainer.evaluation.judge import Judge
-from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.model.additive import Additive, Posterior, Target
 from exid_trainer.model.basis import Cause, Inputs, Term
 from exid_trainer.model.mechanisms import Amount, Base
@@ -54,15 +50,16 @@ def _amounts(observed: Observed) -> list[str]:
     return [f.name for f in moving(observed.schema) if f.kind == "real" and not f.optional]
 
 
-def _misses(model: Model, names: Iterable[str]) -> Doubles:
-    """(amounts, rows): how far each logged value is from its prediction, in its own spread."""
-    observed, world, found = model.observed, model.plain(None), []
-    for name in names:
+def _misses(model: Model) -> Doubles:
+    """(unknowns, rows): how far each logged amount is from its prediction, in its own spread."""
+    observed, world = model.observed, model.plain(None)
+    found = np.zeros((len(model.forms), len(world.rows)))
+    for at, name in enumerate(model.forms):
         if isinstance(law := world.laws.get(name), Amount):
             with np.errstate(all="ignore"):
                 luck, _ = law.luck(observed.inputs, world.params(len(world.rows)), observed[name])
-            found.append(np.abs(luck * law.spread(observed.inputs)) / law.mean.usual[1])
-    return np.nan_to_num(found).reshape(-1, len(world.rows))
+            found[at] = np.abs(luck * law.spread(observed.inputs)) / law.mean.usual[1]
+    return np.nan_to_num(found)
 
 
 def _from_first_jolt(misses: Doubles, series: Ints) -> Mask:
@@ -117,63 +114,56 @@ class _Payoff:
 
 @dataclass(frozen=True)
 class Finale:
-    whole: Judge
+    observed: Observed
     threshold: _Threshold
     rows: Mask
-    """Of `whole.dataset`: those in a finale."""
+    """Those that are in a finale."""
 
     @classmethod
-    def of(cls, judge: Judge) -> "Finale | None":
-        if judge.obstacle or not judge.models or not judge.dataset.has_several_steps:
+    def of(cls, model: Model) -> "Finale | None":
+        observed, series = model.observed, model.observed.dataset.series
+        if not observed.dataset.has_several_steps:
             return None
-        model, series = judge.models[0], judge.dataset.series
-        after = _from_first_jolt(_misses(model, map(next_of, _amounts(model.observed))), series)
-        count, endings = len(_firsts(after, series)), model.observed[ENDING][after].sum()
+        misses = _misses(model)
+        of_states = np.isin([*model.forms], [*map(next_of, _amounts(observed))])
+        after = _from_first_jolt(misses[of_states], series)
+        count, endings = len(_firsts(after, series)), observed[ENDING][after].sum()
         if count < _FEWEST_EPISODES or 2 * endings < count:
             return None
         # What an impact costs may come a step before the states show it.
-        after = _from_first_jolt(_misses(model, model.forms), series)
-        if not (threshold := _threshold(model.observed, _firsts(after, series), ~after)):
+        after = _from_first_jolt(misses, series)
+        if not (threshold := _threshold(observed, _firsts(after, series), ~after)):
             return None
-        past = _from_first(threshold.beyond(model.observed) >= 0, series)
-        return cls(judge, threshold, after | past)
+        past = _from_first(threshold.beyond(observed) >= 0, series)
+        return cls(observed, threshold, after | past)
 
-    @cached_property
-    def simulation(self) -> Simulation | None:
-        """Up to the finale, if the rows before it bear a model out.
+    def __str__(self) -> str:
+        return f"a model that stops where `{self.threshold}`"
+
+    @property
+    def before(self) -> Dataset:
+        """The other rows, with rules that end an episode at the threshold."""
+        log = self.observed.dataset.log
+        return Dataset(self._ended, log.take(np.flatnonzero(~self.rows), "in a finale"))
+
+    def added_to(self, model: Model, is_strict: bool) -> Model:
+        """To a model of `before`. A strict one has no limit to what an unlike arrival is charged.
 
         Judging counts what a finale earns. A search sees its mean lifted to 0, since it would
         else put off for good an end that the log's practice only came to badly.
         """
-        whole = self.whole
-        before = whole.dataset.log.take(np.flatnonzero(~self.rows), "in a finale")
-        judge = replace(whole, given=Dataset(self._ended, before))
-        # An episode that a jolt cut short says nothing of how long one may last.
-        judge.objective.horizons[:] = whole.objective.horizons.max()
-        if not judge.simulation:
-            return None
-        model, payoff = judge.simulation.model, self._payoff
-        model.world = replace(model.world, charges=[(-1, payoff)])
-        model.charges = [(-1, replace(payoff, lift=max(0, -float(payoff.logged.mean()))))]
-        return judge.simulation
-
-    def bears_out(self, policy: Policy, incumbent: Policy | None) -> bool:
-        """Whether its gain is sure, with no limit to what an unlike arrival is charged."""
-        assert self.simulation
-        model = copy(self.simulation.model)
-        strict = replace(self._payoff, most_doubted=np.inf)
-        model.world = replace(model.world, charges=[(-1, strict)])
-        (gain,), _ = replace(self.simulation, model=model).rank([policy], incumbent)
-        return gain.interval.low > 0
+        payoff = replace(self._payoff, most_doubted=np.inf) if is_strict else self._payoff
+        lifted = replace(payoff, lift=max(0, -float(payoff.logged.mean())))
+        return model.charged([(-1, lifted)], in_judging=[(-1, payoff)])
 
     @cached_property
     def _ended(self) -> RuleSet:
-        rules = self.whole.dataset.rules
+        rules = self.observed.dataset.rules
         return recompiled(rules, f"{rules.program.source.text}\nends if {self.threshold}\n")
 
     @cached_property
     def _payoff(self) -> _Payoff:
-        observed, series = self.whole.blueprint.observed, self.whole.dataset.series
+        observed, series = self.observed, self.observed.dataset.series
         firsts = _firsts(self.rows, series)
         # A stray jolt far from the threshold is no arrival.
         apart = np.abs(self.threshold.beyond(observed))[firsts]
