@@ -18,6 +18,9 @@ from tests.trainer.workbench.folders import bakery
 QUICK = "--steps", 150, "--teacher-steps", 50
 # It would run as HTML, as a Vue template or property, or inside a JavaScript template string.
 HOSTILE = "<img src=x onerror=document.title=7>{{document.title=7}}`${document.title=7}`"
+HELD = "return Object.keys(localStorage).filter((key) => key.startsWith('exid-rules/'))"
+LOSE_ALL_ANSWERS = """const own = fetch;
+window.fetch = (...request) => own(...request).then(() => Promise.reject());"""
 # The next answer to a change of text is lost, after the server has saved it.
 LOSE_AN_ANSWER = """const own = fetch;
 window.fetch = (address, how) => {
@@ -285,6 +288,7 @@ def test_nothing_typed_is_lost(browser, tmp_path):
         browser.press("Add rules of your own")
         for step in marking, losing_messages, sharing, clearing:
             step(browser, file)
+            browser.until(lambda: not browser.execute_script(HELD), "the last answer")
             browser.until(lambda: browser.typed == file.read_text("utf-8"), "the same text")
         fits_a_phone(browser)
 
@@ -359,6 +363,8 @@ def sharing(browser, file):
         browser.execute_script("window.own = fetch; window.fetch = () => Promise.reject()")
         browser.edit("21 ->", "22 ->")
         swap()
+        # This tab closes with an edit that is saved, though it never hears so.
+        browser.execute_script(LOSE_ALL_ANSWERS)
         browser.edit("21 ->", "23 ->")
         browser.until(holds(file, "stock < 23 ->"), "the saving")
         swap()

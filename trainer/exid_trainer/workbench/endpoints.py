@@ -1,10 +1,12 @@
 """The requests that the screens make outside NiceGUI's websocket: files in, and files out."""
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
@@ -38,6 +40,7 @@ from exid_trainer.workbench.workspace import (
 )
 
 _BYTES = "application/octet-stream"
+_MOST_EDITS_KNOWN = 10_000
 
 
 class _Typing(BaseModel):
@@ -46,6 +49,8 @@ class _Typing(BaseModel):
     text: str | None
     """None if it is the same as `base`."""
     winner: Side | None = None
+    edit: UUID | None = None
+    """The same each time that a text is sent again, for want of an answer."""
 
 
 def add_requests(site: FastAPI, workspace: Workspace) -> None:
@@ -105,6 +110,8 @@ def add_requests(site: FastAPI, workspace: Workspace) -> None:
         book = await lanes.COUNTING.run(lambda: Decisions.workbook(*decisions_under(key)))
         return Response(book, media_type=_BYTES)
 
+    saved_edits = deque[UUID](maxlen=_MOST_EDITS_KNOWN)
+
     @site.post("/text")
     async def save(typing: _Typing) -> dict[str, Any]:
         """Answers with what the sender's text lacks of the file's, or with the conflicts."""
@@ -114,7 +121,11 @@ def add_requests(site: FastAPI, workspace: Workspace) -> None:
         text = typing.base if typing.text is None else typing.text
 
         def work() -> dict[str, Any]:
-            found = RuleFile(workspace, typing.name).save(text, typing.base, TYPED, typing.winner)
+            # Saved a second time, an edit would undo or clash with those that have followed it.
+            base = text if typing.edit in saved_edits else typing.base
+            found = RuleFile(workspace, typing.name).save(text, base, TYPED, typing.winner)
+            if typing.edit and not found.conflicts:
+                saved_edits.append(typing.edit)
             changes = [] if found.conflicts or found.text == text else hunks(text, found.text)
             return {"conflicts": found.conflicts, "hunks": changes}
 

@@ -144,11 +144,11 @@ export default {
     async exchange() {
       const { name, base, winner } = this, turn = (this.turn = {});
       const text = this.unanswered?.text ?? this.text();
-      if (text !== base) this.unanswered = { text };
+      if (text !== base) this.unanswered ??= { text, edit: crypto.randomUUID() };
       this.hold();
       let answer, reply;
       try {
-        const body = JSON.stringify({ name, base, text: text === base ? null : text, winner });
+        const body = JSON.stringify({ name, base, text: text === base ? null : text, winner, edit: this.unanswered?.edit });
         answer = await fetch("/text", { method: "POST", body, headers: { "Content-Type": "application/json" } });
         reply = answer.status === 400 ? await answer.text() : await answer.json();
         if (!answer.ok && answer.status !== 400) throw new Error(answer.statusText);
