@@ -1,14 +1,16 @@
 """Drawn problems with a finale that are not the lander: a cart runs up to a buffer, and hits it.
 
-python -m benchmarks.arrivals FIRST COUNT
+python -m benchmarks.arrivals {training,verdicts} FIRST COUNT
 
-Each line has the true returns of one problem. Where a finale decided, the last is what `auto` would
-have handed over without one.
+`training` has a line of true returns for each problem. Where a finale decided, the last is what
+`auto` would have handed over without one. `verdicts` judges four speeds on each problem's log, with
+and without looking for a finale.
 """
 
 import sys
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
@@ -18,9 +20,12 @@ import polars as pl
 import exid_rules
 import exid_trainer
 from exid_rules.core.arrays import Doubles
-from exid_trainer.pipeline import auto
+from exid_trainer.data.dataset import Dataset
+from exid_trainer.evaluation.estimate import judge_of
+from exid_trainer.model.finale import Finale
 
 _MOST_STEPS = 150
+_SPEEDS = 0.3, 0.6, 1, 2
 Driver = Callable[[Doubles, np.random.Generator], Any]
 
 
@@ -46,12 +51,16 @@ class Cart:
         return cls(*motion, *(float(rng.choice(each)) for each in choices), *habits)
 
     @property
-    def rules(self) -> exid_rules.RuleSet:
-        return exid_rules.parse(
+    def text(self) -> str:
+        return (
             "state gap in [-1, 12]\nstate speed in [-2, 2]\nactions brake, coast, push\n"
             f"action depends on gap, speed\nif speed < {self.advised_speed:.2f} -> push\n"
             "otherwise -> coast\n"
         )
+
+    @property
+    def rules(self) -> exid_rules.RuleSet:
+        return exid_rules.parse(self.text)
 
     def practice(self, states: Doubles, rng: np.random.Generator) -> Any:
         usual = np.digitize(self.usual_speed - states[:, 1], [-0.1, 0])
@@ -84,9 +93,9 @@ class Cart:
         return float(self.log(driver, 400, 1)["reward"].to_numpy().sum()) / 400
 
 
-def main(first: int, count: int) -> None:
+def training(seeds: range) -> None:
     print("| Problem | Practice | Rules | `auto` | Kept | Said | Without |")
-    for seed in range(first, first + count):
+    for seed in seeds:
         rules = (cart := Cart.drawn(seed)).rules
         log = exid_rules.read_log(cart.log(cart.practice, 40, seed), rules)
         run = exid_trainer.train(rules, log)
@@ -95,12 +104,34 @@ def main(first: int, count: int) -> None:
         ]
         choice, without = run.summary["choice"], ""
         if "stops where" in choice["why"]:
-            with patch.object(auto, "choice_at_finale", return_value=None):
+            with patch.object(Finale, "of", return_value=None):
                 without = f"{cart.value(exid_trainer.train(rules, log).act):.1f}"
         said = run.summary["estimate"]["recommendation"]
         cells = seed, *(f"{each:.1f}" for each in values), choice["kept"], said, without
         print("|", *(f"{each} |" for each in cells), flush=True)
 
 
+def verdicts(seeds: range) -> None:
+    counts = {"with": Counter[str](), "without": Counter[str]()}
+    for seed in seeds:
+        rules = (cart := Cart.drawn(seed)).rules
+        log = exid_rules.read_log(cart.log(cart.practice, 40, seed), rules)
+        judge = judge_of(Dataset(rules, log), 0.99, 0)
+        finales = {"with": judge.finale, "without": None}
+        for speed in _SPEEDS:
+            policy = exid_rules.Policy(replace(cart, advised_speed=speed).rules)
+            gain = cart.value(policy.act) - cart.value(cart.practice)
+            for name, finale in finales.items():
+                judge.finale = finale
+                found = judge.compare(policy)
+                counts[name][f"{found.recommendation}, for a {'gain' if gain > 0 else 'loss'}"] += 1
+                if interval := found.hoped_for:
+                    counts[name]["held" if interval.low <= gain <= interval.high else "missed"] += 1
+    print("| Said | With finales | Without |")
+    for key in sorted({*counts["with"], *counts["without"]}):
+        print(f"| {key} | {counts['with'][key]} | {counts['without'][key]} |")
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    kind, first, count = sys.argv[1], *map(int, sys.argv[2:])
+    {"training": training, "verdicts": verdicts}[kind](range(first, first + count))

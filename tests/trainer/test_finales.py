@@ -1,5 +1,7 @@
 """Episodes that end in a stretch with other laws, and rewards that are the rise of a potential."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -83,7 +85,11 @@ def test_a_reward_for_coming_closer_is_a_potential_and_one_for_being_close_is_no
 
 def test_a_reward_that_a_days_units_share_is_no_potential_of_any_one():
     rng, (day, shop) = np.random.default_rng(0), np.divmod(np.arange(600), 3)
-    columns = {"day": np.datetime64("2024-01-01") + day, "shop": shop, "reward": rng.normal(size=200)[day]}
+    columns = {
+        "day": np.datetime64("2024-01-01") + day,
+        "shop": shop,
+        "reward": rng.normal(size=200)[day],
+    }
     columns |= dict(zip(("east", "north"), rng.uniform(-3, 3, (2, 600)), strict=True))
     frame = pl.DataFrame(columns | {"action": rng.integers(2, size=600)})
     dataset = Dataset(*read(f'time from "day"\ngroup from "shop"\n{WALK}', frame))
@@ -105,16 +111,18 @@ def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():
     assert cart.value(run.act) > cart.value(cart.practice) + 5
 
 
-def test_full_speed_at_the_buffer_is_not_borne_out_by_a_log_of_slow_arrivals():
+def test_only_a_gain_that_both_models_are_sure_of_counts_under_a_promise_too():
     cart = Cart.drawn(1)
-    text = cart.rules.program.source.text + "measure pace = speed\nkeep pace <= 3\n"
-    advised, rushing = (
-        exid_rules.Policy(exid_rules.parse(each))
-        for each in (text, text.replace("-> coast", "-> push"))
-    )
+    promise = "measure pace = speed\nkeep pace <= 3\n"
+    texts = (replace(cart, advised_speed=speed).text for speed in (cart.advised_speed, 2, 0.05))
+    advised, rushing, crawling = (exid_rules.Policy(exid_rules.parse(t + promise)) for t in texts)
     assert cart.value(rushing.act) < cart.value(cart.practice) < cart.value(advised.act)
-    log = exid_rules.read_log(cart.log(cart.practice, 40, 1), advised.rules)
-    found = exid_trainer.estimate(rushing, log)
-    assert (found.recommendation, found.gain, found.if_stated) == ("pilot", None, None)
-    assert "is not borne out by a model that stops where `gap <= " in found.reason
-    assert exid_trainer.estimate(advised, log).recommendation == "switch"
+    rules = advised.rules
+    log = exid_rules.read_log(cart.log(cart.practice, 40, 1), rules)
+    judged = judge_of(Dataset(rules, log), 0.99, 0)
+    alone = [judged.simulation.grounds(each, None, 0).gain for each in (rushing, crawling)]
+    assert alone[0].low > 0 > alone[1].high
+    assert judged.compare(advised).recommendation == "switch"
+    for found in map(judged.compare, (rushing, crawling)):
+        assert (found.recommendation, found.gain, found.if_stated) == ("pilot", None, None)
+        assert "a model that stops where `gap <= " in found.reason

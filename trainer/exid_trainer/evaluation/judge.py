@@ -195,9 +195,6 @@ class Judge:
             propensities=reading.propensities,
             estimators={**reading.estimators, WORLD: simulated.figures},
         )
-        is_modelled_switch = found.recommendation == "switch" and WORLD in grounds.rests_on
-        if is_modelled_switch and not self._finale_bears_out(challenger, incumbent, optimism):
-            return found.withheld(f"its gain is not borne out by {self.finale}")
         if not (grounds.gain and is_learned):
             return found
         found = found.revised(
@@ -211,13 +208,6 @@ class Judge:
             if_stated=dict(zip(("gain", "gain_low", "gain_high"), grounds.gain, strict=True)),
             sensitivity=found.sensitivity,
         )
-
-    def _finale_bears_out(self, policy: Policy, incumbent: Policy | None, optimism: float) -> bool:
-        """A model of whole episodes follows one badly, and a policy may seek out its errors."""
-        if not (short := self.up_to_finale(is_strict=True)):
-            return True
-        (gain,), _ = short.rank([policy], incumbent)
-        return gain.interval.low > optimism
 
     def _assumptions(self, grounds: Grounds, is_learned: bool) -> Iterator[dict[str, str]]:
         applies = {
@@ -274,7 +264,24 @@ class Judge:
             # Of two readings the lower counts, and the second can never show a sure gain.
             if not grounds.gain or grounds.gain.value <= 0:
                 break
+        if grounds.gain and self.finale:
+            grounds = self._at_finale(grounds, challenger, incumbent, optimism)
         return grounds, self.blueprint.learns_from_decisions(model.forms)
+
+    def _at_finale(
+        self, whole: Grounds, policy: Policy, incumbent: Policy | None, optimism: float
+    ) -> Grounds:
+        """Either model is often far out, in either direction. So only a gain that is sure in both
+        counts, and no loss does."""
+        if whole.gain and whole.gain.low > 0 and (short := self.up_to_finale(is_strict=True)):
+            (gain,), _ = short.rank([policy], incumbent)
+            if (own := gain.interval.lowered(optimism)).low > 0:
+                return replace(whole, gain=whole.gain.spanning(own))
+        reason = (
+            "its episodes end in a stretch with other laws, and no gain is sure both in the whole "
+            f"model and in {self.finale}"
+        )
+        return Grounds(Figures(reason=reason), reason=reason)
 
     def _grounds(
         self,
