@@ -1,5 +1,6 @@
 """Where episodes have a finale and no gain is sure, its model says which policy to pilot."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from exid_rules.runtime.policy import Policy
@@ -28,11 +29,24 @@ def _plan(contest: Contest, short: Simulation) -> Policy:
     return planner.plan("planning to the finale", rounds)[-1]
 
 
-def _lows(contest: Contest, short: Simulation) -> dict[str, float]:
-    """They leave out what is untried, since that is what a pilot will try."""
-    gains, _ = short.rank([*contest.candidates.values()], contest.problem.incumbent)
+def _lows(
+    short: Simulation, policies: Mapping[str, Policy], other: Policy | None
+) -> dict[str, float]:
+    """Of their gains on `other`. They leave out what is untried, which is what a pilot will try."""
+    gains, _ = short.rank([*policies.values()], other)
     lows = (gain._replace(untried=0).interval.low for gain in gains)
-    return dict(zip(contest.candidates, lows, strict=True))
+    return dict(zip(policies, lows, strict=True))
+
+
+def _contenders(contest: Contest, short: Simulation) -> dict[str, float]:
+    """With their lower bounds. The plan was made to suit this very model, so it must be surely
+    ahead there: of the incumbent or, since the log may say little of that, of its best rival."""
+    policies = contest.candidates
+    lows = _lows(short, policies, contest.problem.incumbent)
+    rivals = {name: low for name, low in lows.items() if name != PLAN}
+    best = policies[max(rivals, key=lambda name: rivals[name])]
+    is_ahead = lows[PLAN] > 0 or _lows(short, {PLAN: policies[PLAN]}, best)[PLAN] > 0
+    return lows if is_ahead else rivals
 
 
 def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
@@ -44,12 +58,11 @@ def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
     if not (short := judge.up_to_finale()):
         return None
     contest.add(PLAN, _plan(contest, short))
-    lows = _lows(contest, short)
+    lows = _contenders(contest, short)
     for name in sorted(lows, key=lambda name: -lows[name]):
         if lows[name] <= 0 and (verdict is None or verdict.recommendation == "stay"):
             break
-        # The plan was made to suit this very model, so it must at least be sure of a gain there.
-        if (name == PLAN and lows[name] <= 0) or (own := contest.verdict_on(name)).verdict == WORSE:
+        if (own := contest.verdict_on(name)).verdict == WORSE:
             continue
         if name == PLAN or is_sure(own) or (lows[name] > 0 and own.recommendation == "stay"):
             contest.withhold(name, f"the policy was chosen on these same rows, in {judge.finale}")
