@@ -20,6 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # The short tests go last, so that no process is left alone with a long one.
+    items.sort(key=lambda item: item.nodeid.startswith("tests/rules/"))
+
+
 def pytest_collection_finish():
     # Otherwise every full collection walks all that torch and the other libraries hold.
     gc.freeze()
