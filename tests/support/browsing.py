@@ -7,7 +7,9 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 from selenium import webdriver
 from selenium.common.exceptions import (
@@ -139,6 +141,23 @@ class Browser(webdriver.Chrome):
 
     def drop(self, path: Path) -> None:
         self.one("input[type=file]").send_keys(str(path))
+
+
+class Visitor:
+    def __init__(self, address, folder):
+        self.folder, self.address = folder, urlsplit(address)
+        welcome = self.ask("GET", f"/?{self.address.query}")
+        self.cookie = {"Cookie": welcome.getheader("Set-Cookie").split(";")[0]}
+
+    def ask(self, method, path, headers=None, body=b"a,b\n1,2\n"):
+        connection = HTTPConnection(self.address.hostname, self.address.port, timeout=60)
+        connection.request(method, path, body if method != "GET" else b"", headers or {})
+        answer = connection.getresponse()
+        connection.close()
+        return answer
+
+    def upload(self, name):
+        return self.ask("PUT", f"/files?name={quote(name)}", self.cookie).status
 
 
 @contextmanager

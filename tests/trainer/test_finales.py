@@ -15,7 +15,7 @@ from exid_trainer.model.basis import Inputs
 from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.potential import Potential
 from exid_trainer.model.variables import REWARD
-from exid_trainer.pipeline.finale_choice import PLAN
+from exid_trainer.pipeline.finale_choice import PLAN, contenders
 from tests.support.hidden import read
 
 CART = Cart(0.1, 0.02, 0, 20, 40, usual_speed=0.9, wavering=0.8, advised_speed=0.9)
@@ -96,6 +96,20 @@ def test_a_reward_that_a_days_units_share_is_no_potential_of_any_one():
     form = Blueprint(dataset, rng).fit_readings()[0][REWARD]
     assert len(form.heads[0].rows) < len(dataset.log)
     assert not isinstance(form.base.source, Potential)
+
+
+def test_the_plan_contends_if_surely_ahead_of_the_incumbent_or_of_its_best_rival(judged):
+    short = judged.up_to_finale()
+    best, plan, worst = (
+        exid_rules.Policy(replace(CART, advised_speed=speed).rules) for speed in (0.4, 0.8, 1.2)
+    )
+
+    def contends(rivals, incumbent):
+        return PLAN in contenders(short, {PLAN: plan} | rivals, incumbent)
+
+    assert contends({"best": best}, worst)
+    assert contends({"worst": worst}, best)
+    assert not contends({"best": best, "worst": worst}, best)
 
 
 def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():

@@ -2,14 +2,13 @@
 
 import json
 import socket
-from http.client import HTTPConnection
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import pytest
 
 from exid_trainer.workbench import server
 from exid_trainer.workbench.workspace import Workspace
-from tests.support.browsing import workbench
+from tests.support.browsing import Visitor, workbench
 
 SOCKET = "/_nicegui_ws/socket.io/?EIO=4&transport=websocket"
 UPGRADE = {
@@ -18,23 +17,6 @@ UPGRADE = {
     "Sec-WebSocket-Version": "13",
     "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
 }
-
-
-class Visitor:
-    def __init__(self, address, folder):
-        self.folder, self.address = folder, urlsplit(address)
-        welcome = self.ask("GET", f"/?{self.address.query}")
-        self.cookie = {"Cookie": welcome.getheader("Set-Cookie").split(";")[0]}
-
-    def ask(self, method, path, headers=None, body=b"a,b\n1,2\n"):
-        connection = HTTPConnection(self.address.hostname, self.address.port, timeout=60)
-        connection.request(method, path, body if method != "GET" else b"", headers or {})
-        answer = connection.getresponse()
-        connection.close()
-        return answer
-
-    def upload(self, name):
-        return self.ask("PUT", f"/files?name={quote(name)}", self.cookie).status
 
 
 @pytest.fixture(scope="module")

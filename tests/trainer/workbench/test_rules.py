@@ -1,5 +1,8 @@
 """The rule file in the workbench: its saving and versions, its marks, cases and suggestions."""
 
+import json
+from uuid import uuid4
+
 import pytest
 
 import exid_rules
@@ -11,7 +14,20 @@ from exid_trainer.workbench.overview import Overview
 from exid_trainer.workbench.rule_file import RuleFile
 from exid_trainer.workbench.screens.phrasebook import PHRASES
 from exid_trainer.workbench.suggestions import Suggestion, Suggestions
+from tests.support.browsing import Visitor, workbench
 from tests.trainer.workbench.folders import LOG, RULES, bakery, drop, work
+
+
+def test_an_edit_that_is_sent_again_does_not_undo_a_later_one(workspace):
+    path, edited = workspace.path("a.rules"), RULES.replace("x > 7", "x > 8")
+    with workbench(workspace.root) as address:
+        visitor = Visitor(address, workspace.root)
+        headers = visitor.cookie | {"Content-Type": "application/json"}
+        for edit, wanted in (first := uuid4(), edited), (first, RULES), (uuid4(), edited):
+            path.write_text(RULES)
+            typing = {"name": path.name, "base": RULES, "text": edited, "edit": str(edit)}
+            assert visitor.ask("POST", "/text", headers, json.dumps(typing)).status == 200
+            assert path.read_text() == wanted
 
 
 def test_saving_keeps_line_ends_merges_an_outside_edit_and_never_settles_a_conflict(workspace):

@@ -38,11 +38,12 @@ def _lows(
     return dict(zip(policies, lows, strict=True))
 
 
-def _contenders(contest: Contest, short: Simulation) -> dict[str, float]:
+def contenders(
+    short: Simulation, policies: Mapping[str, Policy], incumbent: Policy | None
+) -> dict[str, float]:
     """With their lower bounds. The plan was made to suit this very model, so it must be surely
     ahead there: of the incumbent or, since the log may say little of that, of its best rival."""
-    policies = contest.candidates
-    lows = _lows(short, policies, contest.problem.incumbent)
+    lows = _lows(short, policies, incumbent)
     rivals = {name: low for name, low in lows.items() if name != PLAN}
     best = policies[max(rivals, key=lambda name: rivals[name])]
     is_ahead = lows[PLAN] > 0 or _lows(short, {PLAN: policies[PLAN]}, best)[PLAN] > 0
@@ -58,7 +59,7 @@ def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
     if not (short := judge.up_to_finale()):
         return None
     contest.add(PLAN, _plan(contest, short))
-    lows = _contenders(contest, short)
+    lows = contenders(short, contest.candidates, contest.problem.incumbent)
     for name in sorted(lows, key=lambda name: -lows[name]):
         if lows[name] <= 0 and (verdict is None or verdict.recommendation == "stay"):
             break
