@@ -105,7 +105,8 @@ def test_the_plan_contends_if_surely_ahead_of_the_incumbent_or_of_its_best_rival
     )
 
     def contends(rivals, incumbent):
-        return PLAN in contenders(short, {PLAN: plan} | rivals, incumbent)
+        policies = {PLAN: plan} | rivals
+        return PLAN in contenders(short, policies, short.rank([*policies.values()], incumbent)[0])
 
     assert contends({"best": best}, worst)
     assert contends({"worst": worst}, best)
@@ -123,6 +124,9 @@ def test_auto_brakes_before_the_buffer_and_claims_no_switch_for_it():
     assert (run.summary["choice"]["kept"], run.summary["estimate"]["supported"]) == (PLAN, False)
     assert "a model that stops where `gap <= " in run.summary["estimate"]["reason"]
     assert cart.value(run.act) > cart.value(cart.practice) + 5
+    values = run.summary["choice"]["in_model"]
+    assert max(values, key=values.get) == PLAN
+    assert run.record["headings"] == {}, "a state is not named after its next value's column"
 
 
 def test_only_a_gain_that_both_models_are_sure_of_counts_under_a_promise_too():
@@ -136,6 +140,7 @@ def test_only_a_gain_that_both_models_are_sure_of_counts_under_a_promise_too():
     judged = judge_of(Dataset(rules, log), 0.99, 0)
     alone = [judged.simulation.grounds(each, None, 0).gain for each in (rushing, crawling)]
     assert alone[0].low > 0 > alone[1].high
+    assert judged.trusted is None
     assert judged.compare(advised).recommendation == "switch"
     for found in map(judged.compare, (rushing, crawling)):
         assert (found.recommendation, found.gain, found.if_stated) == ("pilot", None, None)

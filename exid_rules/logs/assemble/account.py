@@ -42,7 +42,9 @@ def account(rows: Rows) -> list[Understood]:
 
 def headings(rows: Rows) -> dict[str, str]:
     """Those that say more than the declared name does."""
-    typed = [each for role, own in rows.columns.items() if role not in IDENTIFIERS for each in own]
+    # A next state shares its name with the state, on which a decision is made.
+    others = *IDENTIFIERS, "next state"
+    typed = [each for role, own in rows.columns.items() if role not in others for each in own]
     return {
         feature.name: feature.column + (f" ({unit})" if unit not in feature.column else "")
         for feature, unit in ((each.feature, each.unit) for each in typed)

@@ -120,6 +120,11 @@ class Judge:
     def finale(self) -> Finale | None:
         return Finale.of(self.models[0]) if self.models and not self.obstacle else None
 
+    @property
+    def trusted(self) -> Simulation | None:
+        """`simulation`, if its figures may be shown by themselves. With a finale they may not."""
+        return None if self.finale else self.simulation
+
     @cached_property
     def _before_finale(self) -> Simulation | None:
         if not self.finale:
@@ -264,7 +269,7 @@ class Judge:
             # Of two readings the lower counts, and the second can never show a sure gain.
             if not grounds.gain or grounds.gain.value <= 0:
                 break
-        if grounds.gain and self.finale:
+        if self.finale:
             grounds = self._at_finale(grounds, challenger, incumbent, optimism)
         return grounds, self.blueprint.learns_from_decisions(model.forms)
 
@@ -278,8 +283,8 @@ class Judge:
             if (own := gain.interval.lowered(optimism)).low > 0:
                 return replace(whole, gain=whole.gain.spanning(own))
         reason = (
-            "its episodes end in a stretch with other laws, and no gain is sure both in the whole "
-            f"model and in {self.finale}"
+            "the logged episodes end in abrupt changes that no model follows well. A gain must "
+            f"then be sure twice over: in a model of whole episodes, and in {self.finale}"
         )
         return Grounds(Figures(reason=reason), reason=reason)
 

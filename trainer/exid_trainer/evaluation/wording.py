@@ -153,6 +153,6 @@ def method_line(estimate: Mapping[str, Any]) -> str:
         return f"Means over {count:,} cases, with 90% intervals. Propensities {propensities}."
     return (
         f"Returns from the first states of {count:,} episodes, discounted at "
-        f"{estimate['gamma']:g}, with 90% intervals. The gain above is not discounted, so its size "
-        f"may differ. Propensities {propensities}."
+        f"{estimate['gamma']:g}, with 90% intervals. A verdict's gain is not discounted, so its "
+        f"size may differ. Propensities {propensities}."
     )

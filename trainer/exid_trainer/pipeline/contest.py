@@ -1,7 +1,7 @@
 """The candidates of one run, and what its judge says of each: in the model, or with none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -71,6 +71,11 @@ class Contest(ABC):
             self._verdicts[name] = self.piloted.weighed(policy, found)
         return self._verdicts[name]
 
+    def note_values(self, gains: Mapping[str, Gain], usual: float) -> None:
+        """For the summary. `usual` is the incumbent's."""
+        usual = self.values.setdefault(EARLIER if self.problem.incumbent else USUAL, usual)
+        self.values |= {name: usual + gain.value for name, gain in gains.items()}
+
     def withhold(self, name: str, reason: str) -> None:
         """For a candidate that the log flatters by an unknown amount."""
         warnings = (*(found := self.verdict_on(name)).warnings, SEEN_WARNING)
@@ -137,8 +142,7 @@ class InModel(Contest):
         if new := [name for name in names if name not in self._gains]:
             ranked, usual = simulation.rank([self.candidates[name] for name in new], incumbent)
             self._gains |= zip(new, ranked, strict=True)
-            usual = self.values.setdefault(EARLIER if incumbent else USUAL, usual)
-            self.values |= {name: usual + self._gains[name].value for name in new}
+            self.note_values(self._gains, usual)
         while names:
             choice = self._select({name: self._gains[name] for name in names})
             # Cross-fitting is dear and only ever lowers a gain, so only a leader needs it.

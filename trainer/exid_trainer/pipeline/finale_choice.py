@@ -1,9 +1,10 @@
 """Where episodes have a finale and no gain is sure, its model says which policy to pilot."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from exid_rules.runtime.policy import Policy
+from exid_trainer.evaluation.gains import Gain
 from exid_trainer.evaluation.simulation import Simulation
 from exid_trainer.evaluation.verdict import WORSE
 from exid_trainer.learners.actors import Actors
@@ -29,24 +30,20 @@ def _plan(contest: Contest, short: Simulation) -> Policy:
     return planner.plan("planning to the finale", rounds)[-1]
 
 
-def _lows(
-    short: Simulation, policies: Mapping[str, Policy], other: Policy | None
-) -> dict[str, float]:
-    """Of their gains on `other`. They leave out what is untried, which is what a pilot will try."""
-    gains, _ = short.rank([*policies.values()], other)
-    lows = (gain._replace(untried=0).interval.low for gain in gains)
-    return dict(zip(policies, lows, strict=True))
+def _low(gain: Gain) -> float:
+    """It leaves out what is untried, since that is what a pilot will try."""
+    return gain._replace(untried=0).interval.low
 
 
 def contenders(
-    short: Simulation, policies: Mapping[str, Policy], incumbent: Policy | None
+    short: Simulation, policies: Mapping[str, Policy], gains: Iterable[Gain]
 ) -> dict[str, float]:
     """With their lower bounds. The plan was made to suit this very model, so it must be surely
     ahead there: of the incumbent or, since the log may say little of that, of its best rival."""
-    lows = _lows(short, policies, incumbent)
+    lows = dict(zip(policies, map(_low, gains), strict=True))
     rivals = {name: low for name, low in lows.items() if name != PLAN}
     best = policies[max(rivals, key=lambda name: rivals[name])]
-    is_ahead = lows[PLAN] > 0 or _lows(short, {PLAN: policies[PLAN]}, best)[PLAN] > 0
+    is_ahead = lows[PLAN] > 0 or _low(short.rank([policies[PLAN]], best)[0][0]) > 0
     return lows if is_ahead else rivals
 
 
@@ -59,13 +56,18 @@ def choice_at_finale(contest: Contest, leader: str | None) -> Choice | None:
     if not (short := judge.up_to_finale()):
         return None
     contest.add(PLAN, _plan(contest, short))
-    lows = contenders(short, contest.candidates, contest.problem.incumbent)
+    policies = contest.candidates
+    gains, usual = short.rank([*policies.values()], contest.problem.incumbent)
+    lows = contenders(short, policies, gains)
     for name in sorted(lows, key=lambda name: -lows[name]):
         if lows[name] <= 0 and (verdict is None or verdict.recommendation == "stay"):
             break
         if (own := contest.verdict_on(name)).verdict == WORSE:
             continue
-        if name == PLAN or is_sure(own) or (lows[name] > 0 and own.recommendation == "stay"):
+        is_overruled = lows[name] > 0 and own.recommendation == "stay"
+        if (name == PLAN and own.hoped_for) or is_sure(own) or is_overruled:
             contest.withhold(name, f"the policy was chosen on these same rows, in {judge.finale}")
+        contest.values.clear()
+        contest.note_values(dict(zip(policies, gains, strict=True)), usual)
         return Choice(name, f"no gain is sure, and its lower bound is the best in {judge.finale}")
     return None

@@ -52,7 +52,7 @@ def judgement(learner: Learner, method: str, policy: Policy, unseen: Dataset | N
 
     found = verdict_on(policy, lambda: _cross_fitted(judge, learner, method, policy))
     estimate = found.as_json() if found else None
-    visited = visited_by(policy, judge) if found and judge.simulation else problem.log.states[:0]
+    visited = visited_by(policy, judge) if found and judge.trusted else problem.log.states[:0]
     judged: dict[str, Any] = findings(judge.blueprint) | {"estimate": estimate}
     judged["warnings"] += _guesswork(policy, visited)
     readable = judged["readable"] = None

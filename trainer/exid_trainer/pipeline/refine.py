@@ -59,7 +59,7 @@ def refine(
     resolved = resolve_settings("default", rules.schema, settings | {"most_rules": most_rules})
     with running(resolved, seed, progress) as context:
         problem = Problem(rules, whole, context)
-        simulation, most = Auto(problem).judge.simulation, resolved.model.most_rules
+        simulation, most = Auto(problem).judge.trusted, resolved.model.most_rules
         draft, merits = (
             _by_return(problem, simulation, most) if simulation else _by_agreement(problem, most)
         )
@@ -71,7 +71,7 @@ def refine(
     text, notes = with_examples_mended(draft.rules)
     if not simulation:
         notes.append(
-            "the log is too thin to judge changes by their return: they only describe ExID's policy"
+            "no model can judge these changes by their return: they only describe ExID's policy"
         )
     if any(change["kind"] == "overrules" for change in changes):
         notes.append("`exid-rules check` shows whether the new rules hide any of yours")

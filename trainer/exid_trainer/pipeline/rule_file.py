@@ -25,7 +25,7 @@ def rule_file(readable: Readable, piloted: Piloted) -> tuple[RuleSet, dict[str, 
     rules = policy.learned or Draft.of(policy.rules, policy.rules.program.tuned).rules
     judge = piloted.whole
     # No model of a confounded log can say what a rule gains on today's practice.
-    simulation = None if piloted.is_confounded else judge.simulation
+    simulation = None if piloted.is_confounded else judge.trusted
     evidence, per = evidence_for(rules, practised(judge.whole).log, simulation), judge.objective.per
     remarks = {each["rule"]: "\n".join(in_words(each, per)) for each in evidence}
     heading = "Written by `exid-rules train`. The first rule that matches decides."

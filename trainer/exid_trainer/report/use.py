@@ -28,7 +28,7 @@ class _Visits(NamedTuple):
 
 def use_data(policy: Policy, judge: Judge) -> dict[str, Any]:
     """With no model, or with one decision for each case, the states are the logged ones."""
-    log, simulation, rng = judge.dataset.log, judge.simulation, judge.rng("use")
+    log, simulation, rng = judge.dataset.log, judge.trusted, judge.rng("use")
     is_simulated = bool(simulation and judge.dataset.has_several_steps)
     visits = (
         _visits(policy, simulation, rng)

@@ -122,7 +122,7 @@ class Proposal(StoredRun):
         with threadpool_limits(1):
             optimism = run.summary["readable"].get("optimism", 0)
             verdict = judge.compare(Policy(rules), None, optimism).as_json()
-            evidence = evidence_for(rules, practised(judge.whole).log, judge.simulation)
+            evidence = evidence_for(rules, practised(judge.whole).log, judge.trusted)
         readable = verdict | {"is_policy": True, "evidence": evidence}
         record = run.record | {"summary": {**run.summary, "readable": readable}}
         brief = Briefing.of(replace(run, readable=rules, record=record))
