@@ -128,8 +128,10 @@ def _summary_lines(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         checks = counted(summary["teacher_checks"], "check")
         heading = "Teacher" if summary.get("teacher_agreement") is None else ""
         yield heading, f"was updated {counted(summary['teacher_updates'], 'time')} in {checks}"
-    trained = f", {counted(summary['steps'], 'step')}" if summary["steps"] else ""
-    if trained and not is_single:
+    # A contest's steps are those of one of its candidates, which may not be the one kept.
+    has_steps = summary["steps"] and not summary.get("choice")
+    trained = f", {counted(summary['steps'], 'step')}" if has_steps else ""
+    if summary["steps"] and not is_single:
         horizon = counted(summary["horizon"], "step")
         trained += f", discount {summary['gamma']:g}: it looks about {horizon} ahead"
     yield "Policy", summary["method"] + ("+D" if summary["fallback"] else "") + trained

@@ -38,8 +38,9 @@ class LookupTable:
         moved = f"Its rounding moves the decisions by {percent(self.differs)}"
         if self.gives_up is None:
             return f"{moved}. With no model from training, what that costs is not known."
-        cost = f"{self.gives_up:z.3g} ± {self.error:.2g}"
-        return f"{moved}, and gives up {cost} per {self.per} in the model."
+        verb = "gains" if self.gives_up < 0 else "gives up"
+        size = f"{abs(self.gives_up):.3g} ± {self.error:.2g}"
+        return f"{moved}, and {verb} {size} per {self.per} in the model."
 
     def save(self, path: PathLike) -> None:
         replace_file(path, self.contents(path))

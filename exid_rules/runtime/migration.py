@@ -35,6 +35,8 @@ def migrate(record: dict[str, Any], version: int, schema: Schema) -> None:
             cells = np.frombuffer(b64decode(frames["cells"]), np.uint8)
             frames["cells"] = cells.reshape(-1, 2, *schema.picture.frame)
     if version < 4:
+        if estimate:
+            estimate["finale"] = None
         for row in record.get("summary", {}).get("rounds", ()):
             row |= {"model": None, "return_low": None, "return_high": None}
             if row["round"]:

@@ -141,7 +141,8 @@ def test_only_a_gain_that_both_models_are_sure_of_counts_under_a_promise_too():
     alone = [judged.simulation.grounds(each, None, 0).gain for each in (rushing, crawling)]
     assert alone[0].low > 0 > alone[1].high
     assert judged.trusted is None
-    assert judged.compare(advised).recommendation == "switch"
+    said = judged.compare(advised).as_json()
+    assert (said["recommendation"], said["finale"][:7]) == ("switch", "gap <= ")
     for found in map(judged.compare, (rushing, crawling)):
         assert (found.recommendation, found.gain, found.if_stated) == ("pilot", None, None)
         assert "a model that stops where `gap <= " in found.reason

@@ -12,6 +12,7 @@ from bs4 import BeautifulSoup
 
 import exid_rules
 from exid_rules import Policy
+from exid_rules.exports.lookup import LookupTable
 from exid_rules.exports.sentences import Sentences
 
 HOSTILE = "=1+1 <script>alert(1)</script> {{ 7 * 7 }}"
@@ -111,3 +112,8 @@ def test_nothing_is_written_unless_all_can_be(cli, write):
     assert ".csv or .xlsx" in failed.stderr
     cli("export", "ward.rules", "--sql", "ward.rules", "--overwrite", status=2)
     assert [each.name for each in Path().iterdir()] == ["ward.rules"]
+
+
+@pytest.mark.parametrize(("gives_up", "said"), [(0.2, "gives up 0.2 ±"), (-0.2, "gains 0.2 ±")])
+def test_rounding_that_helps_is_called_a_gain(gives_up, said):
+    assert said in LookupTable([], 0.1, [], gives_up, 0.3).sentence

@@ -189,6 +189,7 @@ class Judge:
             len(log) / episodes,
             against="the logged practice" if incumbent is None else "the other policy",
             per=self.objective.per,
+            finale=str(self.finale.threshold) if self.finale else None,
             optimism=optimism,
             changed=changed,
             promises=promises_in(self.dataset.rules.program, grounds.measures),

@@ -52,6 +52,7 @@ class Estimate:
     gain_high: float | None = None
     supported: bool = False
     reason: str | None = None
+    finale: str | None = None
     against: str = "the logged practice"
     per: str = "episode"
     optimism: float = 0
