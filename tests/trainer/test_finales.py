@@ -47,6 +47,15 @@ def test_jolts_after_which_no_episode_ends_are_no_finale(frame):
     assert judge(frame.with_columns(terminated=False)).finale is None
 
 
+def test_jolts_that_may_end_an_episode_anywhere_are_no_finale(frame):
+    rng, step, episode = np.random.default_rng(0), pl.col("step"), pl.col("episode")
+    cuts = pl.Series(rng.uniform(0.5, 8, 24)).gather(frame["episode"])
+    rolling = frame.filter(pl.col("gap") > cuts)
+    is_last = step == step.max().over(episode)
+    thrown = pl.when(is_last).then(-1).otherwise("next_speed")
+    assert judge(rolling.with_columns(terminated=is_last, next_speed=thrown)).finale is None
+
+
 def test_a_faster_arrival_pays_less_and_one_unlike_any_logged_far_less(judged):
     ((price, payoff),) = judged.up_to_finale().model.world.charges
     speeds, gap = np.float32([0.7, 0.9, 2, 0.7]), judged.finale.threshold.cut - 0.01

@@ -26,8 +26,9 @@ from exid_trainer.model.variables import ENDING, REWARD, Observed, moving, next_
 # spread, no miss counts as less than the floor.
 _JOLT, _USUAL, _FLOOR, _PASSES = 6, 0.9, 1e-4, 3
 _FEWEST_EPISODES = 10
-# Of the rows before any jolt, the share that may lie past the threshold.
-_MOST_PAST = 0.03
+# Of the rows before any jolt, the share that may lie past the threshold. A real edge leaves up to
+# about 3% there, and a risk that only rises smoothly leaves more than this.
+_MOST_PAST = 0.05
 # In the spread of the logged arrivals: how far outside them one may lie at no cost. Each further
 # spread costs a usual finale's size, up to so many.
 _LEEWAY, _MOST_DOUBTED = 1, 5
