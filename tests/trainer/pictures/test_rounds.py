@@ -30,9 +30,9 @@ BLANK = "observation 5 by 5: pixels stack 2\nactions left, stay, right\n"
 SMALL = {"threads": 1, "video_width": 8, "video_depth": 1, "video_levels": 3, "ppo_horizon": 4}
 TINY = SMALL | {"budget": 120, "rounds": 2, "video_steps": 1, "state_steps": 1, "ppo_steps": 1}
 TINY |= {"state_rollouts": 1, "ppo_rollouts": 1, "video_batch": 4}
-ENOUGH = SMALL | {"budget": 1500, "rounds": 2, "gamma": 0.8, "ppo_steps": 12}
+ENOUGH = SMALL | {"budget": 1500, "rounds": 4, "gamma": 0.8, "ppo_steps": 24, "ppo_rate": 0.003}
 ENOUGH |= {"video_steps": 70, "video_clip": 2, "video_batch": 32, "video_rate": 0.01}
-BY_STATES = ENOUGH | {"rounds": 4, "state_steps": 60, "state_rollouts": 128}
+BY_STATES = ENOUGH | {"state_steps": 60, "state_rollouts": 128}
 BY_STATES |= {"ppo_steps": 6, "ppo_rate": 0.005}
 
 
@@ -78,7 +78,7 @@ def test_the_loop_learns_to_catch_from_frames_alone(cli, write):
     page = report()
     assert page.h1.text == f"Round {summary['kept']} is kept"
     assert page.img["src"].startswith("data:image/")
-    assert len(page.select("#rounds tbody tr")) == 3
+    assert len(page.select("#rounds tbody tr")) == 5
 
 
 @pytest.mark.parametrize(
