@@ -7,10 +7,13 @@ import pytest
 import exid_rules
 import exid_trainer
 from exid_trainer.data.dataset import Dataset
+from exid_trainer.evaluation import judge
+from exid_trainer.evaluation.backtest import backtest
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.blueprint import Blueprint
 from exid_trainer.model.mechanisms import Amount
 from exid_trainer.pilots import forecasts
+from exid_trainer.pipeline.contest import Contest
 from tests.support.hidden import read
 
 OFFERS = """ends if true
@@ -94,3 +97,19 @@ def test_a_model_that_loses_its_way_in_one_regime_judges_nothing(monkeypatch):
 
     monkeypatch.setattr(Amount, "draw", adrift)
     assert replayed().reason.endswith("worse than a naive guess does where `moored` is true")
+
+
+def test_a_model_that_the_whole_log_fails_judges_no_part_of_it(monkeypatch):
+    rules, log = read(BOATS, boats())
+
+    def failing_on_all_rows(model, rng):
+        found = backtest(model, rng)
+        return found._replace(failure="adrift") if len(model.observed.dataset.log) == 800 else found
+
+    monkeypatch.setattr(judge, "backtest", failing_on_all_rows)
+    verdicts, verdict_on = {}, Contest.verdict_on
+    monkeypatch.setattr(
+        Contest, "verdict_on", lambda self, name: verdicts.setdefault(name, verdict_on(self, name))
+    )
+    exid_trainer.train(rules, log, steps=100, teacher_steps=50, most_rules=0)
+    assert verdicts["exid"].estimators["world"].reason == "adrift"

@@ -1,14 +1,17 @@
 """Each estimator against numbers worked out by hand, and against exact values."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import exid_rules
 import exid_trainer
+from benchmarks.arrivals import Cart
 from examples.tabular import WALK_RULES, slippery_walk
 from exid_trainer.data.dataset import Dataset
-from exid_trainer.evaluation.model_free.consensus import read_off
+from exid_trainer.evaluation.model_free.consensus import BY_VALUES, read_off
 from exid_trainer.evaluation.model_free.evidence import Evidence
 from exid_trainer.evaluation.model_free.importance_weights import Weighting
 from exid_trainer.evaluation.wording import TITLES
@@ -117,6 +120,17 @@ def test_influences_give_the_spread_of_fresh_logs(as_log):
         figures = [each.estimators[name] for each in found]
         claimed = np.mean([each.difference_high - each.difference_low for each in figures]) / 3.29
         assert claimed == pytest.approx(np.std([each.difference for each in figures]), rel=0.3)
+
+
+def test_fitted_values_give_no_verdict_where_states_seldom_recur():
+    cart = Cart.drawn(502)
+    rushing = exid_rules.Policy(replace(cart, advised_speed=2).rules)
+    log = exid_rules.read_log(cart.log(cart.practice, 60, 502), cart.rules)
+    found = read_off(Dataset(cart.rules, log), rushing, None, 0.99, 0)
+    assert cart.value(rushing.act) < cart.value(cart.practice) - 50
+    assert all(found.estimators[name].difference_low > 0 for name in BY_VALUES)
+    assert found.difference is None
+    assert "seldom recur" in found.figures.reason
 
 
 def test_no_action_is_supported_in_a_kind_of_state_that_was_cut_from_the_log(as_log):

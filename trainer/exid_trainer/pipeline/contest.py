@@ -216,6 +216,8 @@ class ModelFree(Contest):
             self.add("exid", exid.learn("training exid"))
             self.metrics, self.summary = exid.metrics, exid.summary()
             self._judges["exid"] = judge.on(np.flatnonzero(folds == 0), "trained on")
+            # A third of the rows may be too few to show why the model failed.
+            self._judges["exid"].backtest = judge.backtest
 
     def best_of(self, names: Collection[str]) -> Choice:
         return select({name: self.verdict_on(name).hoped_for for name in names}, self.experts)

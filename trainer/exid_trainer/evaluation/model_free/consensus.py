@@ -162,8 +162,13 @@ def read_off(
     by_weights = _weights_hold(results, least) and all(e.weighting.weights_add_up for e, _ in sides)
     units = int(dataset.log.units.max()) + 1
     source = "log" if estimators.has_logged_propensities else "model"
+    figures, rests_on = combine(results, support, by_weights, units, evidence.possible_returns)
+    if rests_on == BY_VALUES and evidence.chains_guesses:
+        reason = "its states seldom recur, so the errors of fitted values would add up unseen"
+        figures, rests_on = Figures(reason=reason), ()
     return Consensus(
-        *combine(results, support, by_weights, units, evidence.possible_returns),
+        figures,
+        rests_on,
         support.share,
         source if is_named else None,
         {name: figures_of(result) for name, result in results.items()},

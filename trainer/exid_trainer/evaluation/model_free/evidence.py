@@ -43,6 +43,8 @@ class Support(NamedTuple):
 
 _RESAMPLES = 1000
 _MOST_UNITS = 10_000
+# A state recurs if so many decisions were logged in it.
+_RECURRING = 5
 
 
 @dataclass
@@ -88,6 +90,15 @@ class Evidence:
         counts = np.zeros_like(self.chances)
         np.add.at(counts, (self.here, self.actions), 1)
         return counts
+
+    @property
+    def chains_guesses(self) -> bool:
+        """Whether fitted values would hop from each step's end to some other row's state.
+
+        Their errors then add up along an episode, and no resample shows that.
+        """
+        onward = self.next[self.discounts > 0]
+        return bool(len(onward) and np.median(self.counts.sum(axis=1)[onward]) < _RECURRING)
 
     @cached_property
     def is_beyond_log(self) -> Mask:
