@@ -23,15 +23,15 @@ from exid_trainer.model.model import Model
 from exid_trainer.model.variables import ENDING, REWARD, Observed, moving, next_of
 
 # A jolt is a miss of so many times the one that nine steps in ten stay under. In the state's
-# spread, no miss counts as less than the floor.
-_JOLT, _USUAL, _FLOOR, _PASSES = 6, 0.9, 1e-4, 3
+# spread, that one has a floor: else a nearly exact model would find jolts in its rounding.
+_JOLT, _USUAL, _LEAST_USUAL, _PASSES = 6, 0.9, 0.01, 3
 _FEWEST_EPISODES = 10
 # Of the rows before any jolt, the share that may lie past the threshold. A real edge leaves up to
 # about 3% there, and a risk that only rises smoothly leaves more than this.
 _MOST_PAST = 0.05
 # In the spread of the logged arrivals: how far outside them one may lie at no cost. Each further
 # spread costs a usual finale's size, up to so many.
-_LEEWAY, _MOST_DOUBTED = 1, 5
+_LEEWAY, _MOST_DOUBTED, _LEAST_SPREAD = 1, 5, 1e-4
 
 
 class _Threshold(NamedTuple):
@@ -68,8 +68,8 @@ def _from_first_jolt(misses: Doubles, series: Ints) -> Mask:
     after = np.zeros(len(series), bool)
     for _ in range(_PASSES):
         if not after.all():
-            usual = np.quantile(misses[:, ~after], _USUAL, axis=1, keepdims=True).clip(_FLOOR)
-            after = _from_first((misses > _JOLT * usual).any(axis=0), series)
+            usual = np.quantile(misses[:, ~after], _USUAL, axis=1, keepdims=True)
+            after = _from_first((misses > _JOLT * usual.clip(_LEAST_USUAL)).any(axis=0), series)
     return after
 
 
@@ -174,7 +174,7 @@ class Finale:
         lines: list[Term] = [((Cause.of(name, own), "line"),) for name, own in states.items()]
         target = Target(Inputs(states, len(firsts)), earned, np.ones(len(firsts)))
         box = {
-            name: (own.min(), own.max(), own.std() + _FLOOR * observed.cause(name).spread)
+            name: (own.min(), own.max(), own.std() + _LEAST_SPREAD * observed.cause(name).spread)
             for name, own in states.items()
         }
         (posterior := Posterior(target, [])).grow(lines)
