@@ -13,7 +13,7 @@ from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.estimate import judge_of
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.blueprint import Blueprint
-from exid_trainer.model.finale import _from_first_jolt
+from exid_trainer.model.finale import Finale, _misses
 from exid_trainer.model.potential import Potential
 from exid_trainer.model.variables import REWARD
 from exid_trainer.pipeline.finale_choice import PLAN, contenders
@@ -48,10 +48,12 @@ def test_jolts_after_which_no_episode_ends_are_no_finale(frame):
     assert judge(frame.with_columns(terminated=False)).finale is None
 
 
-def test_misses_too_small_to_matter_are_no_jolts():
-    misses, series = np.full((1, 100), 1e-5), np.arange(100) // 20
-    misses[0, [17, 37]] = 0.002, 2
-    assert np.flatnonzero(_from_first_jolt(misses, series)).tolist() == [37, 38, 39]
+@pytest.mark.parametrize(("largest", "is_found"), [(0.05, False), (5, True)])
+def test_jolts_too_small_to_matter_are_no_finale(judged, monkeypatch, largest, is_found):
+    misses = _misses(model := judged.models[0])
+    scaled = misses * largest / misses.max()
+    monkeypatch.setattr("exid_trainer.model.finale._misses", lambda _: scaled)
+    assert bool(Finale.of(model)) is is_found
 
 
 def test_jolts_that_may_end_an_episode_anywhere_are_no_finale(frame):

@@ -22,9 +22,11 @@ from exid_trainer.model.mechanisms import Amount, Base
 from exid_trainer.model.model import Model
 from exid_trainer.model.variables import ENDING, REWARD, Observed, moving, next_of
 
-# A jolt is a miss of so many times the one that nine steps in ten stay under. In the state's
-# spread, that one has a floor: else a nearly exact model would find jolts in its rounding.
-_JOLT, _USUAL, _LEAST_USUAL, _PASSES = 6, 0.9, 0.01, 3
+# A jolt is a miss of so many times the one that nine steps in ten stay under.
+_JOLT, _USUAL, _PASSES = 6, 0.9, 3
+# In the unknown's spread, the least miss that is a jolt. Only plain ones show that there is a
+# finale, or a nearly exact model would find one in its rounding. Faint ones then mark its start.
+_PLAIN, _FAINT = 0.06, 6e-4
 _FEWEST_EPISODES = 10
 # Of the rows before any jolt, the share that may lie past the threshold. A real edge leaves up to
 # about 3% there, and a risk that only rises smoothly leaves more than this.
@@ -63,13 +65,13 @@ def _misses(model: Model) -> Doubles:
     return np.nan_to_num(found)
 
 
-def _from_first_jolt(misses: Doubles, series: Ints) -> Mask:
+def _from_first_jolt(misses: Doubles, series: Ints, least: float) -> Mask:
     """A long rest after it would make any motion look wild, so the rows before it set the bar."""
     after = np.zeros(len(series), bool)
     for _ in range(_PASSES):
         if not after.all():
             usual = np.quantile(misses[:, ~after], _USUAL, axis=1, keepdims=True)
-            after = _from_first((misses > _JOLT * usual.clip(_LEAST_USUAL)).any(axis=0), series)
+            after = _from_first(np.any(misses > (_JOLT * usual).clip(least), axis=0), series)
     return after
 
 
@@ -127,12 +129,12 @@ class Finale:
             return None
         misses = _misses(model)
         of_states = np.isin([*model.forms], [*map(next_of, _amounts(observed))])
-        after = _from_first_jolt(misses[of_states], series)
+        after = _from_first_jolt(misses[of_states], series, _PLAIN)
         count, endings = len(_firsts(after, series)), observed[ENDING][after].sum()
         if count < _FEWEST_EPISODES or 2 * endings < count:
             return None
         # What an impact costs may come a step before the states show it.
-        after = _from_first_jolt(misses, series)
+        after = _from_first_jolt(misses, series, _FAINT)
         if not (threshold := _threshold(observed, _firsts(after, series), ~after)):
             return None
         past = _from_first(threshold.beyond(observed) >= 0, series)
