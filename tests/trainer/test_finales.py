@@ -13,7 +13,7 @@ from exid_trainer.data.dataset import Dataset
 from exid_trainer.evaluation.estimate import judge_of
 from exid_trainer.model.basis import Inputs
 from exid_trainer.model.blueprint import Blueprint
-from exid_trainer.model.finale import Finale, _misses
+from exid_trainer.model.finale import _PLAIN, Finale, _from_first_jolt, _misses
 from exid_trainer.model.potential import Potential
 from exid_trainer.model.variables import REWARD
 from exid_trainer.pipeline.finale_choice import PLAN, contenders
@@ -46,6 +46,12 @@ def test_a_finale_starts_at_the_buffer_and_holds_every_impact(frame, judged):
 
 def test_jolts_after_which_no_episode_ends_are_no_finale(frame):
     assert judge(frame.with_columns(terminated=False)).finale is None
+
+
+def test_misses_too_small_to_matter_are_no_jolts():
+    misses, series = np.full((1, 100), 1e-5), np.arange(100) // 20
+    misses[0, [17, 37]] = 0.002, 2
+    assert np.flatnonzero(_from_first_jolt(misses, series, _PLAIN)).tolist() == [37, 38, 39]
 
 
 @pytest.mark.parametrize(("largest", "is_found"), [(0.05, False), (5, True)])
